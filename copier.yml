@@ -1,0 +1,142 @@
+_min_copier_version: "9.15"
+_subdirectory: templates
+_envops:
+  undefined: jinja2.StrictUndefined
+_exclude:
+  - __pycache__
+  - "*.pyc"
+  - .DS_Store
+
+_message_after_copy: |
+
+  {{ project_name }} is ready. Next:
+
+      cd "{{ _copier_conf.dst_path }}"
+      python -m venv .venv && . .venv/bin/activate
+      pip install -e ".[dev]"
+      {{ package }} check
+      {{ package }} train --out runs/first
+      {{ package }} evaluate runs/first
+
+  Then put your own env in src/{{ package }}/env.py, or name one with --env.
+  Commit the project before you edit it: `copier update` merges with git.
+
+_message_after_update: |
+
+  Copier reports success even when it leaves a conflict. Look, then test:
+
+      git status
+      pip install -e ".[dev]"
+      pytest
+
+project_name:
+  type: str
+  help: The project's name. "my-agent" gives the package and the command my_agent.
+  default: "{{ _folder_name }}"
+  validator: >-
+    {% from "questions/checks.jinja" import check_data, check_name -%}
+    {{ check_data(_copier_conf.data) }}{{ check_name(project_name) }}
+
+framework:
+  type: str
+  help: The deep learning framework.
+  choices:
+    PyTorch (recommended): torch
+    TensorFlow (runs on RLlib's old API stack only): tensorflow
+  default: torch
+
+api_stack:
+  type: str
+  help: RLlib's API stack. The network is the same on both.
+  choices:
+    New, RLModule (recommended, and the fastest): new
+    Old, ModelV2: old
+  default: new
+  when: "{{ framework == 'torch' }}"
+
+recurrent:
+  type: str
+  help: The core that remembers. All four are generated; model.core in config.toml picks one.
+  choices:
+    LSTM (recommended): lstm
+    GRU (a smaller state): gru
+    Attention (GTrXL, over a window of recent steps): attention
+    None (no memory): none
+  default: lstm
+
+branches:
+  type: bool
+  help: Do observations have several parts, each with an encoder of its own?
+  default: false
+
+action_space:
+  type: str
+  help: The action space of the stub env. The network follows whichever env you train on.
+  choices:
+    Discrete (one choice per step): discrete
+    MultiDiscrete (several choices per step): multi_discrete
+    Box (continuous, so there is no mask): box
+  default: discrete
+
+mask_key:
+  type: str
+  help: The key of the action mask, in the observation or in info.
+  default: action_mask
+  when: "{{ action_space != 'box' }}"
+  validator: >-
+    {% from "questions/checks.jinja" import check_key -%}
+    {{ check_key("mask_key", mask_key, {}) }}
+
+obs_key:
+  type: str
+  help: The key of the observation itself, where the env gives a Dict.
+  default: observations
+  validator: >-
+    {% from "questions/checks.jinja" import check_key -%}
+    {{ check_key("obs_key", obs_key, {mask_key: "mask_key"}) }}
+
+branch_keys:
+  type: yaml
+  help: The keys of the other parts, as a list such as [tasks, map].
+  default: "[tasks]"
+  when: "{{ branches }}"
+  validator: >-
+    {% from "questions/checks.jinja" import check_branch_keys -%}
+    {{ check_branch_keys(branch_keys, {mask_key: "mask_key", obs_key: "obs_key"}) }}
+
+algorithm:
+  type: str
+  help: The training algorithm. train.algorithm in config.toml changes it later.
+  choices:
+    PPO (recommended): ppo
+    APPO (asynchronous PPO, for many workers): appo
+    IMPALA (asynchronous, for many workers): impala
+  default: ppo
+
+# Worked out from the answers, and never asked. They keep quotes out of folder names.
+package:
+  type: str
+  default: >-
+    {% from "questions/checks.jinja" import package_of -%}
+    {{ package_of(project_name) }}
+  when: false
+uses_torch:
+  type: bool
+  default: "{{ framework == 'torch' }}"
+  when: false
+uses_tensorflow:
+  type: bool
+  default: "{{ framework == 'tensorflow' }}"
+  when: false
+uses_new_stack:
+  type: bool
+  default: "{{ uses_torch and api_stack == 'new' }}"
+  when: false
+uses_old_stack:
+  type: bool
+  default: "{{ not uses_new_stack }}"
+  when: false
+uses_torch_old:
+  type: bool
+  default: "{{ uses_torch and uses_old_stack }}"
+  when: false

@@ -1,0 +1,57 @@
+"""The command line. Exit status: 0 success, 2 a fault in the input or the env, 128+N a signal."""
+
+import argparse
+import importlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import UserError
+from .console import Console
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    with Console() as console:
+        try:
+            # Imported late, so that each command pays only for what it uses.
+            command = importlib.import_module(f".{arguments.command}", __package__)
+            return int(command.run(arguments, console))
+        except UserError as fault:
+            console.note(f"error: {fault}")
+            return 2
+        except KeyboardInterrupt:
+            console.note("Interrupted.")
+            return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=__name__.partition(".")[0])
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    settings = argparse.ArgumentParser(add_help=False)
+    add = settings.add_argument
+    add("--env", help="a Gymnasium id, module:callable or path/to/file.py:callable")
+    add("--config", type=Path, metavar="FILE", help="the settings (default: config.toml)")
+    add("--set", action="append", default=[], metavar="SECTION.KEY=VALUE", help="one setting")
+
+    stored = argparse.ArgumentParser(add_help=False)
+    stored.add_argument("run", type=Path, help="a folder that train wrote")
+
+    commands.add_parser("check", parents=[settings], help="play the env and report every fault")
+
+    add = commands.add_parser("train", parents=[settings], help="train a policy").add_argument
+    add("--steps", help="env steps in all, such as 500k")
+    add("--seed", help="with no workers, the same seed gives the same run")
+    add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one under runs/)")
+    add("--resume", action="store_true", help="go on with the run in --out, or the latest one")
+    add("--address", help="host:port of a Ray cluster to join, or auto")
+
+    add = commands.add_parser("evaluate", parents=[stored], help="play a policy").add_argument
+    add("--episodes", type=int, default=100, help="how many (default: 100)")
+    add("--seed", type=int, default=0, help="for the env and for --sample (default: 0)")
+    add("--sample", action="store_true", help="draw actions, rather than take the likeliest")
+    add("--json", action="store_true", help="print the result as JSON")
+
+    add = commands.add_parser("export", parents=[stored], help="write a policy as ONNX").add_argument
+    add("--out", type=Path, required=True, metavar="FILE.onnx", help="the file to write")
+    return parser

@@ -1,0 +1,76 @@
+"""Keeps standard output for results, whatever the env or a library prints."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
+from typing import Any, Self, TextIO
+
+from ..storage.files import writing
+
+_STDOUT, _STDERR = 1, 2
+
+
+class Console:
+    """While it is open, other output goes to standard error, and this package's notices show."""
+
+    def __enter__(self) -> Self:
+        self._stack = ExitStack()
+        self.out, self.err = (self._stack.enter_context(_copy_of(fd)) for fd in (_STDOUT, _STDERR))
+        self._stack.enter_context(_redirected(_STDOUT, _STDERR))
+        self._stack.enter_context(redirect_stdout(sys.stderr))
+        handler = logging.StreamHandler(self.err)
+        handler.setFormatter(logging.Formatter("note: %(message)s"))
+        package_logger = logging.getLogger(__name__.partition(".")[0])
+        package_logger.addHandler(handler)
+        self._stack.callback(package_logger.removeHandler, handler)
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._stack.close()
+
+    def result(self, text: str) -> None:
+        print(text, file=self.out, flush=True)
+
+    def note(self, text: str) -> None:
+        print(text, file=self.err, flush=True)
+
+    @contextmanager
+    def noise_to(self, path: Path) -> Iterator[None]:
+        """Send all other output to a file: Python's, native code's and that of child processes."""
+        with writing(path):
+            log = path.open("ab")
+        with (
+            log,
+            _redirected(_STDOUT, log.fileno()),
+            _redirected(_STDERR, log.fileno()),
+            redirect_stdout(sys.__stderr__),
+            redirect_stderr(sys.__stderr__),
+        ):
+            yield
+
+
+def _copy_of(descriptor: int) -> TextIO:
+    return os.fdopen(os.dup(descriptor), "w", errors="backslashreplace")
+
+
+@contextmanager
+def _redirected(descriptor: int, target: int) -> Iterator[None]:
+    _flush()
+    saved = os.dup(descriptor)
+    os.dup2(target, descriptor)
+    try:
+        yield
+    finally:
+        _flush()
+        os.dup2(saved, descriptor)
+        os.close(saved)
+
+
+def _flush() -> None:
+    for stream in (sys.__stdout__, sys.__stderr__):
+        if stream is not None:
+            with suppress(OSError):  # a full disk is reported by the write that matters
+                stream.flush()

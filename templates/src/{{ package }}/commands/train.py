@@ -1,0 +1,75 @@
+"""`train`: check everything that can be checked at once, then train into a run folder."""
+
+import os
+import time
+from argparse import Namespace
+from contextlib import ExitStack
+from dataclasses import replace
+
+from ..errors import UserError
+from ..settings import Settings
+from ..settings.limits import check_sizes
+from ..storage.checkpoint import Checkpoint
+from ..storage.policy import StoredPolicy
+from ..storage.run import Run
+from ..wrapping.survey import Survey, survey_env
+from .console import Console
+from .options import settings_from
+
+
+def run(arguments: Namespace, console: Console) -> int:
+    started = time.monotonic()
+    run, settings = _choose_run(arguments)
+    if not arguments.address:
+        _require_local_cpus(settings.train.workers)
+    survey = survey_env(settings)
+    check_sizes(settings, survey.layout.network_spec(settings))
+
+    run = run or Run.new()
+    with ExitStack() as stack:
+        stack.enter_context(run.held())
+        checkpoint = None
+        if arguments.resume:
+            checkpoint = Checkpoint.load(run.checkpoint)
+        else:
+            run.require_unused()  # again, now that no other train can fill it
+        stack.enter_context(console.noise_to(run.log))
+        if checkpoint:
+            survey = _resumed_survey(run, survey, checkpoint)
+            started -= checkpoint.seconds
+        else:
+            run.write_config(settings)
+
+        console.note(f"Training on {settings.env.id} into {run.folder}. Starting RLlib...")
+        from .training import Training  # imports RLlib, which takes seconds
+
+        training = Training(run, settings, survey, console, started)
+        return training.run(checkpoint, arguments.address)
+
+
+def _choose_run(arguments: Namespace) -> tuple[Run | None, Settings]:
+    run = Run(arguments.out) if arguments.out else None
+    if not arguments.resume:
+        if run:
+            run.require_unused()
+        return run, settings_from(arguments)
+    run = run or Run.latest()
+    run.require_resumable()
+    settings = settings_from(arguments, default_file=run.config)
+    run.require_same_network(settings)
+    return run, settings
+
+
+def _resumed_survey(run: Run, survey: Survey, checkpoint: Checkpoint) -> Survey:
+    if run.policy.exists():
+        StoredPolicy.load(run.policy).layout.require_equal(survey.layout)
+    return replace(survey, statistics=checkpoint.statistics)
+
+
+def _require_local_cpus(workers: int) -> None:
+    cpus = os.cpu_count() or 1
+    if workers > cpus:
+        raise UserError(
+            f"train.workers is {workers}, and this machine has {cpus} CPUs. Lower it, or join a "
+            "cluster with --address."
+        )

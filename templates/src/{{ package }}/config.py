@@ -1,0 +1,90 @@
+"""config.toml -> an ordinary RLlib AlgorithmConfig."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from .rllib import backend
+from .rllib.overrides import apply_overrides
+from .rllib.training_env import TrainingEnv
+from .settings import Settings, load_settings
+from .settings.limits import check_sizes
+from .settings.reader import Overrides
+from .wrapping.survey import Survey, survey_env
+
+
+def build_config(path: str | Path = "config.toml", overrides: Overrides = ()) -> Any:
+    """For Ray Tune or a script: `build_config(overrides={"train.lr": 1e-3}).build_algo()`.
+
+    It plays the env for a moment, to learn its spaces. It does not start Ray; `build_algo` does.
+    """
+    settings = load_settings(path, overrides)
+    return algorithm_config(settings, survey_env(settings))
+
+
+def algorithm_config(settings: Settings, survey: Survey) -> Any:
+    train = settings.train
+    spec = survey.layout.network_spec(settings)
+    check_sizes(settings, spec)
+    algorithm = backend.ALGORITHMS[train.algorithm]
+    config = algorithm.get_default_config()
+    config.algo_class = algorithm
+    config.debugging(seed=train.seed, log_sys_usage=False)
+    config.environment(
+        TrainingEnv,
+        env_config={"settings": settings, "survey": survey},
+        # The wrapper keeps actions within bounds, and checks more than RLlib would.
+        normalize_actions=False,
+        clip_actions=False,
+        disable_env_checking=True,
+    )
+    config.env_runners(
+        num_env_runners=train.workers,
+        num_envs_per_env_runner=train.envs_per_worker,
+        sample_timeout_s=None,  # a slow env is not a failure
+    )
+    config.reporting(min_time_s_per_iteration=None)
+    config.training(
+        lr=train.lr,
+        gamma=train.gamma,
+        entropy_coeff=train.entropy,
+        num_epochs=train.epochs,
+        vf_loss_coeff=0.5,
+        grad_clip=0.5,
+        grad_clip_by="global_norm",
+    )
+    if train.algorithm == "ppo":
+        _configure_ppo(config, settings)
+    else:
+        _configure_vtrace(config, settings)
+    backend.configure(config, settings, spec)
+    apply_overrides(config, settings.rllib)
+    return config
+
+
+def _configure_ppo(config: Any, settings: Settings) -> None:
+    config.training(
+        train_batch_size=settings.train.batch_size,
+        minibatch_size=settings.train.minibatch_size,
+        lambda_=0.95,
+        clip_param=0.2,
+        use_kl_loss=False,
+        kl_coeff=0.0,
+        # RLlib's clip, 10, stops the value function from learning wherever it is far off.
+        vf_clip_param=math.inf,
+    )
+
+
+def _configure_vtrace(config: Any, settings: Settings) -> None:
+    """APPO and IMPALA learn from each delivery of samples as a whole."""
+    train = settings.train
+    fragment = max(settings.model.max_seq_len, train.minibatch_size // train.envs_per_worker)
+    config.env_runners(rollout_fragment_length=fragment)
+    config.reporting(min_sample_timesteps_per_iteration=train.batch_size)
+    config.training(
+        train_batch_size=fragment * train.envs_per_worker,
+        # A longer queue only makes samples stale when the learner is the slower side.
+        learner_queue_size=1,
+    )
+    if train.algorithm == "appo":
+        config.training(clip_param=0.2)

@@ -1,0 +1,46 @@
+"""Faults that the user can fix. The commands print them without a traceback and exit with 2."""
+
+import difflib
+import traceback
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A fault in the settings, the env or another input. The message names cause and fix."""
+
+
+class MaskError(UserError):
+    """The action mask is missing or malformed."""
+
+
+class ObservationError(UserError):
+    """An observation or a reward is not what the env declares."""
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` is most likely a misspelling of."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    match = nearest(word, known)
+    return f" Did you mean {match}?" if match else ""
+
+
+def describe(error: BaseException) -> str:
+    """An exception from the user's code on one line, with the places that led to it."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    places = [f"{f.filename}:{f.lineno}" for f in frames if not f.filename.startswith("<")]
+    where = f" (at {', from '.join(reversed(places[-3:]))})" if places else ""
+    return f"{type(error).__name__}: {error}{where}"
+
+
+def diverged(what: str) -> UserError:
+    """The error for training that has produced NaN or infinity."""
+    return UserError(
+        f"Training diverged: {what} is not finite (NaN or infinite). Lower train.lr, keep "
+        "env.normalize_rewards and env.normalize_observations on, and look at recent edits to "
+        "network/."
+    )

@@ -1,0 +1,107 @@
+"""Start a private local Ray, or join a cluster."""
+
+import atexit
+import logging
+import os
+import shutil
+import site
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import ray
+from ray._private import ray_constants
+
+from ..environ import environ
+from ..errors import UserError
+
+_PACKAGE = Path(__file__).parents[1]
+_INHERITED = ("TF_USE_LEGACY_KERAS", "RLLIB_TEST_NO_TF_IMPORT", "RLLIB_TEST_NO_TORCH_IMPORT")
+
+
+def start_private_ray() -> None:
+    """Start a Ray that listens on loopback only and contacts no other host, unless one is running.
+
+    Even with usage statistics off, Ray's daemons ask cloud metadata addresses where they run,
+    unless they find ~/ray_bootstrap_config.yaml. So they, and only they, get a scratch home.
+    """
+    if ray.is_initialized():
+        return
+    home = Path(tempfile.mkdtemp(prefix="ray-home-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Ray read this variable when it was imported; its daemons read it anew.
+    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+    ray_constants.ENABLE_RAY_CLUSTER = False
+
+    home_variable = "USERPROFILE" if os.name == "nt" else "HOME"
+    for_workers = {home_variable: str(Path.home())}
+    if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & set(os.environ):
+        for_workers["RAY_AUTH_TOKEN_PATH"] = str(home / ".ray" / "auth_token")
+    # PYTHONUSERBASE keeps what `pip install --user` installed in reach of the daemons.
+    with environ(**{home_variable: str(home)}, PYTHONUSERBASE=site.getuserbase()):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            logging_level=logging.WARNING,
+            runtime_env={"env_vars": for_workers},
+        )
+
+
+def join_cluster(address: str, env_file: Path | None) -> None:
+    """Connect, and ship this package and the project's folder, less what .gitignore names."""
+    _require_listener(address)
+    if env_file is not None and not env_file.resolve().is_relative_to(Path.cwd()):
+        raise UserError(
+            f"{env_file} is outside the project's folder, so it cannot be shipped to the cluster. "
+            "Move it into the project."
+        )
+    runtime_env = {
+        "working_dir": str(Path.cwd()),
+        "py_modules": [str(_PACKAGE)],
+        "excludes": ["/runs", ".venv", ".git", "__pycache__"],
+        "env_vars": {name: os.environ[name] for name in _INHERITED if name in os.environ},
+    }
+    try:
+        ray.init(address=address, logging_level=logging.WARNING, runtime_env=runtime_env)
+    except Exception as error:
+        raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from error
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """Ends a Ray that is started or joined inside, and leaves one that was running before."""
+    was_running = ray.is_initialized()
+    try:
+        yield
+    finally:
+        if not was_running:
+            ray.shutdown()
+
+
+def require_cpus(needed: float) -> None:
+    """Ray would wait for ever for CPUs that it does not have."""
+    available = ray.cluster_resources().get("CPU", 0)
+    if needed > available:
+        raise UserError(
+            f"The workers need {needed:g} CPUs, and Ray has {available:g}. Lower train.workers, "
+            "or join a larger cluster with --address."
+        )
+
+
+def _require_listener(address: str) -> None:
+    """Ray retries a dead address for minutes."""
+    if address == "auto":
+        return
+    try:
+        url = urlsplit(f"//{address}")
+        if "://" in address or not (url.hostname and url.port):
+            raise ValueError("give host:port, as `ray start --head` prints it, or auto")
+        socket.create_connection((url.hostname, url.port), timeout=10).close()
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot reach a Ray cluster at --address {address}: {error}.") from error

@@ -1,0 +1,117 @@
+"""Read config.toml and `--set` overrides, and word what is wrong with them."""
+
+import codecs
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from ..errors import UserError, nearest
+from .schema import EnvSettings, ModelSettings, Settings, TrainSettings
+
+CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
+
+_SECTIONS: dict[str, type[BaseModel]] = {
+    "env": EnvSettings,
+    "model": ModelSettings,
+    "train": TrainSettings,
+}
+_TEXT_SETTINGS = {"env.id", "env.obs_key", "env.mask_key"}
+_PLAIN_WORDS = {
+    "tuple_type": "should be a list, in square brackets",
+    "dict_type": "should be a table",
+    "model_type": "should be a table",
+    "int_parsing": "should be a whole number",
+    "int_from_float": "should be a whole number",
+    "int_type": "should be a whole number",
+    "float_parsing": "should be a number",
+    "bool_type": "should be true or false",
+}
+
+Overrides = Iterable[str] | Mapping[str, Any]
+
+
+def load_settings(path: str | Path = "config.toml", overrides: Overrides = ()) -> Settings:
+    """`overrides` is `["train.lr=1e-3"]`, as on the command line, or `{"train.lr": 1e-3}`."""
+    table = _read_toml(Path(path))
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
+    for name, value in pairs:
+        _assign(table, name, value)
+    try:
+        return Settings.model_validate(table)
+    except ValidationError as error:
+        raise UserError("\n".join(map(_explain, error.errors()))) from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UserError(
+            f"Cannot read {path}: {error.strerror}. Run from the project's root, or name a file "
+            "with --config."
+        ) from None
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+    text = re.sub(r"\r\n?", "\n", text)
+    if marker := CONFLICT_MARKER.search(text):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise UserError(
+            f"{path}, line {line}: a conflict marker ({marker[1]}) is left from `copier update` "
+            "or a merge. Keep the lines that you want, and delete the markers."
+        )
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(
+            f'{path} is not valid TOML: {error}. Text needs straight quotes, as in core = "lstm".'
+        ) from None
+
+
+def _parse_override(override: str) -> tuple[str, Any]:
+    name, equals, text = (part.strip() for part in override.partition("="))
+    if not equals or "." not in name:
+        raise UserError(f"--set takes section.key=value, such as train.lr=1e-3, not {override!r}.")
+    # As a bare word, "False" would reach an env as text, which is true.
+    literal = text.lower() if text.lower() in ("true", "false") else text
+    try:
+        value = tomllib.loads(f"value = {literal}")["value"]
+    except tomllib.TOMLDecodeError:
+        return name, text
+    return name, text if name in _TEXT_SETTINGS and not isinstance(value, str) else value
+
+
+def _assign(table: dict[str, Any], name: str, value: Any) -> None:
+    *parents, key = name.split(".")
+    for parent in parents:
+        table = table.setdefault(parent, {})
+        if not isinstance(table, dict):
+            raise UserError(f"Cannot set {name}: {parent} is a value, not a table.")
+    table[key] = value
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    name = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if problem["type"] == "extra_forbidden":
+        return f"There is no setting {name}.{_nearest_setting(name)}"
+    if problem["type"] == "missing":
+        return f'{name} is missing. Name an env with --env, or with id = "..." under [env].'
+    if problem["type"] == "value_error" and "." not in name:
+        return message
+    return f"{name} {_PLAIN_WORDS.get(problem['type'], message)}, not {problem['input']!r}."
+
+
+def _nearest_setting(name: str) -> str:
+    """Looks in every section, since a setting under the wrong heading is as common as a typo."""
+    homes = {key: section for section, cls in _SECTIONS.items() for key in cls.model_fields}
+    key = nearest(name.rpartition(".")[2], [*homes, *Settings.model_fields])
+    if key is None:
+        return " RLlib's own settings go under [rllib]."
+    return f" Did you mean {homes[key]}.{key}?" if key in homes else f" Did you mean [{key}]?"

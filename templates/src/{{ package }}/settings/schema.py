@@ -1,0 +1,132 @@
+"""Every setting with its type, limits and default. config.toml holds the help for each.
+
+A default applies when config.toml leaves a setting out, so changing one changes old runs.
+"""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+_SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
+
+
+def _number(value: Any) -> Any:
+    """Read "500k" and "1e6" as people mean them, and keep `true` from passing as 1."""
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    if isinstance(value, str):
+        text = value.strip().lower().replace("_", "")
+        if match := re.fullmatch(r"(\d+(?:\.\d+)?(?:e[+-]?\d{1,2})?) ?([kmb]?)", text):
+            return Decimal(match[1]) * _SUFFIXES[match[2]]
+    return value
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _flag(value: Any) -> Any:
+    word = _word(value)
+    return word == "true" if word in ("true", "false") else value
+
+
+Word = BeforeValidator(_word)
+Flag = Annotated[bool, Field(strict=True), BeforeValidator(_flag)]
+Whole = Annotated[int, BeforeValidator(_number)]
+Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
+Key = Annotated[str, Field(min_length=1)]
+Width = Annotated[Whole, Field(ge=1, le=8192)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class EnvSettings(_Section):
+    id: Key
+    kwargs: dict[str, Any] = {}
+    obs_key: Key = "observations"
+    branch_keys: tuple[Key, ...] = ()
+    mask_key: Key = "action_mask"
+    mask: Annotated[Literal["auto", "observation", "info", "method", "none"], Word] = "auto"
+    empty_mask: Annotated[Literal["error", "allow_all"], Word] = "error"
+    check_bounds: Flag = True
+    normalize_observations: Flag = True
+    normalize_rewards: Flag = True
+
+    @model_validator(mode="after")
+    def _keys_differ(self) -> Self:
+        keys = [self.obs_key, *self.branch_keys, self.mask_key]
+        for key in keys:
+            if keys.count(key) > 1:
+                raise ValueError(
+                    f"env.obs_key, env.branch_keys and env.mask_key name {key!r} more than once. "
+                    "Give each part a key of its own."
+                )
+        return self
+
+
+class ModelSettings(_Section):
+    core: Annotated[Literal["lstm", "gru", "attention", "none"], Word] = "lstm"
+    hidden: tuple[Width, ...] = Field((64, 64), max_length=32)
+    branch_hidden: tuple[Width, ...] = Field((64,), max_length=32)
+    activation: Annotated[Literal["tanh", "relu", "elu", "silu"], Word] = "tanh"
+    core_size: Width = 64
+    max_seq_len: Whole = Field(32, ge=1, le=4096)
+    prev_action: Flag = False
+    prev_reward: Flag = False
+    attention_layers: Whole = Field(2, ge=1, le=24)
+    attention_heads: Whole = Field(4, ge=1, le=64)
+    attention_window: Whole = Field(32, ge=1, le=4096)
+
+    @model_validator(mode="after")
+    def _heads_divide_the_core(self) -> Self:
+        if self.core == "attention" and self.core_size % self.attention_heads:
+            raise ValueError(
+                f"model.attention_heads ({self.attention_heads}) must divide model.core_size "
+                f"({self.core_size}). Change one of them."
+            )
+        return self
+
+
+class TrainSettings(_Section):
+    algorithm: Annotated[Literal["ppo", "appo", "impala"], Word] = "ppo"
+    steps: Whole = Field(150_000, ge=1, le=10**12)
+    seed: Whole = Field(0, ge=0, lt=2**31)
+    workers: Whole = Field(0, ge=0, le=4096)
+    envs_per_worker: Whole = Field(32, ge=1, le=4096)
+    gpus: Whole = Field(0, ge=0, le=1)
+    threads: Whole = Field(1, ge=1, le=256)
+    batch_size: Whole = Field(2048, ge=1, le=2**22)
+    minibatch_size: Whole = Field(256, ge=1, le=2**22)
+    epochs: Whole = Field(4, ge=1, le=1000)
+    lr: Real = Field(2e-3, ge=0)
+    gamma: Real = Field(0.98, ge=0, le=1)
+    entropy: Real = Field(0.01, ge=0)
+    checkpoint_seconds: Real = Field(60.0, ge=0)
+    runner: Annotated[Literal["batched", "stock"], Word] = "batched"
+
+
+class Settings(_Section):
+    env: EnvSettings
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    rllib: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _batches_nest(self) -> Self:
+        minibatch = self.train.minibatch_size
+        if minibatch > self.train.batch_size:
+            raise ValueError(
+                f"train.minibatch_size ({minibatch}) is larger than train.batch_size "
+                f"({self.train.batch_size}). Lower the first or raise the second."
+            )
+        if minibatch < self.model.max_seq_len:
+            raise ValueError(
+                f"train.minibatch_size ({minibatch}) cannot hold one sequence of "
+                f"model.max_seq_len ({self.model.max_seq_len}) steps. Raise the first or lower "
+                "the second."
+            )
+        return self

@@ -1,0 +1,52 @@
+"""`checkpoint/`: all that is needed to go on training, in one file so that it is never mixed.
+
+RLlib's own checkpoints are pickles of its classes, which a new Ray or API stack cannot open.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from ..wrapping.normalizing import Statistics
+from .files import Arrays, check_version, read_arrays, write_arrays
+
+FORMAT_VERSION = 1
+_FILE = "state.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    weights: Arrays
+    optimizer: Arrays
+    statistics: Statistics
+    steps: int
+    seconds: float
+
+    def save(self, folder: Path) -> None:
+        progress = {"format_version": FORMAT_VERSION, "steps": self.steps, "seconds": self.seconds}
+        groups = {
+            "weights": self.weights,
+            "optimizer": self.optimizer,
+            "statistics": self.statistics.to_arrays(),
+            "progress": {name: np.array(value) for name, value in progress.items()},
+        }
+        write_arrays(folder / _FILE, groups)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        """None if the run ended before its first save."""
+        file = folder / _FILE
+        if not file.exists():
+            return None
+        groups = read_arrays(file, required=("progress", "weights", "statistics"))
+        progress = {name: value.item() for name, value in groups["progress"].items()}
+        check_version(file, progress.get("format_version"), FORMAT_VERSION)
+        return cls(
+            groups["weights"],
+            groups.get("optimizer", {}),
+            Statistics.from_arrays(groups["statistics"]),
+            progress["steps"],
+            progress["seconds"],
+        )

@@ -1,0 +1,110 @@
+"""The env's action space, and the plainer one that the network acts in."""
+
+import math
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from pydantic import BaseModel, ConfigDict
+
+from ..errors import UserError
+
+
+class Actions(BaseModel):
+    """The network picks an index from 0 on each discrete axis, or a number in about [-1, 1]."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+    kind: Literal["discrete", "multi_discrete", "multi_binary", "box"]
+    shape: tuple[int, ...]
+    dtype: str
+    choices: tuple[int, ...] = ()
+    starts: tuple[int, ...] = ()
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, space: gym.Space) -> Self:
+        common: dict[str, Any] = {"shape": space.shape, "dtype": str(space.dtype)}
+        if isinstance(space, spaces.Discrete):
+            choices, starts = _flat(space.n), _flat(space.start)
+            return cls(kind="discrete", choices=choices, starts=starts, **common)
+        if isinstance(space, spaces.MultiDiscrete):
+            choices, starts = _flat(space.nvec), _flat(space.start)
+            return cls(kind="multi_discrete", choices=choices, starts=starts, **common)
+        if isinstance(space, spaces.MultiBinary):
+            bits = math.prod(space.shape)
+            return cls(kind="multi_binary", choices=(2,) * bits, starts=(0,) * bits, **common)
+        if isinstance(space, spaces.Box):
+            return cls(kind="box", low=_flat(space.low), high=_flat(space.high), **common)
+        raise UserError(
+            f"{type(space).__name__} action spaces are not supported. Use Discrete, "
+            "MultiDiscrete, MultiBinary or Box; a Dict or Tuple of Discretes is a MultiDiscrete."
+        )
+
+    @property
+    def network_space(self) -> gym.Space:
+        if not self.choices:
+            return spaces.Box(-np.inf, np.inf, (len(self.low),), np.float32)
+        if len(self.choices) == 1:
+            return spaces.Discrete(self.choices[0])
+        return spaces.MultiDiscrete(list(self.choices))
+
+    @cached_property
+    def offsets(self) -> tuple[int, ...]:
+        """Where each axis starts in the flat mask and logits."""
+        return tuple(np.cumsum([0, *self.choices[:-1]]).tolist())
+
+    @cached_property
+    def centre_and_radius(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """What 0 and a step of 1 mean on each Box axis. An unbounded axis is not rescaled."""
+        low, high = np.array(self.low), np.array(self.high)
+        bounded = (np.abs(low) < 1e30) & (np.abs(high) < 1e30)  # finfo.max stands for infinity
+        first, last = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+        return _flat(np.clip((first + last) / 2, low, high)), _flat((last - first) / 2)
+
+    def to_env(self, action: Any) -> Any:
+        if self.kind == "discrete":
+            return int(action) + self.starts[0]
+        if self.kind == "box":
+            centre, radius = self.centre_and_radius
+            action = np.clip(np.multiply(action, radius) + centre, self.low, self.high)
+            if np.dtype(self.dtype).kind != "f":
+                action = np.rint(action)
+        else:
+            action = np.add(action, self.starts)
+        return action.astype(self.dtype).reshape(self.shape)
+
+    def is_legal(self, action: Any, mask: np.ndarray) -> bool:
+        if len(self.choices) == 1:
+            return bool(mask[action])
+        return not self.choices or bool(mask[np.add(action, self.offsets)].all())
+
+    def choose(self, logits: np.ndarray, rng: np.random.Generator | None) -> Any:
+        """The likeliest action, or with `rng` a sample."""
+        if not self.choices:
+            mean, log_std = np.split(logits, 2)
+            return mean if rng is None else rng.normal(mean, np.exp(log_std))
+        if rng is not None:
+            logits = logits + rng.gumbel(size=logits.shape)
+        if len(self.choices) == 1:
+            return int(logits.argmax())
+        return np.array([axis.argmax() for axis in np.split(logits, self.offsets[1:])])
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """Flat like the mask. Each axis sums to 1."""
+        axes = np.split(logits.astype(np.float64), self.offsets[1:])
+        weights = [np.exp(axis - axis.max()) for axis in axes]
+        return np.concatenate([axis / axis.sum() for axis in weights])
+
+    def random(self, mask: np.ndarray, rng: np.random.Generator) -> Any:
+        """A random legal action."""
+        if not self.choices:
+            return rng.uniform(-1.0, 1.0, len(self.low))
+        return self.choose(np.where(mask > 0, 0.0, -np.inf), rng)
+
+
+def _flat(values: Any) -> tuple[Any, ...]:
+    return tuple(np.ravel(values).tolist())

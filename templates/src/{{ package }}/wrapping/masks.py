@@ -1,0 +1,130 @@
+"""Find the action mask wherever the env keeps it, and check it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import MaskError
+from ..settings import EnvSettings
+from .actions import Actions
+
+_METHOD = "action_masks"
+
+
+class MaskReader:
+    def __init__(self, settings: EnvSettings, actions: Actions, env: Any = None) -> None:
+        self._settings, self._actions = settings, actions
+        self._key = settings.mask_key
+        self._has_env, self._method = env is not None, _find_method(env)
+        self.all_legal = np.ones(sum(actions.choices), bool)
+        self.source = "none"  # where the last mask was found
+        if not actions.choices and settings.mask not in ("auto", "none"):
+            raise MaskError(
+                f'env.mask is "{settings.mask}", but a Box action space has no mask. Use "auto".'
+            )
+        self._sources: tuple[str, ...] = (settings.mask,)
+        if settings.mask == "none" or not actions.choices:
+            self._sources = ()
+        elif settings.mask == "auto":
+            self._sources = ("observation", "info", "method")
+
+    def read(self, observation: Any, info: Any, last: bool = False) -> np.ndarray:
+        """The flat mask. No action follows an episode's `last` observation, so it needs none."""
+        if last or not self._sources:
+            return self.all_legal
+        for source in self._sources:
+            holder = observation if source == "observation" else info
+            if source == "method" and self._method is not None:
+                mask = self._method()
+            elif source != "method" and _has_key(holder, self._key):
+                mask = holder[self._key]
+            else:
+                continue
+            self.source = source
+            return self.check(mask)
+        raise MaskError(self._not_found(observation, info))
+
+    def check(self, mask: Any) -> np.ndarray:
+        """Any usual form of mask as a new flat bool array."""
+        flat = _flatten(mask)
+        if flat.size != self.all_legal.size:
+            raise MaskError(self._wrong_length(flat.size))
+        legal = flat == 1
+        count = np.count_nonzero(legal)
+        if count != np.count_nonzero(flat):
+            raise MaskError(
+                f"The action mask holds {flat[~legal & (flat != 0)][0]}, but only 0 and 1 are "
+                "allowed: 1 for legal and 0 for illegal. For a mask of 0 and -inf that was meant "
+                "to be added to logits, give `mask == 0`."
+            )
+        choices = self._actions.choices
+        if len(choices) == 1 and count:
+            return legal
+        empty = ~np.logical_or.reduceat(legal, self._actions.offsets)
+        if not empty.any():
+            return legal
+        if self._settings.empty_mask == "allow_all":
+            return legal | np.repeat(empty, choices)
+        axis = f" on axis {empty.argmax()}" if len(choices) > 1 else ""
+        raise MaskError(
+            f"The action mask is empty in mid-episode: no action is legal{axis}. End the episode "
+            'there, keep a no-op legal, or set env.empty_mask = "allow_all".'
+        )
+
+    def _not_found(self, observation: Any, info: Any) -> str:
+        looked = {
+            "observation": f"the observation {_keys_of(observation)}",
+            "info": f"info {_keys_of(info)}",
+            "method": f"there is no {_METHOD}() method to call",
+        }
+        fix = (
+            'Set env.mask_key and env.mask to where it is, or env.mask = "none" to train unmasked.'
+            if self._has_env
+            else f"Pass info=info, or mask=... (such as mask=env.unwrapped.{_METHOD}())."
+        )
+        return (
+            f"No action mask found under env.mask_key = {self._key!r}: "
+            f"{'; '.join(looked[source] for source in self._sources)}. {fix}"
+        )
+
+    def _wrong_length(self, length: int) -> str:
+        layout = {
+            "multi_discrete": f"the axes {list(self._actions.choices)}, one after the other",
+            "multi_binary": "two per bit: whether 0 is legal, then whether 1 is",
+        }.get(self._actions.kind, "one per action")
+        return (
+            f"The action mask has length {length}, but the action space needs "
+            f"{self.all_legal.size} ({layout}). Fix the mask or the env's action_space."
+        )
+
+
+def _find_method(env: Any) -> Callable[[], Any] | None:
+    """Gymnasium's wrappers do not pass attributes on, so look at each, from the outside in."""
+    while env is not None:
+        if callable(method := getattr(env, _METHOD, None)):
+            return method
+        env = vars(env).get("env")
+    return None
+
+
+def _flatten(mask: Any) -> np.ndarray:
+    try:
+        if isinstance(mask, list | tuple) and mask and np.ndim(mask[0]):
+            mask = np.concatenate([np.ravel(axis) for axis in mask])
+        flat = np.asarray(mask).ravel()
+    except (TypeError, ValueError):
+        flat = np.empty(0, object)
+    if flat.dtype.kind not in "biuf":
+        raise MaskError(f"The action mask must be an array or list of 0 and 1, not {mask!r:.80}.")
+    return flat
+
+
+def _has_key(holder: Any, key: str) -> bool:
+    return isinstance(holder, dict | Mapping) and key in holder
+
+
+def _keys_of(holder: Any) -> str:
+    if not isinstance(holder, Mapping):
+        return "is not a Dict" if holder is not None else "was not given"
+    return f"has the keys {list(holder)}" if holder else "is empty"

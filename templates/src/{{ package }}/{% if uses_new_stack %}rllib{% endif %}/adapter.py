@@ -1,0 +1,99 @@
+"""The network as an RLModule, for RLlib's new API stack."""
+
+from typing import Any
+
+import numpy as np
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.distribution import Distribution
+from ray.rllib.core.distribution.torch.torch_distribution import TorchDiagGaussian
+from ray.rllib.core.learner.utils import make_target_network
+from ray.rllib.core.rl_module.apis import (
+    TARGET_NETWORK_ACTION_DIST_INPUTS,
+    InferenceOnlyAPI,
+    TargetNetworkAPI,
+    ValueFunctionAPI,
+)
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from torch import Tensor
+
+from ..network.distributions import Choices
+from ..network.model import Network
+
+MEMORY = "memory"  # the one entry of RLlib's state dict
+
+
+class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
+    def setup(self) -> None:
+        spec = self.model_config["spec"]
+        self.network = Network(spec)
+        self.action_dist_cls = (
+            ChoicesDistribution.get_partial_dist_cls(sizes=spec.choices)
+            if spec.choices
+            else TorchDiagGaussian
+        )
+
+    def get_initial_state(self) -> dict[str, np.ndarray]:
+        return {MEMORY: np.zeros(self.network.state_size, np.float32)}
+
+    def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        logits, _, state = self.network(*_inputs(batch))
+        return {Columns.ACTION_DIST_INPUTS: logits, Columns.STATE_OUT: {MEMORY: state}}
+
+    def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        logits, values, _ = self.network(*_inputs(batch))
+        # RLlib hands the "embeddings" back to compute_values, which saves a second pass.
+        return {Columns.ACTION_DIST_INPUTS: logits, Columns.EMBEDDINGS: values}
+
+    def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
+        return self.network(*_inputs(batch))[1] if embeddings is None else embeddings
+
+    # APPO compares the policy with an older copy, which must be masked as well.
+
+    def make_target_networks(self) -> None:
+        self.target = make_target_network(self.network)
+
+    def get_target_network_pairs(self) -> list[tuple[Network, Network]]:
+        return [(self.network, self.target)]
+
+    def forward_target(self, batch: dict[str, Any]) -> dict[str, Any]:
+        return {TARGET_NETWORK_ACTION_DIST_INPUTS: self.target(*_inputs(batch))[0]}
+
+    def get_non_inference_attributes(self) -> list[str]:
+        return ["target"]
+
+
+def _inputs(batch: dict[str, Any]) -> tuple[Tensor, Tensor]:
+    return batch[Columns.OBS], batch[Columns.STATE_IN][MEMORY]
+
+
+class ChoicesDistribution(Distribution):
+    """`Choices` under RLlib's names."""
+
+    def __init__(self, choices: Choices, greedy: bool = False) -> None:
+        self._choices, self._greedy = choices, greedy
+
+    @classmethod
+    def from_logits(cls, logits: Tensor, sizes: tuple[int, ...]) -> "ChoicesDistribution":
+        return cls(Choices(logits, sizes))
+
+    @staticmethod
+    def required_input_dim(space: Any, sizes: tuple[int, ...]) -> int:
+        return sum(sizes)
+
+    def to_deterministic(self) -> "ChoicesDistribution":
+        return ChoicesDistribution(self._choices, greedy=True)
+
+    def sample(self, **kwargs: Any) -> Tensor:
+        return self._choices.mode() if self._greedy else self._choices.sample()
+
+    def rsample(self, **kwargs: Any) -> Tensor:
+        raise TypeError("A discrete choice has no gradient.")
+
+    def logp(self, value: Tensor, **kwargs: Any) -> Tensor:
+        return self._choices.logp(value)
+
+    def entropy(self, **kwargs: Any) -> Tensor:
+        return self._choices.entropy()
+
+    def kl(self, other: "ChoicesDistribution", **kwargs: Any) -> Tensor:
+        return self._choices.kl_per_axis(other._choices).sum(dim=-1)

@@ -1,0 +1,103 @@
+"""The algorithms and their configuration on RLlib's new API stack."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ray.rllib.algorithms.appo import APPO
+from ray.rllib.algorithms.impala import IMPALA
+from ray.rllib.algorithms.ppo import PPO
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.utils import metrics as keys
+
+from ..network.optimizer import get_optimizer_state, set_optimizer_state
+from ..network.spec import NetworkSpec
+from ..network.weights import get_weights, set_weights
+from ..settings import Settings
+from ..storage.checkpoint import Checkpoint
+from ..storage.files import Arrays
+from .adapter import MaskedModule
+from .algorithm import MaskedAlgorithm, pick_losses
+from .batched import batched_training_step, needs_stock_runner
+from .learners import LEARNERS
+from .runner import BatchedRunner
+
+logger = logging.getLogger(__name__)
+
+
+def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
+    train = settings.train
+    model_config = {"spec": spec, "max_seq_len": settings.model.max_seq_len}
+    config.rl_module(rl_module_spec=RLModuleSpec(MaskedModule, model_config=model_config))
+    config.learners(num_learners=0, num_gpus_per_learner=train.gpus)
+    config.learners(learner_class=LEARNERS[train.algorithm])
+    config.resources(num_gpus=0)
+    if train.algorithm == "ppo" and train.runner == "batched":
+        config.env_runners(env_runner_cls=BatchedRunner)
+    if train.algorithm == "appo":
+        # A queue trains on each sample, in order; RLlib's ring buffer drops and repeats them.
+        config.training(use_circular_buffer=False, simple_queue_size=2)
+        # With the buffer gone, these only set how often the target network is renewed.
+        config.circular_buffer_num_batches = config.circular_buffer_iterations_per_batch = 1
+
+
+class _NewStack(MaskedAlgorithm):
+    @staticmethod
+    def _env_caller(method: str, args: tuple[Any, ...]) -> Callable[[Any], list[Any]]:
+        return lambda runner: runner.env.unwrapped.call(method, *args) if runner.env else []
+
+    def _losses(self, result: Mapping[str, Any]) -> dict[str, float]:
+        return pick_losses(result.get(keys.LEARNER_RESULTS, {}).get(DEFAULT_MODULE_ID, {}))
+
+    def _get_learner_state(self) -> tuple[Arrays, Arrays]:
+        def read(learner: Any) -> tuple[Arrays, Arrays]:
+            network = learner.module[DEFAULT_MODULE_ID].unwrapped().network
+            return get_weights(network), get_optimizer_state(network, learner.get_optimizer())
+
+        return next(iter(self.learner_group.foreach_learner(read))).get()
+
+    def _set_learner_state(self, checkpoint: Checkpoint) -> None:
+        def write(learner: Any) -> None:
+            module = learner.module[DEFAULT_MODULE_ID].unwrapped()
+            set_weights(module.network, checkpoint.weights)
+            if hasattr(module, "target"):
+                set_weights(module.target, checkpoint.weights)
+            set_optimizer_state(module.network, learner.get_optimizer(), checkpoint.optimizer)
+
+        for outcome in self.learner_group.foreach_learner(write):
+            outcome.get()
+        # Schedules follow this count.
+        sampled = (keys.ENV_RUNNER_RESULTS, keys.NUM_ENV_STEPS_SAMPLED_LIFETIME)
+        self.metrics.log_value(sampled, checkpoint.steps, reduce="lifetime_sum")
+
+    def _sync_weights(self) -> None:
+        self.env_runner_group.sync_weights(
+            from_worker_or_learner_group=self.learner_group, inference_only=True
+        )
+
+
+class MaskedPPO(_NewStack, PPO):
+    def setup(self, config: Any) -> None:
+        super().setup(config)
+        self._batched = self.config.env_runner_cls is BatchedRunner
+        if self._batched and (reason := needs_stock_runner(self.config)):
+            logger.warning("Sampling with RLlib's slower stock runner, because of %s.", reason)
+            self._batched = False
+
+    def training_step(self) -> None:
+        if self._batched:
+            batched_training_step(self)
+        else:
+            super().training_step()
+
+
+class MaskedAPPO(_NewStack, APPO):
+    pass
+
+
+class MaskedIMPALA(_NewStack, IMPALA):
+    pass
+
+
+ALGORITHMS = {"ppo": MaskedPPO, "appo": MaskedAPPO, "impala": MaskedIMPALA}

@@ -1,0 +1,95 @@
+"""PPO's training step on finished batches. Most of the stock step's time goes to connectors."""
+
+from typing import Any
+
+import numpy as np
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.core import ALL_MODULES, DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
+from ray.rllib.utils import force_list
+from ray.rllib.utils import metrics as keys
+
+from .adapter import MEMORY
+from .sequences import join
+
+_EPISODE_HOOKS = (
+    "on_episode_created",
+    "on_episode_start",
+    "on_episode_step",
+    "on_episode_end",
+    "on_sample_end",
+)
+
+
+def needs_stock_runner(config: Any) -> str | None:
+    """The first setting that only episodes and connectors can honour, if any."""
+    for hook in _EPISODE_HOOKS:
+        classes = force_list(config.callbacks_class)
+        overridden = any(getattr(c, hook) is not getattr(RLlibCallback, hook) for c in classes)
+        if overridden or getattr(config, f"callbacks_{hook}"):
+            return f"the callback {hook}"
+    reasons = {
+        "a custom connector": any(
+            getattr(config, f"_{name}_connector")
+            or not getattr(config, f"add_default_connectors_to_{name}_pipeline")
+            for name in ("env_to_module", "module_to_env", "learner")
+        ),
+        "batch_mode": config.batch_mode != "truncate_episodes",
+        "clip_rewards": config.clip_rewards,
+        "gym_env_vectorize_mode": "sync" not in str(config.gym_env_vectorize_mode).lower().split("."),
+        "num_learners": config.num_learners > 1,
+    }
+    return next((reason for reason, applies in reasons.items() if applies), None)
+
+
+def batched_training_step(algorithm: Any) -> None:
+    config, metrics, runners = algorithm.config, algorithm.metrics, algorithm.env_runner_group
+    with metrics.log_time((keys.TIMERS, keys.ENV_RUNNER_SAMPLING_TIMER)):
+        batches = _sample(algorithm)
+    if not batches:
+        return
+    with metrics.log_time((keys.TIMERS, keys.LEARNER_UPDATE_TIMER)):
+        sampled, trained = keys.NUM_ENV_STEPS_SAMPLED_LIFETIME, keys.NUM_MODULE_STEPS_TRAINED_LIFETIME
+        results = algorithm.learner_group.update(
+            batch=_train_batch(join(batches)),
+            timesteps={
+                sampled: metrics.peek((keys.ENV_RUNNER_RESULTS, sampled)),
+                trained: metrics.peek((keys.LEARNER_RESULTS, ALL_MODULES, trained), default=0),
+            },
+            num_epochs=config.num_epochs,
+            minibatch_size=config.minibatch_size,
+            shuffle_batch_per_epoch=config.shuffle_batch_per_epoch,
+        )
+        metrics.aggregate(results, key=keys.LEARNER_RESULTS)
+    with metrics.log_time((keys.TIMERS, keys.SYNCH_WORKER_WEIGHTS_TIMER)):
+        runners.sync_weights(from_worker_or_learner_group=algorithm.learner_group, inference_only=True)
+
+
+def _sample(algorithm: Any) -> list[dict[str, np.ndarray]]:
+    runners = algorithm.env_runner_group
+    batches, steps = [], 0
+    while steps < algorithm.config.total_train_batch_size:
+        answers = runners.foreach_env_runner(
+            lambda runner: (runner.sample_sequences(), runner.get_metrics()),
+            local_env_runner=runners.num_remote_workers() == 0,
+            timeout_seconds=algorithm.config.sample_timeout_s,
+        )
+        if not answers:  # every worker died; RLlib replaces them before the next step
+            break
+        algorithm.metrics.aggregate([metrics for _, metrics in answers], key=keys.ENV_RUNNER_RESULTS)
+        batches += [batch for batch, _ in answers]
+        steps = sum(batch[Columns.SEQ_LENS].sum() for batch in batches)
+    return batches
+
+
+def _train_batch(columns: dict[str, Any]) -> MultiAgentBatch:
+    # RLlib shuffles only after the first epoch.
+    order = np.random.permutation(len(columns[Columns.SEQ_LENS]))
+    columns = {name: column[order] for name, column in columns.items()}
+    advantages, real = columns[Columns.ADVANTAGES], columns[Columns.LOSS_MASK]
+    mean, deviation = advantages[real].mean(), max(advantages[real].std(), 1e-4)
+    columns[Columns.ADVANTAGES] = real * (advantages - mean) / deviation
+    columns[Columns.STATE_IN] = {MEMORY: columns[Columns.STATE_IN]}
+    batch = SampleBatch(columns, _zero_padded=True)
+    return MultiAgentBatch({DEFAULT_MODULE_ID: batch}, env_steps=len(batch))

@@ -1,0 +1,87 @@
+"""RLlib's learners, with a cheaper and stricter optimiser step."""
+
+from typing import Any
+
+import torch
+from ray.rllib.algorithms.appo.torch.appo_torch_learner import APPOTorchLearner
+from ray.rllib.algorithms.impala.torch.impala_torch_learner import IMPALATorchLearner
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+
+from ..errors import diverged
+
+
+class StrictLearner(TorchLearner):
+    def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
+        parameters = list(self.module[module_id].unwrapped().network.parameters())
+        self.register_optimizer(
+            module_id=module_id,
+            optimizer=torch.optim.Adam(parameters, fused=True),
+            params=parameters,
+            lr_or_lr_schedule=config.lr,
+        )
+
+    def postprocess_gradients(self, gradients_dict: dict[Any, Any]) -> dict[Any, Any]:
+        """RLlib would turn NaN gradients into zeros, and train on in vain."""
+        parameters = list(self._params.values())
+        norm = torch.nn.utils.get_total_norm(
+            [p.grad for p in parameters if p.grad is not None], foreach=True
+        )
+        if not norm.isfinite():
+            raise diverged("the loss or its gradient")
+        if self.config.grad_clip_by != "global_norm" or self.config.log_gradients:
+            return super().postprocess_gradients(gradients_dict)
+        if self.config.grad_clip:
+            torch.nn.utils.clip_grads_with_norm_(parameters, self.config.grad_clip, norm, True)
+        return gradients_dict
+
+    def apply_gradients(self, gradients_dict: dict[Any, Any]) -> None:
+        if self._lr_scheduler_classes or self._grad_scalers:
+            super().apply_gradients(gradients_dict)
+            return
+        # Without RLlib's two scans of each gradient for NaN.
+        for reference, gradient in gradients_dict.items():
+            self._params[reference].grad = gradient
+        for optimizer in self._optimizer_parameters:
+            optimizer.step()
+
+
+class BootstrappingLearner(StrictLearner):
+    """Makes V-trace bootstrap where an episode is truncated, or cut by the end of a batch.
+
+    RLlib appends a step with the last observation, a reward of 0 and a discount of 0. V-trace
+    carries that step's error, 0 - V, back to the real steps, which cancels their bootstrap. With
+    V as the reward, the error is 0.
+    """
+
+    def compute_loss_for_module(self, *, batch: Any, fwd_out: Any, **kwargs: Any) -> torch.Tensor:
+        values = fwd_out[Columns.EMBEDDINGS].detach()
+        rewards = torch.where(batch[Columns.LOSS_MASK].bool(), batch[Columns.REWARDS], values)
+        batch = {**batch, Columns.REWARDS: rewards}
+        return super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **kwargs)
+
+
+class PPOLearner(StrictLearner, PPOTorchLearner):
+    def _convert_batch_type(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
+        """RLlib forgets here that a batch is padded, and then refuses to shuffle it."""
+        converted = super()._convert_batch_type(batch, *args, **kwargs)
+        for module_id, columns in converted.policy_batches.items():
+            columns.zero_padded = batch[module_id].zero_padded
+        return converted
+
+
+class APPOLearner(BootstrappingLearner, APPOTorchLearner):
+    def _convert_batch_type(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
+        """RLlib forgets here that a batch is padded, and then refuses to shuffle it."""
+        converted = super()._convert_batch_type(batch, *args, **kwargs)
+        for module_id, columns in converted.policy_batches.items():
+            columns.zero_padded = batch[module_id].zero_padded
+        return converted
+
+
+class IMPALALearner(BootstrappingLearner, IMPALATorchLearner):
+    pass
+
+
+LEARNERS = {"ppo": PPOLearner, "appo": APPOLearner, "impala": IMPALALearner}

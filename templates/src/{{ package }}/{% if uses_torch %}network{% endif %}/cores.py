@@ -1,0 +1,108 @@
+"""The cores that remember. Each is `(x[B,T,F], state[B,S]) -> (y[B,T,output_size], state[B,S])`.
+
+The state has the fixed width `state_size` and starts as zeros. To add a core, keep to that, list
+it in `CORES`, and allow its name in `settings/schema.py`.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from .attention import GatedBlock
+from .spec import NetworkSpec
+
+
+class Core(nn.Module):
+    output_size: int
+    state_size: int
+
+
+class LSTMCore(Core):
+    def __init__(self, spec: NetworkSpec, input_size: int) -> None:
+        super().__init__()
+        self.lstm = _initialised(nn.LSTM(input_size, spec.core_size, batch_first=True))
+        self.output_size, self.state_size = spec.core_size, 2 * spec.core_size
+
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        hidden, cell = state.chunk(2, dim=-1)
+        if x.shape[1] == 1:  # sampling: the cell alone is much faster than nn.LSTM
+            hidden, cell = torch.lstm_cell(x[:, 0], (hidden, cell), *self.lstm.all_weights[0])
+            return hidden[:, None], torch.cat([hidden, cell], dim=-1)
+        y, (hidden, cell) = self.lstm(x, (hidden[None].contiguous(), cell[None].contiguous()))
+        return y, torch.cat([hidden[0], cell[0]], dim=-1)
+
+
+class GRUCore(Core):
+    def __init__(self, spec: NetworkSpec, input_size: int) -> None:
+        super().__init__()
+        self.gru = _initialised(nn.GRU(input_size, spec.core_size, batch_first=True))
+        self.output_size = self.state_size = spec.core_size
+
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        if x.shape[1] == 1:
+            state = torch.gru_cell(x[:, 0], state, *self.gru.all_weights[0])
+            return state[:, None], state
+        y, state = self.gru(x, state[None].contiguous())
+        return y, state[0]
+
+
+class AttentionCore(Core):
+    """GTrXL (Parisotto et al. 2020, "Stabilizing Transformers for Reinforcement Learning").
+
+    The state holds each block's inputs at the last `window` steps, then a flag per step that is 1
+    once the episode has filled it.
+    """
+
+    def __init__(self, spec: NetworkSpec, input_size: int) -> None:
+        super().__init__()
+        size, self.window = spec.core_size, spec.attention_window
+        self.embedding = nn.Linear(input_size, size)
+        self.blocks = nn.ModuleList(
+            GatedBlock(size, spec.attention_heads, self.window)
+            for _ in range(spec.attention_layers)
+        )
+        self.widths = [self.window * size] * spec.attention_layers + [self.window]
+        self.output_size, self.state_size = size, sum(self.widths)
+
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        *memories, filled = state.split(self.widths, dim=-1)
+        filled = torch.cat([filled, torch.ones_like(x[..., 0])], dim=1)
+
+        # Each of the T steps looks at K = window + T steps: the remembered ones, then these.
+        times = torch.arange(-self.window, x.shape[1], device=x.device)
+        distance = times[self.window :, None] - times
+        visible = (distance >= 0) & (distance <= self.window) & (filled[:, None] > 0)
+        distance = distance.clamp(0, self.window)
+
+        x = self.embedding(x)
+        kept = []
+        for block, memory in zip(self.blocks, memories, strict=True):
+            x, seen = block(x, memory.unflatten(1, (self.window, -1)), distance, visible)
+            kept.append(seen[:, -self.window :].flatten(1))
+        return x, torch.cat([*kept, filled[:, -self.window :]], dim=-1)
+
+
+class NoCore(Core):
+    """No memory. It carries one unused number, so that nothing else needs a stateless path."""
+
+    def __init__(self, spec: NetworkSpec, input_size: int) -> None:
+        super().__init__()
+        self.output_size, self.state_size = input_size, 1
+
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        return x, state
+
+
+CORES = {"lstm": LSTMCore, "gru": GRUCore, "attention": AttentionCore, "none": NoCore}
+
+
+def build_core(spec: NetworkSpec, input_size: int) -> Core:
+    return CORES[spec.core](spec, input_size)
+
+
+def _initialised(layer: nn.RNNBase) -> nn.RNNBase:
+    for name, parameter in layer.named_parameters():
+        if name.startswith("bias"):
+            nn.init.zeros_(parameter)
+        else:
+            nn.init.orthogonal_(parameter)
+    return layer

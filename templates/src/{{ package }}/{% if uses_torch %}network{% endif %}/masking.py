@@ -1,0 +1,21 @@
+"""The one place where the action mask meets the logits."""
+
+import torch
+from torch import Tensor
+
+
+def illegal_logit(dtype: torch.dtype) -> float:
+    """Low enough for a probability of exactly 0, with room left for sums and differences.
+
+    Not -inf: padding has all-zero masks, and the softmax of a row of -inf is NaN.
+    """
+    return max(torch.finfo(dtype).min / 2, -1e18)
+
+
+def apply_mask(logits: Tensor, mask: Tensor) -> Tensor:
+    """(logits[B,T,A], mask[B,T,A]) -> logits[B,T,A] that give illegal actions no chance."""
+    if logits.shape != mask.shape:
+        # Broadcasting would pair each step with the masks of other steps.
+        raise ValueError(f"logits {tuple(logits.shape)} and mask {tuple(mask.shape)} must match")
+    # Replace, rather than add: a large enough logit survives any penalty.
+    return torch.where(mask > 0, logits, illegal_logit(logits.dtype))
