@@ -93,7 +93,9 @@ def _show_network(env: CanonicalEnv, settings: Settings, console: Console) -> No
 
     network = Network(spec)
     weights = sum(array.size for array in get_weights(network).values())
-    console.result(f"\nnetwork       {spec.core}, {weights:,} weights, state [B, {network.state_size}]")
+    console.result(
+        f"\nnetwork       {spec.core}, {weights:,} weights, state [B, {network.state_size}]"
+    )
     for index, branch in enumerate(env.layout.branches):
         for leaf in branch:
             console.result(f"  branch {index} reads {leaf.name} {list(leaf.shape)} as {leaf.kind}")

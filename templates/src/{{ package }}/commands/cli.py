@@ -52,6 +52,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--sample", action="store_true", help="draw actions, rather than take the likeliest")
     add("--json", action="store_true", help="print the result as JSON")
 
-    add = commands.add_parser("export", parents=[stored], help="write a policy as ONNX").add_argument
+    add = commands.add_parser(
+        "export", parents=[stored], help="write a policy as ONNX"
+    ).add_argument
     add("--out", type=Path, required=True, metavar="FILE.onnx", help="the file to write")
     return parser

@@ -83,7 +83,9 @@ class Training:
 
     def _save(self, algorithm: MaskedAlgorithm) -> None:
         checkpoint = algorithm.snapshot(time.monotonic() - self.started)
-        policy = StoredPolicy(self.settings, self.survey.layout, checkpoint.weights, checkpoint.statistics)
+        policy = StoredPolicy(
+            self.settings, self.survey.layout, checkpoint.weights, checkpoint.statistics
+        )
         policy.save(self.folder.policy)
         checkpoint.save(self.folder.checkpoint)
 

@@ -93,7 +93,10 @@ class MaskedAlgorithm(Algorithm):
         restored = super().restore_env_runners(env_runner_group)
         if restored:
             self._restarts_in_vain += len(restored)
-            if self._restarts_in_vain > _MAX_RESTARTS_IN_VAIN * env_runner_group.num_remote_workers():
+            if (
+                self._restarts_in_vain
+                > _MAX_RESTARTS_IN_VAIN * env_runner_group.num_remote_workers()
+            ):
                 raise UserError(
                     "The workers die again and again before they finish a batch. Look in the log "
                     "for a crash or a lack of memory, or try train.workers = 0."
@@ -144,8 +147,9 @@ class MaskedAlgorithm(Algorithm):
         if self._episodes:
             returns, lengths = np.array(max(new, list(self._episodes), key=len)).T
             summary |= {"return_mean": float(returns.mean()), "length_mean": float(lengths.mean())}
-            # RLlib saw scaled rewards.
+            # RLlib saw scaled rewards, or with the batched runner no episodes at all.
             result.setdefault("env_runners", {}).update(
+                episode_len_mean=summary["length_mean"],
                 episode_return_mean=summary["return_mean"],
                 episode_return_min=float(returns.min()),
                 episode_return_max=float(returns.max()),

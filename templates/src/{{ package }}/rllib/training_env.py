@@ -42,31 +42,32 @@ class TrainingEnv(gym.Env):
         self._idle_observation = np.zeros(spec.observation_size, np.float32)
         self._idle_observation[spec.observation_size - sum(spec.choices) :] = 1.0
 
-        self._normalizer = Normalizer(self._layout, self._settings.env, survey.statistics)
-        self._recorder = StatisticsRecorder(self._settings.train.gamma)
-        self._supervised = self._training = False
-        self._tally, self._return = Tally(), 0.0
-        self._fault: UserError | None = None
+        self.normalizer = Normalizer(self._layout, self._settings.env, survey.statistics)
+        self.recorder = StatisticsRecorder(self._settings.train.gamma)
+        self._supervised = self.training = False
+        self.tally, self._return = Tally(), 0.0
+        self.fault: UserError | None = None
         try:
-            self._env = CanonicalEnv(self._settings)
-            if self._env.layout != self._layout:
+            self.inner = CanonicalEnv(self._settings)
+            if self.inner.layout != self._layout:
                 raise UserError(
                     "Two copies of the env have different spaces. Their keys, shapes and actions "
                     "must agree: fix the env's size with env.kwargs, or pad to the largest."
                 )
         except UserError as fault:
-            self._fault = fault
+            self.fault = fault
 
     def supervise(self, statistics: Statistics, training: bool) -> None:
         """Normalise with `statistics` from now on. Rewards are scaled only for `training`."""
-        self._normalizer = Normalizer(self._layout, self._settings.env, statistics)
-        self._supervised, self._training = True, training
+        self.normalizer = Normalizer(self._layout, self._settings.env, statistics)
+        self._supervised, self.training = True, training
 
     def collect(self) -> Tally:
-        tally, self._tally = self._tally, Tally()
-        tally.statistics, tally.fault = self._recorder.drain(), self._fault
-        if self._fault is None:
-            tally.illegal_actions, self._env.illegal_actions = self._env.illegal_actions, 0
+        tally, self.tally = self.tally, Tally()
+        tally.statistics, tally.fault = self.recorder.drain(), self.fault
+        if self.fault is None:
+            tally.illegal_actions += self.inner.illegal_actions
+            self.inner.illegal_actions = 0
         return tally
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
@@ -74,42 +75,42 @@ class TrainingEnv(gym.Env):
             # RLlib's seeds overlap: worker 1's second env would get worker 2's first.
             seed = int(np.random.SeedSequence([seed, self._worker]).generate_state(1)[0] >> 1)
         self._return = 0.0
-        if self._fault is None:
+        if self.fault is None:
             try:
-                return self._observe(self._env.reset(seed), None), {}
+                return self._observe(self.inner.reset(seed), None), {}
             except UserError as fault:
-                self._fault = fault
-        return self._idle(), {}
+                self.fault = fault
+        return self.idle(), {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
-        if self._fault is None:
+        if self.fault is None:
             try:
                 return self._step(action)
             except UserError as fault:
-                self._fault = fault
-        return self._idle(), 0.0, True, False, {}
+                self.fault = fault
+        return self.idle(), 0.0, True, False, {}
 
     def close(self) -> None:
-        if hasattr(self, "_env"):
-            self._env.close()
+        if hasattr(self, "inner"):
+            self.inner.close()
 
     def _step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
-        vector, reward, terminated, truncated = self._env.step(action)
+        vector, reward, terminated, truncated = self.inner.step(action)
         observation = self._observe(vector, reward)
-        if self._training:
-            self._tally.steps += 1
+        if self.training:
+            self.tally.steps += 1
             self._return += reward
             if terminated or truncated:
-                self._tally.episodes.append((self._return, self._env.steps))
-            reward = self._normalizer.reward(reward)
+                self.tally.episodes.append((self._return, self.inner.steps))
+            reward = float(self.normalizer.reward(reward))
         return observation, reward, terminated, truncated, {}
 
     def _observe(self, vector: np.ndarray, reward: float | None) -> np.ndarray:
-        if self._training:
-            self._recorder.record(vector, reward)
-        return self._normalizer.observation(vector)
+        if self.training:
+            self.recorder.record(vector, reward)
+        return self.normalizer.observation(vector)
 
-    def _idle(self) -> np.ndarray:
-        if self._fault is not None and not self._supervised:
-            raise self._fault
+    def idle(self) -> np.ndarray:
+        if self.fault is not None and not self._supervised:
+            raise self.fault
         return self._idle_observation

@@ -62,7 +62,9 @@ class StoredPolicy:
 
 def check_weights_fit(stored: Arrays, expected: Arrays) -> None:
     for name in sorted({*stored, *expected}):
-        shapes = [arrays[name].shape if name in arrays else "absent" for arrays in (stored, expected)]
+        shapes = [
+            arrays[name].shape if name in arrays else "absent" for arrays in (stored, expected)
+        ]
         if shapes[0] != shapes[1]:
             raise UserError(
                 f"The stored weights do not fit the network: {name} is {shapes[0]} in the file "

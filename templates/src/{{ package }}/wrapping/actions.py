@@ -68,14 +68,20 @@ class Actions(BaseModel):
     def to_env(self, action: Any) -> Any:
         if self.kind == "discrete":
             return int(action) + self.starts[0]
+        return self.many_to_env(np.reshape(action, (1, -1)))[0]
+
+    def many_to_env(self, actions: np.ndarray) -> Any:
+        """A row per env in, and a sequence of the envs' own actions out."""
+        if self.kind == "discrete":
+            return (actions + self.starts[0]).tolist()
         if self.kind == "box":
             centre, radius = self.centre_and_radius
-            action = np.clip(np.multiply(action, radius) + centre, self.low, self.high)
+            actions = np.clip(actions * radius + centre, self.low, self.high)
             if np.dtype(self.dtype).kind != "f":
-                action = np.rint(action)
+                actions = np.rint(actions)
         else:
-            action = np.add(action, self.starts)
-        return action.astype(self.dtype).reshape(self.shape)
+            actions = actions + self.starts
+        return actions.astype(self.dtype).reshape(-1, *self.shape)
 
     def is_legal(self, action: Any, mask: np.ndarray) -> bool:
         if len(self.choices) == 1:

@@ -23,59 +23,67 @@ class CanonicalEnv:
         self.layout = Layout.of(self.env, settings)
         self.masks = MaskReader(settings.env, self.layout.actions, self.env)
         bounded_by = self.env.observation_space if settings.env.check_bounds else None
-        self._packer = Packer(self.layout, bounded_by)
+        self.packer = Packer(self.layout, bounded_by)
         self._report = report
         self.steps = 0  # of this episode
         self.illegal_actions = 0
-        # The latest of each, as the env gave them, and the flat mask.
+        # The latest of each, as the env gave them.
         self.observation: Any = None
+        self.reward: Any = 0.0
         self.info: Any = None
-        self.mask = self.masks.all_legal
+        self.terminated = self.truncated = False  # never both
+        self.mask = self.masks.all_legal  # flat and checked
 
     def reset(self, seed: int | None = None) -> np.ndarray:
-        self.steps = 0
+        self.restart(seed)
+        return self.observe(None)
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool]:
+        """Gives the vector, the reward, terminated and truncated."""
+        self.illegal_actions += not self.layout.actions.is_legal(action, self.mask)
+        self.advance(self.layout.actions.to_env(action))
+        return self.observe(action), self.reward, self.terminated, self.truncated
+
+    def restart(self, seed: int | None = None) -> None:
+        """Reset the env, and check nothing yet."""
+        self.steps, self.reward, self.terminated, self.truncated = 0, 0.0, False, False
         try:
             self.observation, self.info = self.env.reset(seed=seed)
         except Exception as error:
             raise UserError(f"The env's reset() failed. {describe(error)}") from error
-        return self._pack(None, 0.0, last=False)
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool]:
-        """Gives the vector, the reward, terminated and truncated. At most one of those is true."""
-        actions = self.layout.actions
+    def advance(self, env_action: Any) -> None:
+        """Step the env, and check nothing yet."""
         self.steps += 1
-        self.illegal_actions += not actions.is_legal(action, self.mask)
         try:
-            result = self.env.step(actions.to_env(action))
-            self.observation, reward, terminated, truncated, self.info = result
-            terminated, truncated = bool(terminated), bool(truncated and not terminated)
+            self.observation, self.reward, terminated, truncated, self.info = self.env.step(env_action)
+            self.terminated, self.truncated = bool(terminated), bool(truncated and not terminated)
         except Exception as error:
             raise UserError(
-                f"The env's step({actions.to_env(action)}) failed at step {self.steps} of an "
-                f"episode. {describe(error)}"
+                f"The env's step({env_action}) failed at step {self.steps} of an episode. "
+                f"{describe(error)}"
             ) from error
+
+    def observe(self, action: Any) -> np.ndarray:
+        """Check and pack what the env gave after `action`, which is None after a reset."""
         try:
-            reward = check_reward(reward)
+            self.reward = check_reward(self.reward)
         except UserError as fault:
             self._report_with_step(fault)
-            reward = 0.0
-        return self._pack(action, reward, terminated or truncated), reward, terminated, truncated
-
-    def close(self) -> None:
-        if hasattr(self.env, "close"):
-            self.env.close()
-
-    def _pack(self, action: Any, reward: float, last: bool) -> np.ndarray:
+            self.reward = 0.0
         try:
+            last = self.terminated or self.truncated
             self.mask = self.masks.read(self.observation, self.info, last)
         except UserError as fault:
             self._report_with_step(fault)
             self.mask = self.masks.all_legal
         except Exception as error:
             raise UserError(f"The env's action_masks() failed. {describe(error)}") from error
-        return self._packer.pack(
-            self.observation, self.mask, action, reward, self._report_with_step
-        )
+        return self.packer.pack(self.observation, self.mask, action, self.reward, self._report_with_step)
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()
 
     def _report_with_step(self, fault: UserError) -> None:
         when = f"At step {self.steps} of an episode" if self.steps else "At step 0, after reset()"

@@ -10,6 +10,7 @@ from ..settings import EnvSettings
 from .actions import Actions
 
 _METHOD = "action_masks"
+_MAPPINGS = (dict, Mapping)  # dict first: it is the faster test
 
 
 class MaskReader:
@@ -31,18 +32,21 @@ class MaskReader:
 
     def read(self, observation: Any, info: Any, last: bool = False) -> np.ndarray:
         """The flat mask. No action follows an episode's `last` observation, so it needs none."""
+        mask = self.find(observation, info, last)
+        return mask if mask is self.all_legal else self.check(mask)
+
+    def find(self, observation: Any, info: Any, last: bool = False) -> Any:
+        """The mask as the env gives it, unchecked."""
         if last or not self._sources:
             return self.all_legal
         for source in self._sources:
             holder = observation if source == "observation" else info
             if source == "method" and self._method is not None:
-                mask = self._method()
-            elif source != "method" and _has_key(holder, self._key):
-                mask = holder[self._key]
-            else:
-                continue
-            self.source = source
-            return self.check(mask)
+                self.source = source
+                return self._method()
+            if source != "method" and isinstance(holder, _MAPPINGS) and self._key in holder:
+                self.source = source
+                return holder[self._key]
         raise MaskError(self._not_found(observation, info))
 
     def check(self, mask: Any) -> np.ndarray:
@@ -118,10 +122,6 @@ def _flatten(mask: Any) -> np.ndarray:
     if flat.dtype.kind not in "biuf":
         raise MaskError(f"The action mask must be an array or list of 0 and 1, not {mask!r:.80}.")
     return flat
-
-
-def _has_key(holder: Any, key: str) -> bool:
-    return isinstance(holder, dict | Mapping) and key in holder
 
 
 def _keys_of(holder: Any) -> str:

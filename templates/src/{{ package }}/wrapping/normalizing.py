@@ -25,11 +25,10 @@ class Moments:
     variance: Any = 0.0
 
     @classmethod
-    def of(cls, samples: list[Any]) -> Self:
-        if not samples:
-            return cls()
-        array = np.array(samples)
-        return cls(len(array), array.mean(axis=0), array.var(axis=0))
+    def of(cls, chunks: list[Any]) -> Self:
+        """Over the rows of all the chunks."""
+        rows = np.concatenate(chunks or [[]])
+        return cls(len(rows), rows.mean(axis=0), rows.var(axis=0)) if len(rows) else cls()
 
     def __add__(self, other: "Moments") -> "Moments":
         if not (self.count and other.count):
@@ -101,34 +100,41 @@ class Normalizer:
         scaled = (vector - self.shift) * self.scale
         return np.minimum(np.maximum(scaled, self._floor), self.limit).astype(np.float32)
 
-    def reward(self, reward: float) -> float:
+    def reward(self, reward: Any) -> Any:
+        """One reward, or an array of them."""
         if self._reward_unit is None:
             return reward
-        return min(max(reward / self._reward_unit, -_REWARD_LIMIT), _REWARD_LIMIT)
+        return np.minimum(np.maximum(reward / self._reward_unit, -_REWARD_LIMIT), _REWARD_LIMIT)
 
 
 class StatisticsRecorder:
     """Gathers statistics a step at a time, in bounded memory."""
 
     def __init__(self, gamma: float) -> None:
-        self._gamma, self._return = gamma, 0.0
+        self._gamma = gamma
+        self._return: Any = 0.0
         self._vectors: list[np.ndarray] = []
-        self._returns: list[float] = []
+        self._returns: list[Any] = []
         self._folded = Statistics()
 
     def record(self, vector: np.ndarray, reward: float | None) -> None:
         """`reward` is None at the start of an episode."""
-        self._vectors.append(vector)
-        if reward is None:
-            self._return = 0.0
-        else:
-            self._return = self._gamma * self._return + reward
-            self._returns.append(self._return)
-        if len(self._vectors) * vector.size > 2**16:
-            self._folded = self.drain()
+        self._return = 0.0 if reward is None else self._gamma * self._return + reward
+        self._keep(vector[None], [] if reward is None else [self._return])
+
+    def record_many(self, vectors: np.ndarray, rewards: np.ndarray, stepped: np.ndarray) -> None:
+        """A row for each of a fixed set of envs. Those that have not `stepped` have been reset."""
+        self._return = stepped * (self._gamma * self._return + rewards)
+        self._keep(vectors, self._return[stepped])
 
     def drain(self) -> Statistics:
         """All that was recorded since the last call."""
         total = self._folded + Statistics(Moments.of(self._vectors), Moments.of(self._returns))
         self._vectors, self._returns, self._folded = [], [], Statistics()
         return total
+
+    def _keep(self, vectors: np.ndarray, returns: Any) -> None:
+        self._vectors.append(vectors)
+        self._returns.append(returns)
+        if len(self._vectors) * vectors.size > 2**16:
+            self._folded = self.drain()

@@ -75,7 +75,9 @@ def _pack(graph: "_Graph", layout: Layout) -> str:
             action = graph.node("Sub", action, np.subtract(actions.starts, 1.0))
         else:
             centre, radius = map(np.array, actions.centre_and_radius)
-            action = graph.node("Div", graph.node("Sub", action, centre), np.where(radius, radius, 1))
+            action = graph.node(
+                "Div", graph.node("Sub", action, centre), np.where(radius, radius, 1)
+            )
             action = graph.node("Min", graph.node("Max", action, [-1.0]), [1.0])
         is_first = flat(graph.input("first", "bool", ()))
         parts.append(graph.node("Mul", action, graph.node("Sub", [1.0], is_first)))

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import ObservationError, UserError
 from .layout import Layout, Leaf, path_name
 
-_LARGEST = 1e100  # beyond float32, and its square is still a float64
+LARGEST = 1e100  # beyond float32, and its square is still a float64
 
 Report = Callable[[UserError], None]
 
@@ -33,11 +33,11 @@ class Packer:
         self.mask_slot = slice(end, end := end + sum(layout.actions.choices))
         self.size = end
 
-        self._low, self._high = np.full(end, -_LARGEST), np.full(end, _LARGEST)
+        self.low, self.high = np.full(end, -LARGEST), np.full(end, LARGEST)
         for leaf, slot in self.slots:
             low, high = _bounds(leaf, bounded_by)
-            self._low[slot] = np.maximum(low, -_LARGEST)
-            self._high[slot] = np.minimum(high, _LARGEST)
+            self.low[slot] = np.maximum(low, -LARGEST)
+            self.high[slot] = np.minimum(high, LARGEST)
 
     def pack(
         self,
@@ -54,21 +54,24 @@ class Packer:
                 vector[slot] = _read(observation, leaf)
             except ObservationError as fault:
                 report(fault)
-                vector[slot] = np.clip(0.0, self._low[slot], self._high[slot])
+                vector[slot] = np.clip(0.0, self.low[slot], self.high[slot])
         # One comparison finds NaN, infinity and values out of bounds.
-        inside = (vector >= self._low) & (vector <= self._high)
+        inside = (vector >= self.low) & (vector <= self.high)
         if np.count_nonzero(inside) != self.size:
             self._report_values(vector, inside, report)
 
-        layout = self._layout
-        if layout.prev_reward:
-            vector[self.reward_slot] = prev_reward
-        if layout.prev_action and prev_action is not None:
-            is_discrete = bool(layout.actions.choices)
-            action = np.add(prev_action, 1) if is_discrete else np.clip(prev_action, -1.0, 1.0)
-            vector[self.action_slot] = action
+        self.pack_previous(vector, prev_action, prev_reward)
         vector[self.mask_slot] = mask
         return vector
+
+    def pack_previous(self, vectors: np.ndarray, action: Any, reward: Any) -> None:
+        """For one vector, or for rows of them. Zeros stand for the start of an episode."""
+        layout = self._layout
+        if layout.prev_reward:
+            vectors[..., self.reward_slot.start] = reward
+        if layout.prev_action and action is not None:
+            action = np.add(action, 1) if layout.actions.choices else np.clip(action, -1.0, 1.0)
+            vectors[..., self.action_slot] = action.reshape(*vectors.shape[:-1], -1)
 
     def _report_values(self, vector: np.ndarray, inside: np.ndarray, report: Report) -> None:
         for leaf, slot in self.slots:
@@ -76,8 +79,8 @@ class Packer:
             if not outside.size:
                 continue
             index = max(outside, key=lambda i: not math.isfinite(vector[i]))
-            value, low, high = vector[index], self._low[index], self._high[index]
-            if not abs(value) <= _LARGEST:
+            value, low, high = vector[index], self.low[index], self.high[index]
+            if not abs(value) <= LARGEST:
                 message = (
                     f"{leaf.name} is not finite: it holds {_spell(value)}. Fix the env: look for "
                     "a division by zero, or a value that is never set."
@@ -90,7 +93,7 @@ class Packer:
                     f"{', or set env.check_bounds = false' if is_box else ''}."
                 )
             report(ObservationError(message.replace("1e+100", "inf")))
-            vector[outside] = np.clip(0.0, self._low[outside], self._high[outside])
+            vector[outside] = np.clip(0.0, self.low[outside], self.high[outside])
 
 
 def check_reward(reward: Any) -> float:
@@ -98,7 +101,7 @@ def check_reward(reward: Any) -> float:
         value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
     except (TypeError, ValueError):
         raise ObservationError(f"The reward must be one number, not {reward!r:.80}.") from None
-    if not abs(value) <= _LARGEST:
+    if not abs(value) <= LARGEST:
         raise ObservationError(
             f"The reward is not finite: it is {_spell(value)}. Fix the env: look for a division "
             "by zero, and make penalties finite."

@@ -10,6 +10,7 @@ from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import metrics as keys
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from ..network.optimizer import get_optimizer_state, set_optimizer_state
 from ..network.spec import NetworkSpec
@@ -67,9 +68,10 @@ class _NewStack(MaskedAlgorithm):
 
         for outcome in self.learner_group.foreach_learner(write):
             outcome.get()
-        # Schedules follow this count.
-        sampled = (keys.ENV_RUNNER_RESULTS, keys.NUM_ENV_STEPS_SAMPLED_LIFETIME)
-        self.metrics.log_value(sampled, checkpoint.steps, reduce="lifetime_sum")
+        # Schedules follow this count, which RLlib accepts only as a runner's report.
+        report = MetricsLogger(root=False)
+        report.log_value(keys.NUM_ENV_STEPS_SAMPLED_LIFETIME, checkpoint.steps, reduce="lifetime_sum", with_throughput=True)
+        self.metrics.aggregate([report.reduce()], key=keys.ENV_RUNNER_RESULTS)
 
     def _sync_weights(self) -> None:
         self.env_runner_group.sync_weights(

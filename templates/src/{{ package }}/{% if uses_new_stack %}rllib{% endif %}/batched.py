@@ -1,5 +1,6 @@
 """PPO's training step on finished batches. Most of the stock step's time goes to connectors."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import force_list
 from ray.rllib.utils import metrics as keys
 
+from ..errors import UserError
 from .adapter import MEMORY
 from .sequences import join
 
@@ -37,7 +39,8 @@ def needs_stock_runner(config: Any) -> str | None:
         ),
         "batch_mode": config.batch_mode != "truncate_episodes",
         "clip_rewards": config.clip_rewards,
-        "gym_env_vectorize_mode": "sync" not in str(config.gym_env_vectorize_mode).lower().split("."),
+        "gym_env_vectorize_mode": "sync"
+        not in str(config.gym_env_vectorize_mode).lower().split("."),
         "num_learners": config.num_learners > 1,
     }
     return next((reason for reason, applies in reasons.items() if applies), None)
@@ -49,21 +52,27 @@ def batched_training_step(algorithm: Any) -> None:
         batches = _sample(algorithm)
     if not batches:
         return
+    columns = join(batches)
     with metrics.log_time((keys.TIMERS, keys.LEARNER_UPDATE_TIMER)):
-        sampled, trained = keys.NUM_ENV_STEPS_SAMPLED_LIFETIME, keys.NUM_MODULE_STEPS_TRAINED_LIFETIME
+        sampled, trained = (
+            keys.NUM_ENV_STEPS_SAMPLED_LIFETIME,
+            keys.NUM_MODULE_STEPS_TRAINED_LIFETIME,
+        )
         results = algorithm.learner_group.update(
-            batch=_train_batch(join(batches)),
+            batch=_train_batch(columns),
             timesteps={
                 sampled: metrics.peek((keys.ENV_RUNNER_RESULTS, sampled)),
                 trained: metrics.peek((keys.LEARNER_RESULTS, ALL_MODULES, trained), default=0),
             },
             num_epochs=config.num_epochs,
-            minibatch_size=config.minibatch_size,
+            minibatch_size=_even_minibatch(columns[Columns.SEQ_LENS], config.minibatch_size),
             shuffle_batch_per_epoch=config.shuffle_batch_per_epoch,
         )
         metrics.aggregate(results, key=keys.LEARNER_RESULTS)
     with metrics.log_time((keys.TIMERS, keys.SYNCH_WORKER_WEIGHTS_TIMER)):
-        runners.sync_weights(from_worker_or_learner_group=algorithm.learner_group, inference_only=True)
+        runners.sync_weights(
+            from_worker_or_learner_group=algorithm.learner_group, inference_only=True
+        )
 
 
 def _sample(algorithm: Any) -> list[dict[str, np.ndarray]]:
@@ -77,10 +86,25 @@ def _sample(algorithm: Any) -> list[dict[str, np.ndarray]]:
         )
         if not answers:  # every worker died; RLlib replaces them before the next step
             break
-        algorithm.metrics.aggregate([metrics for _, metrics in answers], key=keys.ENV_RUNNER_RESULTS)
-        batches += [batch for batch, _ in answers]
+        algorithm.metrics.aggregate(
+            [metrics for _, metrics in answers], key=keys.ENV_RUNNER_RESULTS
+        )
+        for batch, _ in answers:
+            if isinstance(batch, UserError):
+                raise batch
+            batches.append(batch)
         steps = sum(batch[Columns.SEQ_LENS].sum() for batch in batches)
     return batches
+
+
+def _even_minibatch(lengths: np.ndarray, wanted: int) -> int:
+    """The size near `wanted` that splits the sequences evenly.
+
+    RLlib rounds down to whole sequences, and then needs one more minibatch to end the last epoch.
+    """
+    steps = int(lengths.sum())
+    sequences = math.ceil(len(lengths) / max(1, round(steps / wanted)))
+    return sequences * steps // len(lengths) + 1
 
 
 def _train_batch(columns: dict[str, Any]) -> MultiAgentBatch:

@@ -1,23 +1,34 @@
 """From a runner's `[ticks, envs]` arrays to the padded sequences that RLlib's PPO learner takes."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from ray.rllib.core.columns import Columns
 
 
-@dataclass
-class Rollout:
-    # Per tick, for all envs: observations, logits, values, actions, rewards, terminated, whether
-    # the tick is a real step, and whether a sequence starts there.
-    ticks: list[tuple[Any, ...]] = field(default_factory=list)
-    first_states: list[np.ndarray] = field(default_factory=list)  # one row per sequence
-    last_values: Any = None  # of the observations after the last tick
+class Tick(NamedTuple):
+    """One row per env in each array."""
+
+    observations: np.ndarray
+    logits: np.ndarray
+    values: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    live: np.ndarray  # a real step, not a reset
+    starts: np.ndarray  # the first step of a sequence
 
 
-def to_sequences(rollout: Rollout, distribution: Any, gamma: float, lambda_: float) -> dict[str, Any]:
+class Rollout(NamedTuple):
+    ticks: list[Tick]
+    first_states: np.ndarray  # one row per sequence, not per step: attention's state is large
+    last_values: np.ndarray  # of the observations after the last tick
+
+
+def to_sequences(
+    rollout: Rollout, distribution: Any, gamma: float, lambda_: float
+) -> dict[str, Any]:
     """Columns of `[sequences, steps, ...]`. Padding is zeros, and `loss_mask` is false there."""
     observations, logits, values, actions, rewards, terminated, live, starts = map(
         np.stack, zip(*rollout.ticks, strict=True)
@@ -51,7 +62,7 @@ def to_sequences(rollout: Rollout, distribution: Any, gamma: float, lambda_: flo
         Columns.VALUE_TARGETS: gather(advantages + values),
         Columns.LOSS_MASK: real,
         Columns.SEQ_LENS: lengths,
-        Columns.STATE_IN: np.concatenate(rollout.first_states),
+        Columns.STATE_IN: rollout.first_states,
     }
 
 

@@ -8,7 +8,9 @@ import torch
 from .model import Network
 
 
-def get_optimizer_state(network: Network, optimizer: torch.optim.Optimizer) -> dict[str, np.ndarray]:
+def get_optimizer_state(
+    network: Network, optimizer: torch.optim.Optimizer
+) -> dict[str, np.ndarray]:
     return {
         f"{name}:{slot}": torch.as_tensor(value).cpu().numpy().copy()
         for name, parameter in network.named_parameters()

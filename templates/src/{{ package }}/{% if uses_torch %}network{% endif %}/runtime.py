@@ -63,6 +63,8 @@ def count_gpus() -> int:
 
 def use_threads(count: int) -> None:
     torch.set_num_threads(count)
+    # A seed turns on torch's deterministic mode, which would also fill each new tensor with NaN.
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 
 def _blank_step(network: Network, batch: int) -> tuple[torch.Tensor, torch.Tensor]:

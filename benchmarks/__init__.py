@@ -1,0 +1,1 @@
+"""Speed and memory of a generated project beside other trainers. See docs/performance.md."""

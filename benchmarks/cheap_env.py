@@ -1,0 +1,39 @@
+"""An env that costs nearly nothing, so that a benchmark measures the trainer."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+FEATURES = 16
+_TABLE_ROWS = 1024
+
+
+class CheapEnv(gym.Env):
+    """Replays a table of random steps, in episodes of 20 to 80. Half the actions are legal."""
+
+    def __init__(self, config: Any = None, actions: int = 8, masked: bool = False) -> None:
+        rng = np.random.default_rng(0)
+        self._features = rng.uniform(-1, 1, (_TABLE_ROWS, FEATURES)).astype(np.float32)
+        self._masks = rng.random((_TABLE_ROWS, actions)).argsort(axis=1) < actions // 2
+        self._masked = masked
+        self.action_space = spaces.Discrete(actions)
+        features = spaces.Box(-1.0, 1.0, (FEATURES,))
+        parts = {"observations": features, "action_mask": spaces.MultiBinary(actions)}
+        self.observation_space = spaces.Dict(parts) if masked else features
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        self._row = int(self.np_random.integers(_TABLE_ROWS - 81))
+        self._last_row = self._row + int(self.np_random.integers(20, 81))
+        return self._observe(), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        self._row += 1
+        return self._observe(), float(action == 0), self._row == self._last_row, False, {}
+
+    def _observe(self) -> Any:
+        if self._masked:
+            return {"observations": self._features[self._row], "action_mask": self._masks[self._row]}
+        return self._features[self._row]

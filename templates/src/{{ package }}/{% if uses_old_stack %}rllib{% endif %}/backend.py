@@ -1,0 +1,113 @@
+"""The algorithms and their configuration on RLlib's old API stack."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from ray.rllib.algorithms.appo import APPO
+from ray.rllib.algorithms.impala import IMPALA
+from ray.rllib.algorithms.ppo import PPO
+from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
+from ray.rllib.utils import metrics as keys
+
+from ..network import FRAMEWORK
+from ..network.optimizer import get_optimizer_state, set_optimizer_state
+from ..network.spec import NetworkSpec
+from ..network.weights import get_weights, set_weights
+from ..settings import Settings
+from ..storage.checkpoint import Checkpoint
+from ..storage.files import Arrays
+from .adapter import configure_model
+from .algorithm import MaskedAlgorithm, pick_losses
+
+logger = logging.getLogger(__name__)
+
+
+def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
+    train = settings.train
+    exploration = config.exploration_config or {"type": "StochasticSampling"}
+    config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
+    config.exploration_config = exploration
+    config.learners(num_learners=0)
+    config.resources(num_gpus=train.gpus)
+    config.experimental(_disable_preprocessor_api=True)  # the observation is flat already
+    config.simple_optimizer = True  # the other one exists for several GPUs
+    config.training(model={"max_seq_len": settings.model.max_seq_len})
+    configure_model(config, spec)
+    if FRAMEWORK == "tensorflow" and train.algorithm != "ppo" and not train.workers:
+        logger.warning(
+            "RLlib cannot run %s on TensorFlow without a remote worker, so this run uses one.",
+            train.algorithm.upper(),
+        )
+        config.env_runners(num_env_runners=1)
+
+
+class _OldStack(MaskedAlgorithm):
+    @staticmethod
+    def _env_caller(method: str, args: tuple[Any, ...]) -> Callable[[Any], list[Any]]:
+        return lambda runner: runner.foreach_env(lambda env: getattr(env.unwrapped, method)(*args))
+
+    def _losses(self, result: Mapping[str, Any]) -> dict[str, float]:
+        learner = result["info"].get("learner", {}).get(DEFAULT_POLICY_ID, {})
+        return pick_losses(learner.get("learner_stats", {}))
+
+    def _get_learner_state(self) -> tuple[Arrays, Arrays]:
+        policy = self.get_policy()
+        network = policy.model.network
+        with policy._lock:  # APPO and IMPALA learn on another thread
+            return get_weights(network), get_optimizer_state(network, policy._optimizers[0])
+
+    def _set_learner_state(self, checkpoint: Checkpoint) -> None:
+        policy = self.get_policy()
+        set_weights(policy.model.network, checkpoint.weights)
+        if hasattr(policy, "update_target"):
+            policy.update_target(1.0)
+        set_optimizer_state(policy.model.network, policy._optimizers[0], checkpoint.optimizer)
+        # Schedules follow these counts.
+        self._counters[keys.NUM_ENV_STEPS_SAMPLED] = checkpoint.steps
+        self._counters[keys.NUM_AGENT_STEPS_SAMPLED] = checkpoint.steps
+        self._counters[keys.NUM_AGENT_STEPS_TRAINED] = checkpoint.steps
+
+    def _sync_weights(self) -> None:
+        self.env_runner_group.sync_weights()
+
+
+class _VTrace(_OldStack):
+    @classmethod
+    def get_default_policy_class(cls, config: Any) -> type:
+        class Policy(super().get_default_policy_class(config)):  # type: ignore[misc]
+            def postprocess_trajectory(self, batch: SampleBatch, *args: Any, **kwargs: Any) -> Any:
+                batch = super().postprocess_trajectory(batch, *args, **kwargs)
+                return _close_trajectory(batch, self.config["gamma"])
+
+        return Policy
+
+
+def _close_trajectory(batch: SampleBatch, gamma: float) -> SampleBatch:
+    """Fold the bootstrap into the last reward, and mark that step as terminal.
+
+    Otherwise V-trace runs on into the padding wherever an episode is truncated or cut, and
+    bootstraps from the value of an all-zero observation.
+    """
+    rewards = np.array(batch[SampleBatch.REWARDS])
+    terminated = np.array(batch[SampleBatch.TERMINATEDS])
+    rewards[-1] += gamma * batch[SampleBatch.VALUES_BOOTSTRAPPED][-1]
+    terminated[-1] = True
+    batch[SampleBatch.REWARDS], batch[SampleBatch.TERMINATEDS] = rewards, terminated
+    return batch
+
+
+class MaskedPPO(_OldStack, PPO):
+    pass
+
+
+class MaskedAPPO(_VTrace, APPO):
+    pass
+
+
+class MaskedIMPALA(_VTrace, IMPALA):
+    pass
+
+
+ALGORITHMS = {"ppo": MaskedPPO, "appo": MaskedAPPO, "impala": MaskedIMPALA}

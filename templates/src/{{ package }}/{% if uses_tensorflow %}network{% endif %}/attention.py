@@ -1,0 +1,87 @@
+"""One block of GTrXL. In the shapes: Batch, Time, Keys, Heads, model size D, head size E."""
+
+import tensorflow as tf
+from tf_keras import initializers, layers
+
+from .encoders import look_up
+from .masking import illegal_logit
+
+
+class RelativeAttention(layers.Layer):
+    """Transformer-XL's attention, with a learned vector for each distance."""
+
+    def __init__(self, size: int, heads: int, window: int) -> None:
+        super().__init__()
+        self.heads, self.head_size = heads, size // heads
+        per_head = [heads, self.head_size]
+        self.query = layers.Dense(size, use_bias=False)
+        self.key = self._normal("key", [*per_head, size], size**-0.5)
+        self.value = self._normal("value", [*per_head, size], size**-0.5)
+        self.positions = self._normal("positions", [window + 1, *per_head], 1.0)
+        self.content_bias = self.add_weight("content_bias", per_head, initializer="zeros")
+        self.position_bias = self.add_weight("position_bias", per_head, initializer="zeros")
+        self.projection = layers.Dense(size)
+
+    def call(
+        self, x: tf.Tensor, seen: tf.Tensor, distance: tf.Tensor, visible: tf.Tensor
+    ) -> tf.Tensor:
+        """(x[B,T,D], seen[B,K,D], distance[T,K], visible[B,T,K]) -> [B,T,D]
+
+        The key and value matrices are applied to the query and to the weighted sum, which is the
+        same product in another order. A new step thus never projects the whole window.
+        """
+        batch, steps = tf.shape(x)[0], tf.shape(x)[1]
+        query = tf.reshape(self.query(x), [batch, steps, self.heads, self.head_size])
+        by_content = tf.einsum("bthe,hed->bthd", query + self.content_bias, self.key)
+        positions = look_up(self.positions, distance)
+        scores = tf.einsum("bthd,bkd->bthk", by_content, seen)
+        scores += tf.einsum("bthe,tkhe->bthk", query + self.position_bias, positions)
+        scores /= self.head_size**0.5
+        weights = tf.nn.softmax(tf.where(visible[:, :, None], scores, illegal_logit(scores.dtype)))
+        mixed = tf.einsum("bthk,bkd->bthd", weights, seen)
+        values = tf.einsum("bthd,hed->bthe", mixed, self.value)
+        return self.projection(tf.reshape(values, [batch, steps, self.heads * self.head_size]))
+
+    def _normal(self, name: str, shape: list[int], deviation: float) -> tf.Variable:
+        return self.add_weight(name, shape, initializer=initializers.RandomNormal(0.0, deviation))
+
+
+class GRUGate(layers.Layer):
+    """Joins a sublayer's output y to the stream x, in place of a residual sum."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        # The update gate starts nearly shut, so that a new block passes x through.
+        bias = initializers.Constant([0.0] * size + [-2.0] * size)
+        self.gates = layers.Dense(2 * size, bias_initializer=bias)
+        self.candidate = layers.Dense(size, use_bias=False)
+
+    def call(self, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        reset, update = tf.split(tf.sigmoid(self.gates(tf.concat([x, y], axis=-1))), 2, axis=-1)
+        candidate = tf.tanh(self.candidate(tf.concat([reset * x, y], axis=-1)))
+        return x + update * (candidate - x)
+
+
+class GatedBlock(layers.Layer):
+    """Attention, then a feed-forward network, each with a layer norm before and a gate after."""
+
+    def __init__(self, size: int, heads: int, window: int) -> None:
+        super().__init__()
+        # No scale or shift: the memory holds this norm's output, and must not go stale with it.
+        self.attention_norm = layers.LayerNormalization(epsilon=1e-5, center=False, scale=False)
+        self.attention = RelativeAttention(size, heads, window)
+        self.attention_gate = GRUGate(size)
+        self.feed_norm = layers.LayerNormalization(epsilon=1e-5)
+        self.feed_in = layers.Dense(size)
+        self.feed_out = layers.Dense(size)
+        self.feed_gate = GRUGate(size)
+
+    def call(
+        self, x: tf.Tensor, memory: tf.Tensor, distance: tf.Tensor, visible: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Gives the new stream [B,T,D], and the memory followed by this call's inputs [B,K,D]."""
+        normed = self.attention_norm(x)
+        seen = tf.concat([memory, normed], axis=1)
+        x = self.attention_gate(x, tf.nn.relu(self.attention(normed, seen, distance, visible)))
+        fed = self.feed_out(tf.nn.relu(self.feed_in(self.feed_norm(x))))
+        return self.feed_gate(x, tf.nn.relu(fed)), seen

@@ -1,0 +1,111 @@
+"""The cores that remember. Each is `(x[B,T,F], state[B,S]) -> (y[B,T,output_size], state[B,S])`.
+
+The state has the fixed width `state_size` and starts as zeros. To add a core, keep to that, list
+it in `CORES`, and allow its name in `settings/schema.py`.
+"""
+
+from typing import Any
+
+import tensorflow as tf
+from tf_keras import layers
+
+from .attention import GatedBlock
+from .encoders import orthogonal
+from .spec import NetworkSpec
+
+
+class Core(layers.Layer):
+    output_size: int
+    state_size: int
+
+
+class LSTMCore(Core):
+    def __init__(self, spec: NetworkSpec, input_size: int) -> None:
+        super().__init__()
+        self.lstm = _over_time(layers.LSTMCell, spec.core_size, unit_forget_bias=False)
+        self.output_size, self.state_size = spec.core_size, 2 * spec.core_size
+
+    def call(self, x: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        y, hidden, cell = _run(self.lstm, x, tf.split(state, 2, axis=-1))
+        return y, tf.concat([hidden, cell], axis=-1)
+
+
+class GRUCore(Core):
+    def __init__(self, spec: NetworkSpec, input_size: int) -> None:
+        super().__init__()
+        self.gru = _over_time(layers.GRUCell, spec.core_size, reset_after=True)
+        self.output_size = self.state_size = spec.core_size
+
+    def call(self, x: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        y, state = _run(self.gru, x, [state])
+        return y, state
+
+
+class AttentionCore(Core):
+    """GTrXL (Parisotto et al. 2020, "Stabilizing Transformers for Reinforcement Learning").
+
+    The state holds each block's inputs at the last `window` steps, then a flag per step that is 1
+    once the episode has filled it.
+    """
+
+    def __init__(self, spec: NetworkSpec, input_size: int) -> None:
+        super().__init__()
+        size, self.window = spec.core_size, spec.attention_window
+        self.embedding = layers.Dense(size)
+        self.blocks = [
+            GatedBlock(size, spec.attention_heads, self.window)
+            for _ in range(spec.attention_layers)
+        ]
+        self.widths = [self.window * size] * spec.attention_layers + [self.window]
+        self.output_size, self.state_size = size, sum(self.widths)
+
+    def call(self, x: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        *memories, filled = tf.split(state, list(self.widths), axis=-1)
+        filled = tf.concat([filled, tf.ones_like(x[..., 0])], axis=1)
+
+        # Each of the T steps looks at K = window + T steps: the remembered ones, then these.
+        times = tf.range(-self.window, tf.shape(x)[1])
+        distance = times[self.window :, None] - times
+        visible = (distance >= 0) & (distance <= self.window) & (filled[:, None] > 0)
+        distance = tf.clip_by_value(distance, 0, self.window)
+
+        x = self.embedding(x)
+        kept = []
+        for block, memory in zip(self.blocks, memories, strict=True):
+            memory = tf.reshape(memory, [-1, self.window, self.output_size])
+            x, seen = block(x, memory, distance, visible)
+            kept.append(tf.reshape(seen[:, -self.window :], [-1, self.widths[0]]))
+        after = tf.concat([*kept, filled[:, -self.window :]], axis=-1)
+        return x, tf.ensure_shape(after, state.shape)
+
+
+class NoCore(Core):
+    """No memory. It carries one unused number, so that nothing else needs a stateless path."""
+
+    def __init__(self, spec: NetworkSpec, input_size: int) -> None:
+        super().__init__()
+        self.output_size, self.state_size = input_size, 1
+
+    def call(self, x: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return x, state
+
+
+CORES = {"lstm": LSTMCore, "gru": GRUCore, "attention": AttentionCore, "none": NoCore}
+
+
+def build_core(spec: NetworkSpec, input_size: int) -> Core:
+    return CORES[spec.core](spec, input_size)
+
+
+def _over_time(cell_type: type, size: int, **options: Any) -> layers.RNN:
+    cell = cell_type(
+        size, kernel_initializer=orthogonal(), recurrent_initializer=orthogonal(), **options
+    )
+    return layers.RNN(cell, return_sequences=True, return_state=True)
+
+
+def _run(rnn: layers.RNN, x: tf.Tensor, states: list[tf.Tensor]) -> list[tf.Tensor]:
+    if x.shape[1] == 1 and rnn.built:  # one step needs no loop, and exports as plain arithmetic
+        y, states = rnn.cell(x[:, 0], states)
+        return [y[:, None], *states]
+    return rnn(x, initial_state=states)

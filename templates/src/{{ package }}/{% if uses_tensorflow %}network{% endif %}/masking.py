@@ -1,0 +1,21 @@
+"""The one place where the action mask meets the logits."""
+
+import tensorflow as tf
+
+
+def illegal_logit(dtype: tf.DType) -> tf.Tensor:
+    """Low enough for a probability of exactly 0, with room left for sums and differences.
+
+    Not -inf: padding has all-zero masks, and the softmax of a row of -inf is NaN.
+    """
+    return tf.constant(max(float(dtype.min) / 2, -1e18), dtype)
+
+
+def apply_mask(logits: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """(logits[B,T,A], mask[B,T,A]) -> logits[B,T,A] that give illegal actions no chance."""
+    logits, legal = tf.convert_to_tensor(logits), tf.cast(mask, tf.float32) > 0
+    if not logits.shape.is_compatible_with(legal.shape):
+        # Broadcasting would pair each step with the masks of other steps.
+        raise ValueError(f"logits {logits.shape} and mask {legal.shape} must match")
+    # Replace, rather than add: a large enough logit survives any penalty.
+    return tf.where(legal, logits, illegal_logit(logits.dtype))

@@ -1,0 +1,41 @@
+"""The network as a ModelV2, for RLlib's old API stack."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from ray.rllib.models.tf.tf_modelv2 import TFModelV2
+
+from ..network.model import Network
+from ..network.spec import NetworkSpec
+
+
+def configure_model(config: Any, spec: NetworkSpec) -> None:
+    config.framework("tf2", eager_tracing=True)
+    config.training(model={"custom_model": MaskedModel, "custom_model_config": {"spec": spec}})
+
+
+class MaskedModel(TFModelV2):
+    def __init__(self, *args: Any, spec: NetworkSpec) -> None:
+        super().__init__(*args)
+        self.network = Network(spec)
+
+    def variables(self, as_dict: bool = False) -> Any:
+        """RLlib's own search goes by name, and drops variables that share one."""
+        found = self.network.variables
+        return {f"{index}/{v.name}": v for index, v in enumerate(found)} if as_dict else found
+
+    def get_initial_state(self) -> list[np.ndarray]:
+        return [np.zeros(self.network.state_size, np.float32)]  # with no batch axis
+
+    def forward(self, batch: Any, state: list[Any], seq_lens: Any) -> tuple[tf.Tensor, list[Any]]:
+        """RLlib folds time into the batch: rows are [B*T], and only the state is [B]."""
+        spec = self.network.spec
+        before = tf.reshape(tf.cast(state[0], tf.float32), [-1, self.network.state_size])
+        rows = tf.cast(batch["obs"], tf.float32)
+        observation = tf.reshape(rows, [tf.shape(before)[0], -1, spec.observation_size])
+        logits, self._values, after = self.network(observation, before)
+        return tf.reshape(logits, [-1, spec.logits_size]), [after]
+
+    def value_function(self) -> tf.Tensor:
+        return tf.reshape(self._values, [-1])

@@ -1,0 +1,78 @@
+"""The network as a ModelV2, for RLlib's old API stack."""
+
+from typing import Any
+
+import torch
+from ray.rllib.models import ModelCatalog
+from ray.rllib.models.torch.torch_action_dist import TorchDistributionWrapper
+from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
+from torch import Tensor, nn
+
+from ..errors import diverged
+from ..network.distributions import Choices
+from ..network.model import Network
+from ..network.spec import NetworkSpec
+
+
+def configure_model(config: Any, spec: NetworkSpec) -> None:
+    config.framework("torch")
+    config.training(model={"custom_model": MaskedModel, "custom_model_config": {"spec": spec}})
+    if spec.choices:
+        ModelCatalog.register_custom_action_dist(__name__, ChoicesDistribution)
+        config.training(model={"custom_action_dist": __name__})
+
+
+class MaskedModel(TorchModelV2, nn.Module):
+    def __init__(self, *args: Any, spec: NetworkSpec) -> None:
+        nn.Module.__init__(self)
+        TorchModelV2.__init__(self, *args)
+        self.network = Network(spec)
+
+    def get_initial_state(self) -> list[Tensor]:
+        return [torch.zeros(self.network.state_size)]  # with no batch axis
+
+    def forward(
+        self, batch: Any, state: list[Tensor], seq_lens: Any
+    ) -> tuple[Tensor, list[Tensor]]:
+        """RLlib folds time into the batch: rows are [B*T], and only the state is [B]."""
+        rows = batch["obs"].float()
+        observation = rows.reshape(len(state[0]), -1, rows.shape[-1])
+        logits, self._values, after = self.network(observation, state[0].float())
+        if logits.isnan().any():
+            raise diverged("the policy's output")
+        return logits.flatten(0, 1), [after]
+
+    def value_function(self) -> Tensor:
+        return self._values.flatten()
+
+
+class ChoicesDistribution(TorchDistributionWrapper):
+    """`Choices` under RLlib's names."""
+
+    def __init__(self, inputs: Tensor, model: MaskedModel) -> None:
+        super().__init__(inputs, model)
+        self._choices = Choices(self.inputs, model.network.spec.choices)
+
+    @staticmethod
+    def required_model_output_shape(action_space: Any, model_config: dict[str, Any]) -> int:
+        return model_config["custom_model_config"]["spec"].logits_size
+
+    def sample(self) -> Tensor:
+        self.last_sample = self._choices.sample()
+        return self.last_sample
+
+    def deterministic_sample(self) -> Tensor:
+        self.last_sample = self._choices.mode()
+        return self.last_sample
+
+    def logp(self, actions: Tensor) -> Tensor:
+        return self._choices.logp(actions)
+
+    def entropy(self) -> Tensor:
+        return self._choices.entropy()
+
+    def multi_kl(self, other: "ChoicesDistribution") -> Tensor:
+        return self._choices.kl_per_axis(other._choices).squeeze(-1)
+
+    def kl(self, other: "ChoicesDistribution") -> Tensor:
+        return self._choices.kl_per_axis(other._choices).sum(dim=-1)
