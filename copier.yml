@@ -51,7 +51,7 @@ api_stack:
   choices:
     New, RLModule (recommended, and the fastest): new
     Old, ModelV2: old
-  default: new
+  default: "{{ 'new' if framework == 'torch' else 'old' }}"
   when: "{{ framework == 'torch' }}"
 
 recurrent:

@@ -13,7 +13,9 @@ class BareLoop:
         width = setting.WIDTH
         self.envs = [CheapEnv(masked=True) for _ in range(setting.ENVS)]
         self.observations = [env.reset(seed=seed)[0] for seed, env in enumerate(self.envs)]
-        self.trunk = nn.Sequential(nn.Linear(FEATURES, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh())
+        self.trunk = nn.Sequential(
+            nn.Linear(FEATURES, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh()
+        )
         self.lstm = nn.LSTM(width, width, batch_first=True)
         self.heads = nn.Linear(width, 8 + 1)
         self.weights = list(nn.ModuleList([self.trunk, self.lstm, self.heads]).parameters())
@@ -55,7 +57,9 @@ class BareLoop:
             logp = log_probs.gather(1, action)[:, 0]
             ticks.append((x, mask, action, logp, value, reward, done, self.state.transpose(0, 1)))
             self.state = state * ~done[:, None]
-        x, mask, action, logp, value, reward, done, state = map(torch.stack, zip(*ticks, strict=True))
+        x, mask, action, logp, value, reward, done, state = map(
+            torch.stack, zip(*ticks, strict=True)
+        )
 
         advantage, running, following = torch.zeros_like(value), torch.zeros(1), self._step()[3]
         for t in reversed(range(len(value))):

@@ -35,5 +35,8 @@ class CheapEnv(gym.Env):
 
     def _observe(self) -> Any:
         if self._masked:
-            return {"observations": self._features[self._row], "action_mask": self._masks[self._row]}
+            return {
+                "observations": self._features[self._row],
+                "action_mask": self._masks[self._row],
+            }
         return self._features[self._row]

@@ -81,10 +81,6 @@ def _configure_vtrace(config: Any, settings: Settings) -> None:
     fragment = max(settings.model.max_seq_len, train.minibatch_size // train.envs_per_worker)
     config.env_runners(rollout_fragment_length=fragment)
     config.reporting(min_sample_timesteps_per_iteration=train.batch_size)
-    config.training(
-        train_batch_size=fragment * train.envs_per_worker,
-        # A longer queue only makes samples stale when the learner is the slower side.
-        learner_queue_size=1,
-    )
+    config.training(train_batch_size=fragment * train.envs_per_worker)
     if train.algorithm == "appo":
         config.training(clip_param=0.2)

@@ -13,6 +13,10 @@ class MaskError(UserError):
     """The action mask is missing or malformed."""
 
 
+class EmptyMaskError(MaskError):
+    """The action mask leaves no legal action."""
+
+
 class ObservationError(UserError):
     """An observation or a reward is not what the env declares."""
 

@@ -36,8 +36,11 @@ Overrides = Iterable[str] | Mapping[str, Any]
 
 def load_settings(path: str | Path = "config.toml", overrides: Overrides = ()) -> Settings:
     """`overrides` is `["train.lr=1e-3"]`, as on the command line, or `{"train.lr": 1e-3}`."""
-    table = _read_toml(Path(path))
-    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
+    return build_settings(_read_toml(Path(path)), overrides)
+
+
+def build_settings(table: dict[str, Any], overrides: Overrides) -> Settings:
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(parse_override, overrides)
     for name, value in pairs:
         _assign(table, name, value)
     try:
@@ -74,7 +77,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def _parse_override(override: str) -> tuple[str, Any]:
+def parse_override(override: str) -> tuple[str, Any]:
     name, equals, text = (part.strip() for part in override.partition("="))
     if not equals or "." not in name:
         raise UserError(f"--set takes section.key=value, such as train.lr=1e-3, not {override!r}.")

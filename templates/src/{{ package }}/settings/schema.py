@@ -18,7 +18,7 @@ def _number(value: Any) -> Any:
         raise ValueError("should be a number")
     if isinstance(value, str):
         text = value.strip().lower().replace("_", "")
-        if match := re.fullmatch(r"(\d+(?:\.\d+)?(?:e[+-]?\d{1,2})?) ?([kmb]?)", text):
+        if match := re.fullmatch(r"(\d*\.?\d+(?:e[+-]?\d{1,2})?) ?([kmb]?)", text):
             return Decimal(match[1]) * _SUFFIXES[match[2]]
     return value
 
@@ -51,7 +51,7 @@ class EnvSettings(_Section):
     branch_keys: tuple[Key, ...] = ()
     mask_key: Key = "action_mask"
     mask: Annotated[Literal["auto", "observation", "info", "method", "none"], Word] = "auto"
-    empty_mask: Annotated[Literal["error", "allow_all"], Word] = "error"
+    empty_mask: Annotated[Literal["error", "allow_all", "end_episode"], Word] = "error"
     check_bounds: Flag = True
     normalize_observations: Flag = True
     normalize_rewards: Flag = True

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UserError, describe
+from ..errors import EmptyMaskError, UserError, describe
 from ..settings import Settings
 from .layout import Layout
 from .loading import load_env
@@ -25,6 +25,7 @@ class CanonicalEnv:
         bounded_by = self.env.observation_space if settings.env.check_bounds else None
         self.packer = Packer(self.layout, bounded_by)
         self._report = report
+        self._empty_mask_ends = settings.env.empty_mask == "end_episode"
         self.steps = 0  # of this episode
         self.illegal_actions = 0
         # The latest of each, as the env gave them.
@@ -56,7 +57,9 @@ class CanonicalEnv:
         """Step the env, and check nothing yet."""
         self.steps += 1
         try:
-            self.observation, self.reward, terminated, truncated, self.info = self.env.step(env_action)
+            self.observation, self.reward, terminated, truncated, self.info = self.env.step(
+                env_action
+            )
             self.terminated, self.truncated = bool(terminated), bool(truncated and not terminated)
         except Exception as error:
             raise UserError(
@@ -72,18 +75,31 @@ class CanonicalEnv:
             self._report_with_step(fault)
             self.reward = 0.0
         try:
-            last = self.terminated or self.truncated
-            self.mask = self.masks.read(self.observation, self.info, last)
+            self.mask = self._read_mask()
         except UserError as fault:
             self._report_with_step(fault)
             self.mask = self.masks.all_legal
         except Exception as error:
             raise UserError(f"The env's action_masks() failed. {describe(error)}") from error
-        return self.packer.pack(self.observation, self.mask, action, self.reward, self._report_with_step)
+        return self.packer.pack(
+            self.observation, self.mask, action, self.reward, self._report_with_step
+        )
 
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()
+
+    def _read_mask(self, resets_left: int = 100) -> np.ndarray:
+        try:
+            return self.masks.read(self.observation, self.info, self.terminated or self.truncated)
+        except EmptyMaskError:
+            if not (self._empty_mask_ends and resets_left):
+                raise
+        if self.steps:
+            self.terminated = True
+        else:  # an episode that is over before it starts
+            self.restart()
+        return self._read_mask(resets_left - 1)
 
     def _report_with_step(self, fault: UserError) -> None:
         when = f"At step {self.steps} of an episode" if self.steps else "At step 0, after reset()"

@@ -21,7 +21,7 @@ from ..settings import EnvSettings
 
 def load_env(settings: EnvSettings) -> gym.Env:
     try:
-        env = _find_factory(settings.id)(**copy.deepcopy(settings.kwargs))
+        env = _call(_find_factory(settings.id), copy.deepcopy(settings.kwargs))
     except UserError:
         raise
     except Exception as error:
@@ -52,6 +52,16 @@ def env_file(env_id: str) -> Path | None:
     """The file of an id in the form `path/to/file.py:callable`."""
     source = env_id.rpartition(":")[0]
     return Path(source).expanduser() if source.endswith(".py") else None
+
+
+def _call(factory: Callable[..., gym.Env], kwargs: dict[str, Any]) -> gym.Env:
+    """An env written for RLlib takes its arguments as one dict."""
+    parameters = inspect.signature(factory).parameters
+    if list(parameters) in (["config"], ["env_config"]):
+        (only,) = parameters.values()
+        if only.name not in kwargs and (kwargs or only.default is only.empty):
+            return factory(kwargs)
+    return factory(**kwargs)
 
 
 def _find_factory(env_id: str) -> Callable[..., gym.Env]:
@@ -91,6 +101,10 @@ def _import_file(path: Path) -> ModuleType:
     path = path.resolve()
     if not path.is_file():
         raise UserError(f"The env file {path} does not exist. Check env.id.")
+    if (path.parent / "__init__.py").exists():  # its relative imports need the package
+        root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
+        _add_to_path(root)
+        return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
     # A name of its own, so that a file such as env.py or queue.py replaces no other module.
     name = f"{path.stem}_{zlib.crc32(bytes(path)):08x}"
     if name not in sys.modules:

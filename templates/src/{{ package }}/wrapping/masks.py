@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import MaskError
+from ..errors import EmptyMaskError, MaskError
 from ..settings import EnvSettings
 from .actions import Actions
 
@@ -17,7 +17,7 @@ class MaskReader:
     def __init__(self, settings: EnvSettings, actions: Actions, env: Any = None) -> None:
         self._settings, self._actions = settings, actions
         self._key = settings.mask_key
-        self._has_env, self._method = env is not None, _find_method(env)
+        self._has_env, self._method = env is not None, find_method(env)
         self.all_legal = np.ones(sum(actions.choices), bool)
         self.source = "none"  # where the last mask was found
         if not actions.choices and settings.mask not in ("auto", "none"):
@@ -51,7 +51,7 @@ class MaskReader:
 
     def check(self, mask: Any) -> np.ndarray:
         """Any usual form of mask as a new flat bool array."""
-        flat = _flatten(mask)
+        flat = flatten_mask(mask)
         if flat.size != self.all_legal.size:
             raise MaskError(self._wrong_length(flat.size))
         legal = flat == 1
@@ -71,9 +71,9 @@ class MaskReader:
         if self._settings.empty_mask == "allow_all":
             return legal | np.repeat(empty, choices)
         axis = f" on axis {empty.argmax()}" if len(choices) > 1 else ""
-        raise MaskError(
-            f"The action mask is empty in mid-episode: no action is legal{axis}. End the episode "
-            'there, keep a no-op legal, or set env.empty_mask = "allow_all".'
+        raise EmptyMaskError(
+            f"The action mask is empty in mid-episode: no action is legal{axis}. Keep a no-op "
+            'legal, or set env.empty_mask to "allow_all" or "end_episode".'
         )
 
     def _not_found(self, observation: Any, info: Any) -> str:
@@ -103,7 +103,7 @@ class MaskReader:
         )
 
 
-def _find_method(env: Any) -> Callable[[], Any] | None:
+def find_method(env: Any) -> Callable[[], Any] | None:
     """Gymnasium's wrappers do not pass attributes on, so look at each, from the outside in."""
     while env is not None:
         if callable(method := getattr(env, _METHOD, None)):
@@ -112,7 +112,7 @@ def _find_method(env: Any) -> Callable[[], Any] | None:
     return None
 
 
-def _flatten(mask: Any) -> np.ndarray:
+def flatten_mask(mask: Any) -> np.ndarray:
     try:
         if isinstance(mask, list | tuple) and mask and np.ndim(mask[0]):
             mask = np.concatenate([np.ravel(axis) for axis in mask])

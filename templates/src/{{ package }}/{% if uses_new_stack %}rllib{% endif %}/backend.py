@@ -70,7 +70,12 @@ class _NewStack(MaskedAlgorithm):
             outcome.get()
         # Schedules follow this count, which RLlib accepts only as a runner's report.
         report = MetricsLogger(root=False)
-        report.log_value(keys.NUM_ENV_STEPS_SAMPLED_LIFETIME, checkpoint.steps, reduce="lifetime_sum", with_throughput=True)
+        report.log_value(
+            keys.NUM_ENV_STEPS_SAMPLED_LIFETIME,
+            checkpoint.steps,
+            reduce="lifetime_sum",
+            with_throughput=True,
+        )
         self.metrics.aggregate([report.reduce()], key=keys.ENV_RUNNER_RESULTS)
 
     def _sync_weights(self) -> None:

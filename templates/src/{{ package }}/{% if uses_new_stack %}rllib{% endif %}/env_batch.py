@@ -53,7 +53,9 @@ class EnvBatch:
             lead.tally.episodes.append((self._returns[index], self._envs[index].steps))
         return lead.normalizer.reward(rewards), terminated
 
-    def _observe_together(self, actions: np.ndarray, stepped: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _observe_together(
+        self, actions: np.ndarray, stepped: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Raises unless everything is valid and in its most usual form."""
         envs, packer = self._envs, self._packer
         vectors = np.zeros(self._low.shape)

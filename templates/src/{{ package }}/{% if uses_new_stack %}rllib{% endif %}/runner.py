@@ -57,9 +57,15 @@ class BatchedRunner(SingleAgentEnvRunner):
             logits, values, self._state = self._forward(observations)
             self._state[envs.done] = 0
             policy = distribution.from_logits(logits)
-            actions = (policy if self.config.explore else policy.to_deterministic()).sample().numpy()
+            actions = (
+                (policy if self.config.explore else policy.to_deterministic()).sample().numpy()
+            )
             rewards, terminated = envs.step(actions)
-            ticks.append(Tick(observations, logits.numpy(), values, actions, rewards, terminated, live, starts))
+            ticks.append(
+                Tick(
+                    observations, logits.numpy(), values, actions, rewards, terminated, live, starts
+                )
+            )
             into_sequence = (into_sequence + 1) * live % max_seq_len
             steps += int(np.count_nonzero(live))
             episodes += int(np.count_nonzero(envs.done))
@@ -67,6 +73,8 @@ class BatchedRunner(SingleAgentEnvRunner):
         return Rollout(ticks, np.concatenate(first_states), self._forward(envs.observations)[1])
 
     def _forward(self, observations: np.ndarray) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
-        inputs = (torch.from_numpy(x).to(self._device) for x in (observations[:, None], self._state))
+        inputs = (
+            torch.from_numpy(x).to(self._device) for x in (observations[:, None], self._state)
+        )
         logits, values, state = self.module.network(*inputs)
         return logits[:, 0].cpu(), values.cpu().numpy()[:, 0], state.cpu().numpy()

@@ -35,6 +35,9 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
     config.simple_optimizer = True  # the other one exists for several GPUs
     config.training(model={"max_seq_len": settings.model.max_seq_len})
     configure_model(config, spec)
+    if train.algorithm != "ppo":
+        # A longer queue only makes samples stale when the learner is the slower side.
+        config.learner_queue_size = 1
     if FRAMEWORK == "tensorflow" and train.algorithm != "ppo" and not train.workers:
         logger.warning(
             "RLlib cannot run %s on TensorFlow without a remote worker, so this run uses one.",

@@ -1,0 +1,53 @@
+"""`python -m scaffold`"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from .errors import UsageError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        return int(importlib.import_module(f".{arguments.command}", __package__).run(arguments))
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m scaffold")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    add = commands.add_parser(
+        "new", help="write a project, for your own env if you name one"
+    ).add_argument
+    add("destination", type=Path, metavar="DEST", help="a new or empty folder")
+    add("--env", help="a Gymnasium id, module:callable or path/to/file.py:callable")
+    add("--data", action="append", default=[], metavar="QUESTION=ANSWER", help="one answer")
+    add("--set", action="append", default=[], metavar="SECTION.KEY=VALUE", help="one setting")
+
+    add = commands.add_parser(
+        "matrix", help="generate, build, test and train each combination"
+    ).add_argument
+    add("--only", action="append", default=[], metavar="QUESTION=ANSWER", help="a filter")
+    add("--shard", default="1/1", metavar="I/N", help="part I of N, counted from 1")
+    add("--device", choices=["cpu", "gpu"], default="cpu")
+    add("--list", action="store_true", help="print the combinations, and run nothing")
+    add(
+        "--tests",
+        choices=["all", "rotated", "none"],
+        default="all",
+        help="whose generated tests to run; rotated: one per back end and core (default: all)",
+    )
+    add("--junit", type=Path, default=Path("build/matrix.xml"), metavar="FILE", help="the report")
+    return parser
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,56 @@
+"""Every combination of answers, read from copier.yml so that a new choice cannot go untested."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from .answers import choices_of, spell
+from .template import questions
+
+_ROTATED = "algorithm"  # it changes only a setting, so each combination takes one in turn
+_BACK_END = ("framework", "api_stack")
+
+
+@dataclass(frozen=True)
+class Combination:
+    number: int
+    answers: dict[str, Any]
+    represents_its_core: bool  # true for one combination of each back end and core
+
+    @property
+    def back_end(self) -> tuple[str, ...]:
+        return tuple(self.answers[name] for name in _BACK_END)
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}={spell(value)}" for name, value in self.answers.items())
+
+
+def all_combinations() -> list[Combination]:
+    rows: list[dict[str, Any]] = [{}]
+    for name, question in questions().items():
+        if name != _ROTATED and choices_of(question):
+            rows = [{**row, name: value} for row in rows for value in _possible(question, row)]
+
+    groups: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[name] for name in (*_BACK_END, "recurrent")), []).append(row)
+    algorithms = choices_of(questions()[_ROTATED])
+    combinations: list[Combination] = []
+    for turn, group in enumerate(groups.values()):
+        for place, row in enumerate(group):
+            # Shifted in each group, so that each algorithm meets each action space.
+            answers = {**row, _ROTATED: algorithms[(place + turn) % len(algorithms)]}
+            combinations.append(
+                Combination(len(combinations) + 1, answers, place == turn % len(group))
+            )
+    return combinations
+
+
+def _possible(question: dict[str, Any], earlier: dict[str, Any]) -> list[Any]:
+    def rendered(text: Any) -> str:
+        return jinja2.Template(str(text)).render(earlier)
+
+    is_asked = rendered(question.get("when", True)) == "True"
+    choices = choices_of(question)
+    return choices if is_asked else [c for c in choices if str(c) == rendered(question["default"])]

@@ -1,0 +1,37 @@
+"""`new`: write a project, with the answers and settings worked out from the user's env."""
+
+import json
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+
+from .answers import parse_answer
+from .errors import UsageError
+from .inspection import inspect_env
+from .project import next_commands, require_empty, write_project
+from .template import project_module
+
+
+def run(arguments: Namespace) -> int:
+    answers = dict(map(parse_answer, arguments.data))
+    if "branch_keys" in answers:
+        answers.setdefault("branches", True)
+    require_empty(arguments.destination)
+    try:
+        settings = dict(map(project_module("settings.reader").parse_override, arguments.set))
+        if arguments.env:
+            with redirect_stdout(sys.stderr):  # some envs print a banner
+                found = inspect_env(arguments.env, answers, settings)
+            answers, settings = found.answers | answers, found.settings
+            print(f"From playing {arguments.env}:")
+            for name, value in (found.answers | found.settings).items():
+                reason = f"  ({found.reasons[name]})" if name in found.reasons else ""
+                shown = json.dumps(answers.get(name, value), ensure_ascii=False, default=str)
+                print(f"    {name} = {shown}{reason}")
+            print(*(f"    {notice}\n" for notice in found.notices), sep="")
+    except project_module("errors").UserError as error:
+        raise UsageError(str(error)) from error
+    ask = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+    complete = write_project(arguments.destination, answers, settings, ask)
+    print(next_commands(arguments.destination, complete["package"]))
+    return 0

@@ -1,0 +1,60 @@
+"""Find the template, in a checkout or an installed wheel, and render it."""
+
+import functools
+import importlib
+import importlib.util
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import copier
+import yaml
+from copier.errors import CopierError
+
+from .errors import UsageError
+
+_HERE = Path(__file__).parent
+ROOT = _HERE / "_data" if (_HERE / "_data").is_dir() else _HERE.parent
+PARTS = ("copier.yml", "questions", "templates")
+
+
+@functools.cache
+def questions() -> dict[str, dict[str, Any]]:
+    """The questions of copier.yml that a user can be asked, in order."""
+    table = yaml.safe_load((ROOT / "copier.yml").read_text(encoding="utf-8"))
+    return {
+        name: question
+        for name, question in table.items()
+        if not name.startswith("_") and question.get("when") is not False
+    }
+
+
+def render(destination: Path, answers: Mapping[str, Any], ask: bool = False) -> dict[str, Any]:
+    """Render the files as they are on disk, whatever git has tagged. Gives all the answers."""
+    with tempfile.TemporaryDirectory() as source:
+        for part in PARTS:
+            copy = shutil.copytree if (ROOT / part).is_dir() else shutil.copy
+            copy(ROOT / part, Path(source, part))
+        try:
+            done = copier.run_copy(source, destination, dict(answers), defaults=not ask, quiet=True)
+        except (ValueError, CopierError, OSError, yaml.YAMLError) as error:
+            # Copier names the question whose validator ran, which is not always the faulty one.
+            message = str(error)
+            prefixed = message.startswith("Validation error for question")
+            raise UsageError(message.partition(": ")[2] if prefixed else message) from error
+    return dict(done.answers.combined)
+
+
+def project_module(name: str) -> Any:
+    """A module that every generated project has and that needs no framework, such as `settings`."""
+    package = f"{__package__}._project"
+    if package not in sys.modules:
+        entry = ROOT / "templates" / "src" / "{{ package }}" / "__init__.py"
+        spec = importlib.util.spec_from_file_location(package, entry)
+        assert spec is not None and spec.loader is not None
+        sys.modules[package] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[package])
+    return importlib.import_module(f"{package}.{name}")

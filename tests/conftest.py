@@ -1,0 +1,31 @@
+import functools
+
+import pytest
+
+from helpers import BACK_ENDS, generate
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_copier(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("copier")
+    (folder / "settings.yml").write_text("{}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COPIER_CACHE_DIR", str(folder))
+        patch.setenv("COPIER_SETTINGS_PATH", str(folder / "settings.yml"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def project_for(tmp_path_factory):
+    """A shared project with default answers for a back end. Do not edit it."""
+
+    @functools.cache
+    def project(back_end):
+        return generate(tmp_path_factory.mktemp(back_end), **BACK_ENDS[back_end])
+
+    return project
+
+
+@pytest.fixture(scope="session")
+def project(project_for):
+    return project_for("torch-new")

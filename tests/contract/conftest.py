@@ -1,0 +1,62 @@
+"""These tests run in a generated project called my_agent. See ../test_contract.py."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from my_agent.commands.cli import main
+from my_agent.config import build_config
+from my_agent.rllib.cluster import start_private_ray
+
+from helpers import ENVS, SMALL
+from invariants import scrambled
+
+collect_ignore = [] if os.environ["BACK_END"] == "torch-new" else ["test_batched.py"]
+
+
+@pytest.fixture
+def build():
+    """Builds a small algorithm on `envs.Toy`, with scrambled weights."""
+    built = []
+
+    def build(*overrides, change=None):
+        config = build_config("config.toml", [f"env.id={ENVS}:Toy", *SMALL, *overrides])
+        if change:
+            change(config)
+        algorithm = config.build_algo()
+        built.append(algorithm)
+        fresh = algorithm.snapshot(0)
+        algorithm.resume(replace(fresh, weights=scrambled(fresh.weights)))
+        return algorithm
+
+    yield build
+    for algorithm in built:
+        algorithm.stop()
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs a command in this process, and gives its standard output and error."""
+    start_private_ray()
+
+    def cli(*arguments, status=0):
+        capfd.readouterr()
+        result = main(list(map(str, arguments)))
+        output = capfd.readouterr()
+        assert result == status, output.err
+        assert "Traceback" not in output.err
+        return output
+
+    return cli
+
+
+@pytest.fixture
+def train(cli, tmp_path):
+    """Trains a little on `envs.Toy` into `tmp_path`."""
+
+    def train(*overrides, steps=200, out=tmp_path, more=(), status=0):
+        settings = [f"--set={s}" for s in (f"env.id={ENVS}:Toy", *SMALL, *overrides)]
+        return cli("train", "--out", out, "--steps", steps, *settings, *more, status=status)
+
+    return train

@@ -1,0 +1,109 @@
+"""The batched runner gives the loss the same real steps as RLlib's episodes and connectors."""
+
+import numpy as np
+import pytest
+import torch
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+
+class CountingCallback(RLlibCallback):
+    steps = 0
+
+    def on_episode_step(self, **kwargs):
+        CountingCallback.steps += 1
+
+
+def sequences_of(algorithm, iterations=3):
+    """Each sequence that reaches the learner: its first state, and its real steps' columns."""
+    learner, batches = algorithm.learner_group._learner, []
+    make_batch = learner._make_batch_if_necessary
+
+    def recording(training_data):
+        batch = make_batch(training_data=training_data)
+        batches.append(dict(batch["default_policy"]))
+        return batch
+
+    learner._make_batch_if_necessary = recording
+    torch.manual_seed(1)  # both runners then draw the same actions
+    summaries = [algorithm.train()["summary"] for _ in range(iterations)]
+
+    sequences = []
+    for batch in batches:
+        values = learner.module["default_policy"].compute_values(batch).detach()
+        batch["raw_advantages"] = batch["value_targets"] - values
+        names = [
+            "obs",
+            "actions",
+            "action_logp",
+            "action_dist_inputs",
+            "value_targets",
+            "raw_advantages",
+        ]
+        rows = [
+            {"state": state.numpy(), **{name: batch[name][row][real].numpy() for name in names}}
+            for row, (real, state) in enumerate(
+                zip(batch["loss_mask"], batch["state_in"]["memory"], strict=True)
+            )
+            if real.any()
+        ]
+        sequences += sorted(rows, key=lambda row: row["obs"][0, 0])
+    return sequences, summaries, batches
+
+
+@pytest.mark.parametrize("core", ["lstm", "gru", "attention", "none"])
+@pytest.mark.parametrize("actions", ["discrete", "multi", "binary", "box"])
+def test_the_same_data_as_the_stock_path(build, core, actions):
+    settings = [f"model.core={core}", f"env.kwargs.actions={actions}", "train.lr=0"]
+    settings += ["model.prev_action=true", "model.prev_reward=true"]
+    settings += {"gru": ["env.kwargs.rich=true"], "none": ["env.kwargs.form=per axis"]}.get(
+        core, []
+    )
+    batched, ours, _ = sequences_of(build(*settings))
+    stock, theirs, _ = sequences_of(build(*settings, "train.runner=stock"))
+
+    assert len(batched) == len(stock) > 50
+    for one, other in zip(batched, stock, strict=True):
+        for name in one:
+            np.testing.assert_allclose(one[name], other[name], atol=2e-5, rtol=1e-5, err_msg=name)
+    for one, other in zip(ours, theirs, strict=True):
+        assert (one["steps"], one["episodes"]) == (other["steps"], other["episodes"])
+        assert one["return_mean"] == pytest.approx(other["return_mean"], abs=1e-4)
+
+
+def test_advantages_are_standardised_over_the_real_steps(build):
+    (batch,) = sequences_of(build("train.lr=0"), iterations=1)[2]
+    raw, given = (
+        batch[name][batch["loss_mask"]].numpy() for name in ("raw_advantages", "advantages")
+    )
+    np.testing.assert_allclose(given, (raw - raw.mean()) / raw.std(), atol=1e-4)
+
+
+def test_every_epoch_trains_on_every_step(build):
+    result = build("train.epochs=4").train()
+    trained = result["learners"]["default_policy"]["num_module_steps_trained"]
+    assert 4 * result["summary"]["steps"] <= trained <= 4.4 * result["summary"]["steps"]
+    assert result["env_runners"]["episode_return_mean"] == result["summary"]["return_mean"]
+
+
+def test_sequences_of_two_workers_join(build):
+    algorithm = build("train.workers=2", "model.max_seq_len=20")
+    assert algorithm.train()["summary"]["steps"] >= 96
+
+
+def test_a_step_callback_selects_the_stock_runner_with_a_notice(build, caplog):
+    build(change=lambda config: config.callbacks(CountingCallback)).train()
+    assert "stock runner, because of the callback on_episode_step" in caplog.text
+    assert CountingCallback.steps >= 96
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda c: c.training(learner_connector=lambda *spaces: []), "a custom connector"),
+        (lambda c: c.env_runners(batch_mode="complete_episodes"), "batch_mode"),
+        (lambda c: c.environment(clip_rewards=True), "clip_rewards"),
+    ],
+)
+def test_other_settings_select_the_stock_runner(build, caplog, change, reason):
+    assert build(change=change).train()["summary"]["steps"] >= 96
+    assert f"stock runner, because of {reason}" in caplog.text

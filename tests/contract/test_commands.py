@@ -1,0 +1,176 @@
+import json
+import os
+import threading
+
+import numpy as np
+import pytest
+
+from my_agent import Agent
+from my_agent.network import model
+from my_agent.network.runtime import count_gpus
+from my_agent.storage.checkpoint import Checkpoint
+
+from faults import FAULTS
+from helpers import ENVS, metrics, sets
+
+IS_TENSORFLOW = os.environ["BACK_END"] == "tensorflow"
+SLOPPY = [f"env.id={ENVS}:Sloppy", "env.obs_key=real_obs", "env.mask_key=legal"]
+
+
+def test_check_shows_spaces_mask_and_layers(cli):
+    output = cli(
+        "check", "--env", f"{ENVS}:Toy", *sets("env.kwargs.rich=true", "env.kwargs.source=info")
+    )
+    for words in (
+        "Discrete(4)",
+        "in info",
+        "of 4 on average",
+        "[B*T, 5, 5, 16]",
+        "core",
+        "No faults",
+    ):
+        assert words in output.out
+    assert "['note'] is left out" in output.err
+
+
+def test_check_lists_every_fault_once(cli):
+    faults = "env.kwargs.fault=nan+infinite reward+empty mask"
+    assert cli("check", "--env", f"{ENVS}:Toy", *sets(faults), status=2).err.count("error: ") == 3
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_check_and_train_give_the_same_message(cli, train, fault):
+    checked = cli("check", "--env", f"{ENVS}:Toy", *sets(f"env.kwargs.fault={fault}"), status=2)
+    assert all(words in checked.err for words in FAULTS[fault])
+    assert train(f"env.kwargs.fault={fault}", status=2).err == checked.err
+
+
+@pytest.mark.parametrize(
+    ("fault", "where"),
+    [
+        ("nan", ["env.kwargs.after=300"]),
+        ("empty mask", ["env.kwargs.after=300", "train.runner=stock"]),
+        ("short mask", ["env.kwargs.only_on_workers=true", "train.workers=1"]),
+        (
+            "raises",
+            ["env.kwargs.only_on_workers=true", "train.workers=1", "train.algorithm=impala"],
+        ),
+    ],
+)
+def test_a_fault_that_appears_late_or_on_a_worker(train, tmp_path, fault, where):
+    output = train(f"env.kwargs.fault={fault}", *where, steps=5000, status=2)
+    assert all(words in output.err for words in [*FAULTS[fault], "step 3"])
+    Agent.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("rllib.grad_klip=1", "Did you mean grad_clip?"),
+        ("rllib.max_seq_lens=5", "Did you mean model.max_seq_len?"),
+        ("rllib.model.use_lstm=true", "Use [model]"),
+        ("rllib.clip_param=big", "rllib.clip_param should be a number"),
+        ("rllib.batch_mode=sometimes", "batch_mode"),
+        ("rllib.num_env_runners=4000", "need 4000 CPUs"),
+        ("train.workers=4000", "this machine has"),
+        pytest.param(
+            "train.gpus=1", "no GPU", marks=pytest.mark.skipif(count_gpus(), reason="has one")
+        ),
+    ],
+)
+def test_a_bad_setting_is_refused(train, tmp_path, setting, words):
+    assert words in train(setting, status=2).err
+    assert not (tmp_path / "policy").exists()
+
+
+def test_a_run_folder_and_its_evaluation(cli, train, tmp_path):
+    train("rllib.nothing=1", status=2)  # which must leave the folder free
+    output = train(*SLOPPY, "rllib.grad_clip=1.0")
+    assert str(tmp_path / "curve.png") in output.out and "Welcome" not in output.out
+    assert "steps/s" in output.err and "WARNING" not in output.err
+    for pattern in (
+        "config.toml",
+        "train.log",
+        "events.out.tfevents.*",
+        "curve.png",
+        "checkpoint/*",
+    ):
+        assert list(tmp_path.glob(pattern)), pattern
+
+    for sample in ([], ["--sample"]):
+        first, again = (
+            cli("evaluate", tmp_path, "--episodes", 4, "--json", *sample).out for _ in "12"
+        )
+        result = json.loads(first)
+        assert (result["episodes"], result["length_mean"], result["illegal_actions"]) == (4, 6, 0)
+        assert first == again
+
+    before = metrics(tmp_path)
+    assert "already holds a run" in train(status=2).err
+    assert metrics(tmp_path) == before
+
+
+def test_evaluate_counts_the_illegal_actions_of_an_unmasked_policy(cli, train, tmp_path):
+    train("env.id=Taxi-v3", "env.mask=none")
+    result = json.loads(cli("evaluate", tmp_path, "--episodes", 1, "--sample", "--json").out)
+    assert result["illegal_actions"] > 0
+
+
+def test_the_same_seed_gives_the_same_run(train, tmp_path):
+    weights = []
+    for name, seed in (("a", 3), ("b", 3), ("c", 4)):
+        train(f"train.seed={seed}", "model.core=attention", out=tmp_path / name)
+        weights.append((tmp_path / name / "policy/weights.safetensors").read_bytes())
+    assert weights[0] == weights[1] != weights[2]
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "appo"])
+def test_resume_restores_everything(cli, train, tmp_path, algorithm):
+    train(f"train.algorithm={algorithm}", steps=400)
+    saved, rows = Checkpoint.load(tmp_path / "checkpoint"), metrics(tmp_path)
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"steps": 9000, "return_mean": 0}\n{"steps": 90')  # as after a kill
+
+    cli("train", "--out", tmp_path, "--resume")  # nothing is left to do, so it loads and saves
+    restored = Checkpoint.load(tmp_path / "checkpoint")
+    assert any(array.ndim and array.any() for array in saved.optimizer.values())
+    np.testing.assert_equal(restored.optimizer, saved.optimizer)
+    np.testing.assert_equal(restored.weights, saved.weights)
+    np.testing.assert_equal(restored.statistics.to_arrays(), saved.statistics.to_arrays())
+    assert metrics(tmp_path) == rows
+
+    refusal = cli("train", "--out", tmp_path, "--resume", *sets("model.core=gru"), status=2)
+    assert "model.core cannot change" in refusal.err
+    cli("train", "--out", tmp_path, "--resume", "--steps", saved.steps + 1, *sets("train.lr=0"))
+    assert metrics(tmp_path)[-1]["steps"] > saved.steps and metrics(tmp_path)[:-1] == rows
+    assert metrics(tmp_path)[-1]["seconds"] > rows[-1]["seconds"]
+    np.testing.assert_equal(Checkpoint.load(tmp_path / "checkpoint").weights, saved.weights)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "impala"])
+def test_a_nan_loss_stops_the_run_and_the_last_good_policy_loads(cli, train, tmp_path, algorithm):
+    output = train("train.lr=1e30", f"train.algorithm={algorithm}", steps=5000, status=2)
+    assert "diverged" in output.err
+    assert (
+        json.loads(cli("evaluate", tmp_path, "--episodes", 2, "--json").out)["illegal_actions"] == 0
+    )
+
+
+@pytest.mark.parametrize("algorithm", ["appo", "impala"])
+def test_a_dead_learner_thread_stops_the_run(train, monkeypatch, algorithm):
+    apply_mask = model.apply_mask
+
+    def failing_off_the_main_thread(logits, mask):
+        assert threading.current_thread() is threading.main_thread(), "on purpose"
+        return apply_mask(logits, mask)
+
+    monkeypatch.setattr(model, "apply_mask", failing_off_the_main_thread)
+    output = train(f"train.algorithm={algorithm}", steps=10**6, status=2)
+    assert "learner thread died" in output.err and "on purpose" in output.err
+    assert ("remote worker" in output.err) == IS_TENSORFLOW
+
+
+def test_a_worker_that_dies_is_replaced(train, tmp_path):
+    dying = [f"env.kwargs.die_once={tmp_path / 'died'}", "env.kwargs.after=50", "train.workers=1"]
+    train(*dying, steps=600, out=tmp_path / "run")
+    assert (tmp_path / "died").exists() and metrics(tmp_path / "run")[-1]["steps"] >= 600

@@ -1,0 +1,151 @@
+import json
+import os
+import pickle
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from my_agent import Agent, UserError
+from my_agent.errors import MaskError, ObservationError
+from my_agent.network.weights import get_weights
+from my_agent.settings import load_settings
+from my_agent.storage.policy import StoredPolicy
+from my_agent.wrapping.survey import survey_env
+
+from envs import Toy, random_toy
+from helpers import ENVS
+from invariants import scrambled_network
+
+CORES = ["lstm", "gru", "attention", "none"]
+PREVIOUS = {"model.prev_action": True, "model.prev_reward": True}
+
+pytestmark = pytest.mark.skipif(os.environ["BACK_END"] == "torch-old", reason="as on the new stack")
+
+
+def store_policy(folder, env="Toy", more=None, **kwargs):
+    settings = load_settings(
+        "config.toml", {"env.id": f"{ENVS}:{env}", "env.kwargs": kwargs, **(more or {})}
+    )
+    survey = survey_env(settings)
+    weights = get_weights(scrambled_network(survey.layout.network_spec(settings)))
+    StoredPolicy(settings, survey.layout, weights, survey.statistics).save(folder / "policy")
+    return Agent.load(folder, seed=0)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_on_random_spaces_the_action_is_legal_and_nothing_is_nan(tmp_path, seed):
+    more = {"model.core": CORES[seed // 4 % 4], **(PREVIOUS if seed % 3 else {})}
+    agent, env = store_policy(tmp_path, "random_toy", more, seed=seed), random_toy(seed)
+    over = True
+    for step in range(30):
+        if over:
+            (obs, info), state, reward = env.reset(seed=step), agent.initial_state(), 0.0
+        mask = env.action_masks() if hasattr(env, "action_masks") and seed % 4 != 3 else None
+        decision = agent.step(obs, state, reward, info, mask, sample=step % 2)
+        state = decision.state
+        assert np.isfinite(decision.logits).all() and np.isfinite(state.memory).all()
+        obs, reward, terminated, truncated, info = env.step(decision.action)  # raises if illegal
+        over = terminated or truncated
+
+
+def test_bad_input_is_a_named_error_and_leaves_the_memory_alone(tmp_path):
+    agent = store_policy(tmp_path)
+    obs, _ = Toy().reset(seed=0)
+    before = agent.probabilities(obs)
+    for error, words, arguments in [
+        (MaskError, "holds -0.5", {"obs": {**obs, "action_mask": [1, -0.5, 0, 1]}}),
+        (MaskError, "length 2", {"obs": obs, "mask": [1, 1]}),
+        (MaskError, "empty", {"obs": obs, "mask": [0, 0, 0, 0]}),
+        (MaskError, "mask=", {"obs": {"observations": obs["observations"]}}),
+        (ObservationError, "NaN", {"obs": {**obs, "observations": np.full(4, np.nan)}}),
+        (ObservationError, "shape", {"obs": {**obs, "observations": np.zeros((2, 4))}}),
+        (ObservationError, "no key", {"obs": np.zeros(8), "mask": [1, 1, 1, 1]}),
+        (ObservationError, "reward", {"obs": obs, "reward": np.nan}),
+    ]:
+        with pytest.raises(error, match=words):
+            agent.act(**arguments)
+    assert np.array_equal(agent.probabilities(obs), before)
+    assert before.sum() == pytest.approx(1) and np.array_equal(before > 0, obs["action_mask"])
+    with pytest.raises(UserError, match="initial_state"):
+        agent.step(obs, np.zeros(128))
+
+
+def test_the_caller_can_hold_the_state_of_several_episodes(tmp_path):
+    agent = store_policy(tmp_path, more=PREVIOUS)
+    episodes = [[Toy().reset(seed=10 * e + step)[0] for step in range(4)] for e in range(2)]
+    states = [agent.initial_state()] * 2
+    interleaved = [[], []]
+    for step in range(4):
+        for e in range(2):
+            decision = agent.step(episodes[e][step], pickle.loads(pickle.dumps(states[e])), 1.0)
+            states[e] = decision.state
+            interleaved[e].append(decision.probabilities)
+    for episode, expected in zip(episodes, interleaved, strict=True):
+        agent.reset()
+        for obs, probabilities in zip(episode, expected, strict=True):
+            assert np.array_equal(agent.probabilities(obs, reward=1.0), probabilities)
+            assert agent.act(obs, reward=1.0) == probabilities.argmax()
+
+
+def test_loading_runs_no_pickle_and_names_a_damaged_or_newer_policy(tmp_path, monkeypatch):
+    store_policy(tmp_path)
+    with monkeypatch.context() as patch:
+        for name in ("load", "loads", "Unpickler"):
+            patch.delattr(pickle, name)
+        Agent.load(tmp_path / "policy")
+
+    file = tmp_path / "policy/policy.json"
+    description = json.loads(file.read_text())
+    description["settings"]["model"]["core_size"] = 8
+    for text, words in [
+        (json.dumps(description), "do not fit the network"),
+        (json.dumps({**description, "format_version": 99}), "format version 99"),
+        ("{", "damaged"),
+    ]:
+        file.write_text(text)
+        with pytest.raises(UserError, match=words):
+            Agent.load(tmp_path)
+    with pytest.raises(UserError, match="no policy in"):
+        Agent.load(tmp_path / "elsewhere")
+
+
+@pytest.mark.parametrize(
+    ("core", "actions"), list(zip(CORES, ["start", "box", "multi", "binary"], strict=True))
+)
+def test_onnxruntime_plays_50_steps_as_agent_does(cli, tmp_path, core, actions):
+    kwargs = {"actions": actions, "rich": core != "gru"}
+    agent, env = (
+        store_policy(tmp_path, more={"model.core": core, **PREVIOUS}, **kwargs),
+        Toy(**kwargs),
+    )
+    assert "next_state" in cli("export", tmp_path, "--out", tmp_path / "policy.onnx").out
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+
+    over = True
+    for step in range(50):
+        if over:
+            obs, state, reward = env.reset(seed=step)[0], agent.initial_state(), 0.0
+            memory, action = state.memory, np.zeros_like(env.action_space.sample())
+        feed = {
+            "state": memory,
+            "prev_action": action,
+            "first": over,
+            "prev_reward": np.float32(reward),
+        }
+        for name in (value.name for value in session.get_inputs()):
+            if name == "mask":
+                feed[name] = np.float32(obs["action_mask"])
+            elif name.startswith("obs/"):
+                feed[name] = obs
+                for key in name.split("/")[1:]:
+                    feed[name] = feed[name][int(key) if key.isdigit() else key]
+        batch = {name: np.stack([value] * (1 + step % 3)) for name, value in feed.items()}
+        action, logits, memory = (output[-1] for output in session.run(None, batch))
+
+        decision = agent.step(obs, state, reward)
+        np.testing.assert_allclose(logits, decision.logits, atol=1e-4, rtol=1e-4)
+        np.testing.assert_allclose(action, decision.action, atol=1e-4)
+        state = decision.state
+        obs, reward, terminated, truncated, _ = env.step(action)
+        over = terminated or truncated

@@ -1,0 +1,116 @@
+"""What reaches the loss is right."""
+
+import os
+
+import numpy as np
+import pytest
+
+from my_agent.network.model import Network
+from my_agent.network.runtime import numpy_forward
+from my_agent.network.weights import set_weights
+
+from helpers import ENVS
+from probe import record_updates
+
+PREVIOUS = ["model.prev_action=true", "model.prev_reward=true"]
+COUNTER = [
+    f"env.id={ENVS}:Counter",
+    "env.mask=none",
+    "env.normalize_observations=false",
+    "env.normalize_rewards=false",
+    "train.lr=0",
+    "train.gamma=0.5",
+    "train.entropy=0",
+]
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["train.algorithm=ppo", "model.core=lstm"],
+        ["train.algorithm=appo", "model.core=attention", "env.kwargs.actions=multi"],
+        [
+            "train.algorithm=impala",
+            "model.core=gru",
+            "env.kwargs.source=method",
+            "env.kwargs.rich=true",
+        ],
+    ],
+    ids=lambda overrides: overrides[0],
+)
+def test_replay_is_exact_with_three_envs_on_a_remote_runner(build, overrides):
+    """By default Toy's keys are unsorted and of one shape. If they swap, it raises."""
+    algorithm = build("train.lr=0", "train.workers=1", *PREVIOUS, *overrides)
+    updates = record_updates(algorithm)
+    while len(updates) < 6:
+        summary = algorithm.train()["summary"]
+        assert summary["illegal_actions"] == 0
+    for update in list(updates):
+        np.testing.assert_allclose(update["learner_logp"], update["sampler_logp"], atol=1e-5)
+    assert any(update["states"].any() for update in updates), "none started in mid-episode"
+    assert algorithm.statistics.observations.count > 300, "the normaliser has moved meanwhile"
+
+
+def counter_values(algorithm):
+    """The values of Counter's four observations."""
+    env_config = algorithm.config.env_config
+    network = Network(env_config["survey"].layout.network_spec(env_config["settings"]))
+    set_weights(network, algorithm.snapshot(0).weights)
+    observations = np.float32([[[step, 1, 1] for step in range(4)]])
+    return numpy_forward(network)(observations, np.zeros((1, network.state_size), np.float32))[1][0]
+
+
+def targets_by_hand(values, ending, decay):
+    following = values[3] if ending == "truncated" else 0.0
+    advantage, targets = 0.0, []
+    for step in (2, 1, 0):
+        advantage = 1 + 0.5 * following - values[step] + 0.5 * decay * advantage
+        following = values[step]
+        targets.insert(0, values[step] + advantage)
+    return np.array(targets)
+
+
+@pytest.mark.parametrize("ending", ["terminated", "truncated", "both"])
+def test_ppo_value_targets_agree_with_a_calculation_by_hand(build, ending):
+    algorithm = build(
+        *COUNTER, f"env.kwargs.ending={ending}", "train.batch_size=99", "train.minibatch_size=99"
+    )
+    values = counter_values(algorithm)
+    errors = values[:3] - targets_by_hand(values, ending, decay=0.95)
+    assert algorithm.train()["summary"]["value_loss"] == pytest.approx((errors**2).mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize("ending", ["terminated", "truncated"])
+def test_vtrace_bootstraps_at_a_truncation_and_never_from_padding(build, ending):
+    """Episodes of 3 steps in sequences of 2, so that every second sequence is padded."""
+    settings = ["train.algorithm=appo", "model.max_seq_len=2", "train.minibatch_size=18"]
+    algorithm = build(*COUNTER, f"env.kwargs.ending={ending}", *settings)
+    values = counter_values(algorithm)
+    targets = targets_by_hand(values, ending, decay=1.0)
+    # A sequence that ends in mid-episode bootstraps from the next step's value.
+    targets[1] = 1 + 0.5 * values[2]
+    targets[0] = 1 + 0.5 * targets[1]
+    summary = {}
+    while "value_loss" not in summary:
+        summary = algorithm.train()["summary"]
+    assert summary["value_loss"] == pytest.approx(
+        0.5 * ((values[:3] - targets) ** 2).mean(), rel=1e-4
+    )
+
+
+def test_rllibs_own_evaluation_is_masked_and_unscaled(build):
+    evaluation = ["rllib.evaluation_interval=1", "rllib.evaluation_duration=6"]
+    algorithm = build(f"env.id={ENVS}:Lookup", 'env.obs_key=the "eye"', *evaluation)
+    results = algorithm.train()["evaluation"]["env_runners"]
+    assert {results["episode_return_min"], results["episode_return_max"]} <= {0.0, 1.0}
+
+
+def test_rllibs_own_checkpoint_keeps_the_statistics_at_a_relative_path(build, tmp_path):
+    first, second = build(), build("train.seed=1")
+    first.train()
+    relative = os.path.relpath(tmp_path)
+    first.save(relative)
+    second.restore(relative)
+    saved, restored = first.snapshot(0), second.snapshot(0)
+    np.testing.assert_equal(restored.weights, saved.weights)
+    np.testing.assert_equal(restored.statistics.to_arrays(), saved.statistics.to_arrays())

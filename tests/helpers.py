@@ -1,0 +1,72 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from scaffold.template import render
+
+ROOT = Path(__file__).parents[1]
+ENVS = ROOT / "tests" / "envs.py"
+BACK_ENDS = {
+    "torch-new": {"framework": "torch", "api_stack": "new"},
+    "torch-old": {"framework": "torch", "api_stack": "old"},
+    "tensorflow": {"framework": "tensorflow"},
+}
+SMALL = [
+    "model.max_seq_len=5",
+    "train.envs_per_worker=3",
+    "train.batch_size=96",
+    "train.minibatch_size=48",
+    "train.epochs=1",
+]
+
+
+def generate(folder, **answers):
+    render(folder, {"project_name": "my-agent", **answers})
+    return folder
+
+
+def sets(*settings):
+    return [f"--set={setting}" for setting in settings]
+
+
+def environment(project, **more):
+    return {**os.environ, "PYTHONPATH": str(project / "src"), **more}
+
+
+def python(project, *arguments, status=0, timeout=1500, **options):
+    """Runs Python in a generated project, as if it were installed."""
+    options.setdefault("env", environment(project))
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(
+        command, cwd=project, capture_output=True, text=True, timeout=timeout, **options
+    )
+    assert status in (None, done.returncode), f"{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
+    return done
+
+
+def command(project, *arguments, **options):
+    return python(project, "-m", "my_agent", *arguments, **options)
+
+
+def metrics(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    command = ["git", *identity, "-C", str(folder), *map(str, arguments)]
+    return subprocess.check_output(command, text=True).strip()
+
+
+def commit_all(folder):
+    git(folder, "init", "-q")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-q", "--allow-empty", "-m", "Change")
+
+
+def replace_in(file, old, new):
+    text = file.read_text()
+    assert old in text, f"{file} has no {old!r}"
+    file.write_text(text.replace(old, new, 1))

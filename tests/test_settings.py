@@ -1,0 +1,109 @@
+import pytest
+
+from scaffold.template import project_module
+
+UserError = project_module("errors").UserError
+load_settings = project_module("settings").load_settings
+
+TEXT = '[env]\nid = "Taxi-v3"\n[model]\ncore = "LSTM"\n[train]\nalgorithm = "PPO"\nsteps = 1e6\n'
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "config.toml").write_text(TEXT)
+    return tmp_path / "config.toml"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_files_as_people_save_them(file, encoding, newline):
+    file.write_bytes(TEXT.replace("\n", newline).encode(encoding))
+    settings = load_settings(file)
+    assert (settings.model.core, settings.train.algorithm) == ("lstm", "ppo")
+    assert repr(settings.train.steps) == "1000000"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "value"),
+    [
+        ("train.steps", "500k", 500_000),
+        ("train.steps", "1.5M", 1_500_000),
+        ("train.steps", "2e5", 200_000),
+        ("train.lr", "0", 0.0),
+        ("train.gamma", ".9", 0.9),
+        ("model.core", "None", "none"),
+        ("model.hidden", "[6, 6]", (6, 6)),
+        ("model.prev_action", "True", True),
+        ("env.obs_key", "123", "123"),
+        ("env.obs_key", "a=b", "a=b"),
+        ("env.kwargs", "{size = 5}", {"size": 5}),
+    ],
+)
+def test_overrides_as_people_type_them(file, name, text, value):
+    section, key = name.split(".")
+    assert getattr(getattr(load_settings(file, [f"{name}={text}"]), section), key) == value
+
+
+def test_kwargs_nest(file):
+    settings = load_settings(file, ["env.kwargs.map.size=5", "env.kwargs.easy=False"])
+    assert settings.env.kwargs == {"map": {"size": 5}, "easy": False}
+
+
+@pytest.mark.parametrize(
+    ("override", "words"),
+    [
+        ("model.max_seq_lens=5", "Did you mean model.max_seq_len?"),
+        ("train.core=gru", "Did you mean model.core?"),
+        ("trian.lr=1", "Did you mean [train]?"),
+        ("model.core=rnn", "'lstm', 'gru', 'attention' or 'none', not 'rnn'"),
+        ("model.hidden=64", "model.hidden should be a list"),
+        ("model.prev_action=flase", "true or false"),
+        ("train.steps=true", "should be a number"),
+        ("train.steps=1.5", "whole number"),
+        ("train.steps=many", "whole number"),
+        ("train.steps=inf", "train.steps"),
+        ("train.lr=nan", "finite"),
+        ("train.gamma=1.5", "train.gamma should be less than or equal to 1"),
+        ("model.core_size=1e9", "8192"),
+        ("train.batch_size=1e12", "train.batch_size"),
+        ("train.minibatch_size=16", "model.max_seq_len (32)"),
+        ("train.batch_size=100", "train.minibatch_size (256)"),
+        ("env.obs_key=action_mask", "'action_mask' more than once"),
+        ("train.steps.x=1", "steps is a value"),
+        ("lr=1", "section.key=value"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_its_fix(file, override, words):
+    with pytest.raises(UserError) as refusal:
+        load_settings(file, [override])
+    assert words in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (f"{TEXT}<<<<<<< before updating\nlr = 1\n=======\n", "line 8: a conflict marker"),
+        (f"{TEXT}lr = fast\n", "not valid TOML.*line 8"),
+        ("", "env is missing"),
+    ],
+)
+def test_a_bad_file_is_refused(file, text, words):
+    file.write_text(text)
+    with pytest.raises(UserError, match=words):
+        load_settings(file)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["model.hidden=[8192,8192,8192,8192,8192,8192,8192,8192,8192,8192]"],
+        ["model.core=attention", "model.core_size=8192"],
+        ["model.core=attention", "model.attention_window=4096", "train.batch_size=4M"],
+        ["model.core_size=8192", "train.batch_size=4M", "train.minibatch_size=4M"],
+    ],
+)
+def test_sizes_that_multiply_beyond_any_memory_are_refused(file, overrides):
+    settings = load_settings(file, overrides)
+    layout = project_module("wrapping.survey").survey_env(settings).layout
+    with pytest.raises(UserError, match="the limit is"):
+        project_module("settings.limits").check_sizes(settings, layout.network_spec(settings))
