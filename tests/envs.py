@@ -115,7 +115,7 @@ class Toy(gym.Env):
         over = self._step == self._length
         self._legal = [((axis < 0.4) | (axis == axis.min())) & (not over) for axis in draws]
         observation, info = {"observations": self._part.sample()}, {}
-        if self._is_faulty("nan"):
+        if self._is_faulty("a nan"):
             observation["observations"][1] = np.nan
         if self._is_faulty("outside"):
             observation["observations"][1] = 7

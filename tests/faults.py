@@ -6,7 +6,7 @@ FAULTS = {
     "short mask": ["length 3", "needs 4"],
     "additive mask": ["-inf", "only 0 and 1"],
     "empty mask": ["empty", "env.empty_mask"],
-    "nan": ["observation['observations']", "NaN"],
+    "a nan": ["observation['observations']", "NaN"],
     "infinite reward": ["reward", "inf"],
     "outside": ["observation['observations']", "outside its space", "holds 7"],
     "shape": ["(5,)", "(4,)"],

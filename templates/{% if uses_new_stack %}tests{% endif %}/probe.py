@@ -19,7 +19,7 @@ def record_updates(algorithm):
                 "states": batch["state_in"]["memory"].cpu().numpy(),
                 "devices": {
                     batch["obs"].device.type,
-                    *(w.device.type for w in learner.module.parameters()),
+                    *(w.device.type for w in learner.module[module_id].parameters()),
                 },
             }
         )

@@ -25,7 +25,7 @@ def test_check_shows_spaces_mask_and_layers(cli):
         "Discrete(4)",
         "in info",
         "of 4 on average",
-        "[B*T, 5, 5, 16]",
+        "convolutions.1",
         "core",
         "No faults",
     ):
@@ -34,7 +34,7 @@ def test_check_shows_spaces_mask_and_layers(cli):
 
 
 def test_check_lists_every_fault_once(cli):
-    faults = "env.kwargs.fault=nan+infinite reward+empty mask"
+    faults = "env.kwargs.fault=a nan+infinite reward+empty mask"
     assert cli("check", "--env", f"{ENVS}:Toy", *sets(faults), status=2).err.count("error: ") == 3
 
 
@@ -48,7 +48,7 @@ def test_check_and_train_give_the_same_message(cli, train, fault):
 @pytest.mark.parametrize(
     ("fault", "where"),
     [
-        ("nan", ["env.kwargs.after=300"]),
+        ("a nan", ["env.kwargs.after=300"]),
         ("empty mask", ["env.kwargs.after=300", "train.runner=stock"]),
         ("short mask", ["env.kwargs.only_on_workers=true", "train.workers=1"]),
         (

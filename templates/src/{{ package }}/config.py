@@ -81,6 +81,10 @@ def _configure_vtrace(config: Any, settings: Settings) -> None:
     fragment = max(settings.model.max_seq_len, train.minibatch_size // train.envs_per_worker)
     config.env_runners(rollout_fragment_length=fragment)
     config.reporting(min_sample_timesteps_per_iteration=train.batch_size)
-    config.training(train_batch_size=fragment * train.envs_per_worker)
+    config.training(
+        train_batch_size=fragment * train.envs_per_worker,
+        # At RLlib's 0 the main process polls without a pause, and takes a CPU from the others.
+        timeout_s_sampler_manager=0.02,
+    )
     if train.algorithm == "appo":
         config.training(clip_param=0.2)

@@ -6,7 +6,7 @@ import threading
 from contextlib import ExitStack
 from typing import Any, Self
 
-from ..errors import UserError, describe
+from ..rllib.thread_guard import thread_died
 
 _GRACE_SECONDS = 20.0
 
@@ -14,7 +14,7 @@ _GRACE_SECONDS = 20.0
 class Stopper:
     """A first Ctrl-C or SIGTERM asks for a stop after this iteration; a second one interrupts it.
 
-    RLlib waits for ever for a learner thread that has died, so that interrupts as well.
+    So does the death of one of RLlib's threads outside a `ThreadGuard`, which would hang the run.
     """
 
     def __init__(self) -> None:
@@ -34,11 +34,8 @@ class Stopper:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         self._undo.close()
-        if isinstance(self._thread_error, UserError):
-            raise self._thread_error from None
         if self._thread_error is not None:
-            reason = describe(self._thread_error)
-            raise UserError(f"The learner thread died, so training stops. {reason}") from None
+            raise thread_died(self._thread_error) from None
 
     def _on_signal(self, number: int, frame: Any) -> None:
         if self.signal or self._thread_error:

@@ -35,6 +35,8 @@ def start_private_ray() -> None:
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
 
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # By default workers run at low priority, and starve on a busy machine.
+    os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
     # Ray read this variable when it was imported; its daemons read it anew.
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False

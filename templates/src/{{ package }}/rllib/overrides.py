@@ -23,6 +23,10 @@ _OURS = {
     "normalize_actions": "the env's action_space",
     "clip_actions": "the env's action_space",
 }
+_CHOICES = {
+    "batch_mode": ("truncate_episodes", "complete_episodes"),
+    "grad_clip_by": ("value", "norm", "global_norm"),
+}
 _SCHEDULES = ("lr", "entropy_coeff")  # a number, or a list of [step, value]
 
 
@@ -51,7 +55,9 @@ def _refusal(name: str, known: set[str]) -> str:
 
 def _typed(name: str, value: Any, default: Any) -> Any:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if isinstance(default, bool):
+    if name in _CHOICES:
+        expected, fits = f"one of {', '.join(_CHOICES[name])}", value in _CHOICES[name]
+    elif isinstance(default, bool):
         expected, fits = "true or false", isinstance(value, bool)
     elif isinstance(default, int | float):
         expected = "a number"

@@ -51,21 +51,23 @@ class History:
     def draw_curve(self, title: str) -> None:
         rows = [row for row in self.read() if row["return_mean"] is not None]
         image = io.BytesIO()
-        with tempfile.TemporaryDirectory() as scratch:
+        with (
+            tempfile.TemporaryDirectory() as scratch,
             # Matplotlib would keep its font cache in the user's home.
-            with environ(MPLCONFIGDIR=os.environ.get("MPLCONFIGDIR", scratch)):
-                from matplotlib.figure import Figure
-                from matplotlib.ticker import EngFormatter
+            environ(MPLCONFIGDIR=os.environ.get("MPLCONFIGDIR", scratch)),
+        ):
+            from matplotlib.figure import Figure
+            from matplotlib.ticker import EngFormatter
 
-                figure = Figure(figsize=(7, 4), dpi=120, layout="constrained")
-                axes = figure.subplots()
-                steps, returns = ([row[key] for row in rows] for key in ("steps", "return_mean"))
-                axes.plot(steps, returns, marker="." if len(rows) < 20 else "")
-                axes.set(xlabel="env steps", ylabel="mean return")
-                axes.set_title(title, parse_math=False)
-                axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-                axes.grid(alpha=0.3)
-                figure.savefig(image, format="png")
+            figure = Figure(figsize=(7, 4), dpi=120, layout="constrained")
+            axes = figure.subplots()
+            steps, returns = ([row[key] for row in rows] for key in ("steps", "return_mean"))
+            axes.plot(steps, returns, marker="." if len(rows) < 20 else "")
+            axes.set(xlabel="env steps", ylabel="mean return")
+            axes.set_title(title, parse_math=False)
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.grid(alpha=0.3)
+            figure.savefig(image, format="png")
         write_atomically(self._folder / "curve.png", image.getvalue())
 
     def _write_events(self, row: Row) -> None:

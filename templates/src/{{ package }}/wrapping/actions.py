@@ -83,6 +83,14 @@ class Actions(BaseModel):
             actions = actions + self.starts
         return actions.astype(self.dtype).reshape(-1, *self.shape)
 
+    def as_input(self, actions: np.ndarray) -> np.ndarray:
+        """Rows of actions as the next step's input: an index from 1, or what a Box env was given."""
+        if self.choices:
+            return actions + 1
+        centre, radius = map(np.array, self.centre_and_radius)
+        given = self.many_to_env(actions).reshape(actions.shape)
+        return np.clip((given - centre) / np.where(radius, radius, 1.0), -1.0, 1.0)
+
     def is_legal(self, action: Any, mask: np.ndarray) -> bool:
         if len(self.choices) == 1:
             return bool(mask[action])

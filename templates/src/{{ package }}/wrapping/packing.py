@@ -70,8 +70,9 @@ class Packer:
         if layout.prev_reward:
             vectors[..., self.reward_slot.start] = reward
         if layout.prev_action and action is not None:
-            action = np.add(action, 1) if layout.actions.choices else np.clip(action, -1.0, 1.0)
-            vectors[..., self.action_slot] = action.reshape(*vectors.shape[:-1], -1)
+            slot = vectors[..., self.action_slot]
+            rows = np.reshape(action, (-1, slot.shape[-1]))
+            slot[:] = layout.actions.as_input(rows).reshape(slot.shape)
 
     def _report_values(self, vector: np.ndarray, inside: np.ndarray, report: Report) -> None:
         for leaf, slot in self.slots:

@@ -1,6 +1,7 @@
 """The algorithms and their configuration on RLlib's new API stack."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -49,7 +50,9 @@ class _NewStack(MaskedAlgorithm):
         return lambda runner: runner.env.unwrapped.call(method, *args) if runner.env else []
 
     def _losses(self, result: Mapping[str, Any]) -> dict[str, float]:
-        return pick_losses(result.get(keys.LEARNER_RESULTS, {}).get(DEFAULT_MODULE_ID, {}))
+        losses = pick_losses(result.get(keys.LEARNER_RESULTS, {}).get(DEFAULT_MODULE_ID, {}))
+        # Here NaN means that no update took place. The learner itself raises at a NaN loss.
+        return {name: value for name, value in losses.items() if not math.isnan(value)}
 
     def _get_learner_state(self) -> tuple[Arrays, Arrays]:
         def read(learner: Any) -> tuple[Arrays, Arrays]:

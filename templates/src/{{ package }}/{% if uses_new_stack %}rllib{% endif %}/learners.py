@@ -10,6 +10,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
 from ..errors import diverged
+from .thread_guard import ThreadGuard
 
 
 class StrictLearner(TorchLearner):
@@ -22,6 +23,11 @@ class StrictLearner(TorchLearner):
             lr_or_lr_schedule=config.lr,
         )
 
+    def compute_gradients(self, loss_per_module: dict[str, Any], **kwargs: Any) -> dict[Any, Any]:
+        if not all(loss.isfinite() for loss in loss_per_module.values()):
+            raise diverged("the loss")
+        return super().compute_gradients(loss_per_module, **kwargs)
+
     def postprocess_gradients(self, gradients_dict: dict[Any, Any]) -> dict[Any, Any]:
         """RLlib would turn NaN gradients into zeros, and train on in vain."""
         parameters = list(self._params.values())
@@ -29,7 +35,7 @@ class StrictLearner(TorchLearner):
             [p.grad for p in parameters if p.grad is not None], foreach=True
         )
         if not norm.isfinite():
-            raise diverged("the loss or its gradient")
+            raise diverged("the gradient")
         if self.config.grad_clip_by != "global_norm" or self.config.log_gradients:
             return super().postprocess_gradients(gradients_dict)
         if self.config.grad_clip:
@@ -47,15 +53,24 @@ class StrictLearner(TorchLearner):
             optimizer.step()
 
 
-class BootstrappingLearner(StrictLearner):
-    """Makes V-trace bootstrap where an episode is truncated, or cut by the end of a batch.
+class VTraceLearner(StrictLearner):
+    def build(self) -> None:
+        super().build()
+        thread = self._learner_thread
+        self._guard = thread._update_method = ThreadGuard(thread._update_method)
 
-    RLlib appends a step with the last observation, a reward of 0 and a discount of 0. V-trace
-    carries that step's error, 0 - V, back to the real steps, which cancels their bootstrap. With
-    V as the reward, the error is 0.
-    """
+    def update(self, *args: Any, **kwargs: Any) -> Any:
+        result = super().update(*args, **kwargs)
+        self._guard.check()
+        return result
 
     def compute_loss_for_module(self, *, batch: Any, fwd_out: Any, **kwargs: Any) -> torch.Tensor:
+        """Bootstraps where an episode is truncated, or cut by the end of a batch.
+
+        RLlib appends a step with the last observation, a reward of 0 and a discount of 0. V-trace
+        carries that step's error, 0 - V, back to the real steps, which cancels their bootstrap.
+        With V as the reward, the error is 0.
+        """
         values = fwd_out[Columns.EMBEDDINGS].detach()
         rewards = torch.where(batch[Columns.LOSS_MASK].bool(), batch[Columns.REWARDS], values)
         batch = {**batch, Columns.REWARDS: rewards}
@@ -71,7 +86,7 @@ class PPOLearner(StrictLearner, PPOTorchLearner):
         return converted
 
 
-class APPOLearner(BootstrappingLearner, APPOTorchLearner):
+class APPOLearner(VTraceLearner, APPOTorchLearner):
     def _convert_batch_type(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
         """RLlib forgets here that a batch is padded, and then refuses to shuffle it."""
         converted = super()._convert_batch_type(batch, *args, **kwargs)
@@ -80,7 +95,7 @@ class APPOLearner(BootstrappingLearner, APPOTorchLearner):
         return converted
 
 
-class IMPALALearner(BootstrappingLearner, IMPALATorchLearner):
+class IMPALALearner(VTraceLearner, IMPALATorchLearner):
     pass
 
 

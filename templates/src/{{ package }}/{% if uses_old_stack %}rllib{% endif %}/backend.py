@@ -1,7 +1,9 @@
 """The algorithms and their configuration on RLlib's old API stack."""
 
 import logging
+import queue
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from ..storage.checkpoint import Checkpoint
 from ..storage.files import Arrays
 from .adapter import configure_model
 from .algorithm import MaskedAlgorithm, pick_losses
+from .thread_guard import ThreadGuard
 
 logger = logging.getLogger(__name__)
 
@@ -77,6 +80,25 @@ class _OldStack(MaskedAlgorithm):
 
 
 class _VTrace(_OldStack):
+    def setup(self, config: Any) -> None:
+        super().setup(config)
+        self._guard = self.env_runner.learn_on_batch = ThreadGuard(self.env_runner.learn_on_batch)
+
+    def training_step(self) -> Any:
+        results = super().training_step()
+        self._guard.check()
+        return results
+
+    def cleanup(self) -> None:
+        """RLlib would leave the thread running, and the process could not end cleanly."""
+        thread = self._learner_thread
+        thread.stopped = True
+        self.env_runner.learn_on_batch = lambda batch: {}
+        with suppress(queue.Full):
+            thread.inqueue.put_nowait(SampleBatch().as_multi_agent())  # wakes it
+        thread.join(timeout=60)
+        super().cleanup()
+
     @classmethod
     def get_default_policy_class(cls, config: Any) -> type:
         class Policy(super().get_default_policy_class(config)):  # type: ignore[misc]

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+# A command to run Ray under, such as a sandbox with no network.
+RUN ?= $(abspath $(wildcard ../shared/bin/loopback))
+
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test quick long lint benchmark setup
+
+demo: $(VENV)/.demo
+	$(RUN) $(BIN)/python -m scaffold.demo
+
+# Everything that CI runs.
+test: lint
+	$(RUN) $(BIN)/python -m pytest -n 2 --dist worksteal --durations 10
+	$(RUN) $(BIN)/python -m scaffold matrix --tests rotated
+
+# For daily work: no Ray, a minute or two.
+quick: lint
+	$(RUN) $(BIN)/python -m pytest -n 2 -m "not slow and not long"
+
+# Learning thresholds, broken invariants, kills, fresh installs, and the whole matrix.
+long: setup
+	RUN="$(RUN)" $(BIN)/python -m pytest -m "long and online"
+	$(RUN) $(BIN)/python -m pytest -n 2 --dist worksteal -m "long and not online" -rP
+	$(RUN) $(BIN)/python -m scaffold matrix
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+benchmark: setup
+	$(RUN) $(BIN)/python -m benchmarks $(SUITES)
+
+setup: $(VENV)/.test
+
+$(VENV)/.%: requirements-%.txt requirements-demo.txt constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -r $<
+	touch $@

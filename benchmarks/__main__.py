@@ -1,0 +1,109 @@
+"""`python -m benchmarks [SUITE ...]`: measure the rows of a suite in turn, and print a table."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from scaffold.template import ROOT, render
+
+from .trainers import PACKAGE
+
+BACK_ENDS = {"new": {}, "old": {"api_stack": "old"}, "tensorflow": {"framework": "tensorflow"}}
+OURS = "speed generated"
+# A row is a back end, a function of measure.py, and its arguments.
+SUITES = {
+    "main": {
+        "RLlib, `use_lstm`, no mask (stock)": "new speed stock_rllib",
+        "sb3-contrib RecurrentPPO, no mask": "new speed recurrent_ppo",
+        "generated project": f"new {OURS}",
+        "bare masked torch loop": "new speed bare_loop",
+    },
+    "attention": {
+        "attention, stock runner": f"new {OURS} model.core=attention train.runner=stock",
+        "attention, batched": f"new {OURS} model.core=attention",
+    },
+    "others": {
+        "torch, new stack, PPO, stock runner": f"new {OURS} train.runner=stock",
+        **{
+            f"{title}, {algorithm.upper()}": f"{back_end} {OURS} train.algorithm={algorithm}"
+            for back_end, title in zip(
+                BACK_ENDS, ["torch, new stack", "torch, old stack", "TensorFlow"], strict=True
+            )
+            for algorithm in ("ppo", "appo", "impala")
+            if (back_end, algorithm) != ("new", "ppo")
+        },
+    },
+    "scaling": {
+        "the setting above": f"new {OURS}",
+        "320 envs": f"new {OURS} train.envs_per_worker=320",
+        "320 envs, batch 40,960": f"new {OURS} train.envs_per_worker=320 train.batch_size=40960",
+        "sequences of 320": f"new {OURS} model.max_seq_len=320",
+        "80 actions": f"new {OURS} env.kwargs.actions=80",
+    },
+    "soak": {"generated project": "new soak"},
+    "acting": {core: f"new acting {core}" for core in ("lstm", "gru", "attention", "none")},
+    "start": {"torch, new stack": "new start_up"},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)} (default: main)"
+    )
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, answers in BACK_ENDS.items():
+            render(Path(scratch, name), {"project_name": PACKAGE, **answers})
+        for suite in arguments.suites or ["main"]:
+            results: dict[str, list[dict[str, float]]] = {title: [] for title in SUITES[suite]}
+            # Interleaved, so that a machine that changes speed affects every row alike.
+            for _ in range(arguments.repeats):
+                for title, row in SUITES[suite].items():
+                    results[title].append(_measure(Path(scratch), *row.split()))
+            _print_table(suite, results)
+
+
+def _measure(scratch: Path, back_end: str, *arguments: str) -> dict[str, float]:
+    project = scratch / back_end
+    path = os.pathsep.join([str(project / "src"), str(ROOT)])
+    variables = {**os.environ, "PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "benchmarks.measure", *arguments]
+    done = subprocess.run(command, cwd=project, env=variables, capture_output=True, text=True)
+    for line in done.stdout.splitlines():
+        if line.startswith("RESULT "):
+            return dict(json.loads(line.removeprefix("RESULT ")))
+    raise SystemExit(f"{' '.join(arguments)} failed:\n{done.stderr[-4000:]}")
+
+
+def _print_table(suite: str, results: dict[str, list[dict[str, float]]]) -> None:
+    """Medians, with the range of the speeds, and each speed relative to the first row's."""
+    baseline = next(iter(results.values()))
+    names = list(baseline[0])
+    has_speed = "steps/s" in names
+    print(f"\n| {' | '.join([suite, *names, *['range', 'relative'] * has_speed])} |")
+    print("| --- " * (1 + len(names) + 2 * has_speed) + "|")
+    for title, runs in results.items():
+        medians = [statistics.median(run[name] for run in runs) for name in names]
+        cells = [f"{value:,.{0 if value > 30 else 2}f}" for value in medians]
+        if has_speed:
+            speeds = [run["steps/s"] for run in runs]
+            ratios = [speed / base["steps/s"] for speed, base in zip(speeds, baseline, strict=True)]
+            cells += [
+                f"{min(speeds):,.0f} to {max(speeds):,.0f}",
+                f"{statistics.median(ratios):.2f}",
+            ]
+        print(f"| {' | '.join([title, *cells])} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

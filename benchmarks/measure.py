@@ -1,0 +1,110 @@
+"""One measurement, in a process of its own and inside a generated project. It prints JSON."""
+
+import importlib
+import json
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import psutil
+
+from . import trainers
+from .cheap_env import CheapEnv
+
+_MEGABYTE = 2**20
+
+
+def speed(trainer: str, *overrides: str, seconds: float = 8.0) -> dict[str, float]:
+    iterate = getattr(trainers, trainer)(*overrides)
+    iterate()  # warms up
+    began, steps = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - began) < seconds:
+        steps += iterate()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return {"steps/s": steps / elapsed, "peak MB": peak / _MEGABYTE, "Ray's MB": _children_memory()}
+
+
+def soak() -> dict[str, float]:
+    iterate, steps, memory = trainers.generated(), 0, {}
+    for mark in (100_000, 500_000, 1_000_000):
+        while steps < mark:
+            steps += iterate()
+        memory[f"MB at {mark:,}"] = psutil.Process().memory_info().rss / _MEGABYTE
+    return memory
+
+
+def acting(core: str) -> dict[str, float]:
+    import torch
+
+    def module(name: str) -> Any:
+        return importlib.import_module(f"{trainers.PACKAGE}.{name}")
+
+    torch.set_num_threads(1)
+    settings = module("settings").load_settings(
+        "config.toml", [*trainers.SETTINGS, f"model.core={core}"]
+    )
+    survey = module("wrapping.survey").survey_env(settings)
+    network = module("network.model").Network(survey.layout.network_spec(settings))
+    weights = module("network.weights").get_weights(network)
+    policy = module("storage.policy").StoredPolicy(
+        settings, survey.layout, weights, survey.statistics
+    )
+    agent, (observation, _) = module("agent").Agent(policy), CheapEnv(masked=True).reset(seed=0)
+    inputs = torch.ones(1, 1, network.spec.observation_size), torch.zeros(1, network.state_size)
+
+    act, bare = [], []
+    for _ in range(20):
+        act.append(_microseconds(lambda: agent.act(observation)))
+        with torch.inference_mode():
+            bare.append(_microseconds(lambda: network(*inputs)))
+    ratio = float(np.median(np.divide(act, bare)))
+    return {"act µs": statistics.median(act), "network µs": statistics.median(bare), "ratio": ratio}
+
+
+def start_up() -> dict[str, float]:
+    """The stages of `train`, in its order, up to the first step."""
+    marks, last = {}, time.time()
+
+    def stage(name: str, work: Callable[[], Any]) -> Any:
+        nonlocal last
+        result, now = work(), time.time()
+        marks[f"{name} s"], last = now - last, now
+        return result
+
+    def module(name: str) -> Any:
+        return importlib.import_module(f"{trainers.PACKAGE}.{name}")
+
+    def check() -> Any:
+        module("commands.train")
+        settings = module("settings").load_settings()
+        return settings, module("wrapping.survey").survey_env(settings)
+
+    settings, survey = stage("read and check", check)
+    stage("import RLlib", lambda: module("commands.training"))
+    stage("start Ray", module("rllib.cluster").start_private_ray)
+    stage("build", module("config").algorithm_config(settings, survey).build_algo)
+    return marks | {"total s": sum(marks.values())}
+
+
+def _microseconds(work: Callable[[], Any], calls: int = 100) -> float:
+    began = time.perf_counter()
+    for _ in range(calls):
+        work()
+    return (time.perf_counter() - began) / calls * 1e6
+
+
+def _children_memory() -> float:
+    total = 0
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            total += child.memory_full_info().uss
+    return total / _MEGABYTE
+
+
+if __name__ == "__main__":
+    print("RESULT", json.dumps(globals()[sys.argv[1]](*sys.argv[2:])), flush=True)

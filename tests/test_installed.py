@@ -1,0 +1,82 @@
+"""The scaffolder and its projects, installed, outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import copier
+import pytest
+
+from scaffold.template import PARTS
+
+from helpers import ROOT, command, commit_all, git, replace_in
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def repository(tmp_path):
+    folder = tmp_path / "repository"
+    folder.mkdir()
+    for part in (*PARTS, "scaffold", "pyproject.toml", "README.md", ".gitignore"):
+        (shutil.copytree if (ROOT / part).is_dir() else shutil.copy)(ROOT / part, folder / part)
+    commit_all(folder)
+    return folder
+
+
+def new_from(requirement, tmp_path):
+    """Needs no network: the dependencies are those of the tests."""
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+    ]
+    subprocess.run([*pip, "--target", tmp_path / "site", requirement], check=True)
+    line = [sys.executable, "-m", "scaffold", "new", "my-agent", "--env", "Taxi-v3"]
+    variables = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+    done = subprocess.run(line, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "No faults" in command(tmp_path / "my-agent", "check").stdout
+    return done.stderr
+
+
+def assert_updates(project, repository):
+    commit_all(project)
+    replace_in(repository / "templates/config.toml.jinja", "epochs = 4", "epochs = 5")
+    commit_all(repository)
+    copier.run_update(project, defaults=True, overwrite=True, quiet=True)
+    config = (project / "config.toml").read_text()
+    assert "epochs = 5" in config and 'id = "Taxi-v3"' in config and "<<<" not in config
+
+
+def test_from_a_git_url(repository, tmp_path):
+    assert "cannot update" not in new_from(f"git+{repository.as_uri()}", tmp_path)
+    assert_updates(tmp_path / "my-agent", repository)
+
+
+def test_from_a_wheel(repository, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=repository, check=True
+    )
+    (wheel,) = repository.glob("dist/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        (metadata,) = (
+            archive.read(n).decode() for n in archive.namelist() if n.endswith("METADATA")
+        )
+    required = [line for line in metadata.splitlines() if line.startswith("Requires-Dist")]
+    assert not any(name in line for line in required for name in ("ray", "torch", "tensorflow"))
+
+    advice = new_from(wheel, tmp_path)
+    assert "_src_path: " in advice and "_commit: " in advice
+    with (tmp_path / "my-agent/.copier-answers.yml").open("a") as answers:
+        answers.write(
+            f"_src_path: {repository}\n_commit: '{git(repository, 'rev-parse', 'HEAD')}'\n"
+        )
+    assert_updates(tmp_path / "my-agent", repository)

@@ -1,0 +1,106 @@
+"""The defaults learn. Each test trains until the threshold or the budget, then plays the policy."""
+
+import json
+
+import pytest
+
+from helpers import BACK_ENDS, ENVS, command, generate, metrics, python, sets
+
+pytestmark = pytest.mark.long
+
+LOOKUP = [f"env.id={ENVS}:Lookup", 'env.obs_key=the "eye"', 'env.branch_keys=["{{ clock }}"]']
+
+# As `train`, but it stops once a training return is clear of the threshold, to save time.
+UNTIL = """
+import signal, sys
+from my_agent.commands.cli import main
+from my_agent.storage.metrics import History
+
+append = History.append
+
+def append_then_decide(self, row):
+    append(self, row)
+    if (row["return_mean"] or -1e9) >= float(sys.argv[1]):
+        signal.raise_signal(signal.SIGTERM)
+
+History.append = append_then_decide
+sys.exit(main(sys.argv[2:]) % 143)
+"""
+
+
+def learn(project, run, settings, budget, stop_at):
+    python(
+        project,
+        "-c",
+        UNTIL,
+        stop_at,
+        "train",
+        "--out",
+        run,
+        "--steps",
+        budget - 4096,
+        *sets(*settings),
+    )
+    result = json.loads(
+        command(project, "evaluate", run, "--sample", "--json", "--episodes", 300).stdout
+    )
+    last = metrics(run)[-1]
+    print(
+        f"RESULT {result['return_mean']:.3g} after {last['steps']} steps, {last['seconds']:.0f} s"
+    )
+    assert result["illegal_actions"] == 0 and last["steps"] <= budget
+    return result["return_mean"]
+
+
+@pytest.mark.parametrize(
+    ("env_id", "mask", "threshold"),
+    [
+        ("Taxi-v3", "auto", 7.0),
+        ("popgym-RepeatPreviousEasy-v0", "none", 0.9),
+        ("popgym-PositionOnlyCartPoleEasy-v0", "none", 0.9),
+    ],
+)
+def test_real_envs_after_the_whole_budget(project, tmp_path, env_id, mask, threshold):
+    assert (
+        learn(project, tmp_path, [f"env.id={env_id}", f"env.mask={mask}"], 500_000, 1e9)
+        >= threshold
+    )
+
+
+@pytest.mark.parametrize(
+    ("back_end", "core"),
+    [*((b, c) for b in BACK_ENDS for c in ("lstm", "attention")), ("torch-new", "gru")],
+)
+def test_ppo_on_the_stub(project_for, tmp_path, back_end, core):
+    assert learn(project_for(back_end), tmp_path, [f"model.core={core}"], 150_000, 0.96) >= 0.9
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+@pytest.mark.parametrize("algorithm", ["appo", "impala"])
+def test_vtrace_on_the_stub(project_for, tmp_path, back_end, algorithm):
+    assert (
+        learn(project_for(back_end), tmp_path, [f"train.algorithm={algorithm}"], 300_000, 0.96)
+        >= 0.9
+    )
+
+
+def test_no_core_stays_at_chance_even_with_the_previous_action(project, tmp_path):
+    settings = ["model.core=none", "model.prev_action=true", "model.prev_reward=true"]
+    assert learn(project, tmp_path, settings, 150_000, 0.96) == pytest.approx(1 / 3, abs=0.08)
+
+
+@pytest.mark.parametrize("action_space", ["multi_discrete", "box"])
+def test_the_other_stubs_with_branches(tmp_path, action_space):
+    project = generate(tmp_path, action_space=action_space, branches=True)
+    assert learn(project, tmp_path / "run", [], 150_000, 0.96) >= 0.9
+
+
+@pytest.mark.parametrize("core", ["lstm", "gru", "attention"])
+def test_images_nested_spaces_and_odd_keys(project, tmp_path, core):
+    assert learn(project, tmp_path, [*LOOKUP, f"model.core={core}"], 150_000, 0.96) >= 0.9
+
+
+@pytest.mark.parametrize("reward", [1e-6, 1e6])
+def test_any_scale_of_rewards_and_observations(project, tmp_path, reward):
+    settings = [f"env.id={ENVS}:Scaled", f"env.kwargs.reward={reward}", "env.mask=none"]
+    assert learn(project, tmp_path, settings, 150_000, 0.96 * reward) >= 0.9 * reward

@@ -1,0 +1,59 @@
+import copy
+import itertools
+from xml.etree import ElementTree
+
+import pytest
+import torch
+
+from scaffold import combinations
+from scaffold.__main__ import main
+from scaffold.template import questions
+
+
+def listed(capsys, *arguments):
+    assert main(["matrix", "--list", *arguments]) == 0
+    return capsys.readouterr().out.splitlines()
+
+
+def test_shards_divide_the_72_combinations(capsys):
+    everything = listed(capsys)
+    assert len({line.partition(" algorithm")[0] for line in everything}) == len(everything) == 72
+    assert sum((listed(capsys, "--shard", f"{i}/7") for i in range(1, 8)), []) == everything
+    assert len(listed(capsys, "--only", "framework=tf", "--only", "branches=true")) == 12
+
+
+def test_rotation_covers_every_pair_that_matters():
+    everything = combinations.all_combinations()
+    for question, count in (("recurrent", 4), ("action_space", 3)):
+        triples = {(c.back_end, c.answers[question], c.answers["algorithm"]) for c in everything}
+        assert len(triples) == 3 * count * 3
+    tested = [c for c in everything if c.represents_its_core]
+    assert len({(c.back_end, c.answers["recurrent"]) for c in tested}) == len(tested) == 12
+    for _, group in itertools.groupby(tested, lambda c: c.back_end):
+        group = list(group)
+        for question, count in (("branches", 2), ("action_space", 3), ("algorithm", 3)):
+            assert len({c.answers[question] for c in group}) == count
+
+
+def test_a_new_choice_joins_the_matrix(monkeypatch):
+    more = copy.deepcopy(questions())
+    more["recurrent"]["choices"]["Mamba"] = "mamba"
+    monkeypatch.setattr(combinations, "questions", lambda: more)
+    assert len(combinations.all_combinations()) == 90
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--shard", "0/3"], ["--shard", "2"], ["--only", "core=gru"], ["--only", "obs_key=a"]],
+)
+def test_bad_options_are_refused(arguments):
+    assert main(["matrix", "--list", *arguments]) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_gpu_run_fails_without_a_gpu_and_says_how_to_repeat_it(tmp_path, capsys):
+    report = tmp_path / "report.xml"
+    assert main(["matrix", "--shard", "1/72", "--device", "gpu", "--junit", str(report)]) == 1
+    assert "Repeat it: python -m scaffold matrix --only framework=torch" in capsys.readouterr().out
+    assert "no GPU" in ElementTree.parse(report).find(".//failure").get("message")

@@ -1,0 +1,207 @@
+"""`train` as a process: signals, kills, a full disk, and what its Ray may touch."""
+
+import ipaddress
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from scaffold.template import project_module
+
+from helpers import ENVS, SMALL, command, environment, metrics, python, sets
+
+pytestmark = pytest.mark.slow
+
+OFTEN = sets(*SMALL, "train.checkpoint_seconds=0")
+Checkpoint = project_module("storage.checkpoint").Checkpoint
+StoredPolicy = project_module("storage.policy").StoredPolicy
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+
+
+def rows_in(run):
+    file = run / "metrics.jsonl"
+    return file.read_text().count("\n") if file.exists() else 0
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@contextmanager
+def training(project, run, *arguments, env=None):
+    """A `train` that never ends by itself."""
+    line = [sys.executable, "-m", "my_agent", "train", "--out", run, "--steps", "1e9", *arguments]
+    process = psutil.Popen(
+        line,
+        cwd=project,
+        env=env or environment(project),
+        start_new_session=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            process.kill()
+        process.wait()
+        process.stdout.close()
+
+
+def assert_resumes(project, run):
+    saved = Checkpoint.load(run / "checkpoint").steps
+    StoredPolicy.load(run)
+    command(project, "train", "--out", run, "--resume", "--steps", saved + 200)
+    assert_in_order(run)
+    assert metrics(run)[-1]["steps"] >= saved + 200
+
+
+def assert_in_order(run):
+    for key in ("steps", "seconds"):
+        values = [row[key] for row in metrics(run)]
+        assert values == sorted(set(values))
+
+
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda s: s.name
+)
+def test_a_signal_loses_nothing_and_leaves_no_ray_behind(project, tmp_path, number):
+    options = (
+        sets(*SMALL, "train.workers=1")
+        if number != signal.SIGKILL
+        else [*OFTEN, *sets("train.workers=1")]
+    )
+    with training(project, tmp_path, *options) as process:
+        wait_until(lambda: rows_in(tmp_path) >= 3)
+        if number == signal.SIGINT:
+            assert (
+                "Another train"
+                in command(project, "train", "--out", tmp_path, "--resume", status=2).stderr
+            )
+        children = process.children(recursive=True)
+        # A terminal sends Ctrl-C to the whole group.
+        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+        status = process.wait(60)
+        wait_until(lambda: not any(map(is_alive, children)), seconds=30)
+        output = process.stdout.read()
+    assert len(children) > 3 and "Traceback" not in output
+    if number != signal.SIGKILL:
+        assert status == 128 + number and "--resume" in output
+        assert Checkpoint.load(tmp_path / "checkpoint").steps == metrics(tmp_path)[-1]["steps"]
+    assert_resumes(project, tmp_path)
+
+
+@pytest.mark.long
+def test_twenty_kills_at_random_moments(project, tmp_path):
+    rng, saved = random.Random(0), 0
+    for kill in range(20):
+        with training(project, tmp_path, *(["--resume"] if kill else OFTEN)) as process:
+            if kill % 4 == 3:  # while it starts
+                time.sleep(rng.uniform(0, 12))
+            else:  # while it trains, which with these settings is mostly saving
+                wait_until(
+                    lambda floor=saved: (
+                        getattr(Checkpoint.load(tmp_path / "checkpoint"), "steps", 0) > floor
+                    )
+                )
+                time.sleep(rng.uniform(0, 1))
+            assert process.poll() is None, process.stdout.read()
+            children = process.children(recursive=True)
+        wait_until(lambda gone=children: not any(map(is_alive, gone)), seconds=90)
+        StoredPolicy.load(tmp_path)
+        assert Checkpoint.load(tmp_path / "checkpoint").steps >= saved
+        saved = Checkpoint.load(tmp_path / "checkpoint").steps
+    assert_resumes(project, tmp_path)
+    steps = [row["steps"] for row in metrics(tmp_path)]
+    assert max(b - a for a, b in zip(steps, steps[1:], strict=False)) < 110, "a row is missing"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_stops_the_run_and_keeps_the_last_save(project, tmp_path):
+    def fill():
+        with suppress(FileExistsError):
+            (tmp_path / "policy/.weights.safetensors.partial").symlink_to("/dev/full")
+            return True
+
+    with training(project, tmp_path, *OFTEN) as process:
+        wait_until(lambda: rows_in(tmp_path) >= 3 and fill())
+        wait_until(lambda: process.poll() is not None)
+        output = process.stdout.read()
+    assert process.returncode == 2 and "No space left" in output and "Traceback" not in output
+    (tmp_path / "policy/.weights.safetensors.partial").unlink(missing_ok=True)
+    assert_resumes(project, tmp_path)
+
+
+INTERCEPT_INIT = """
+import json, os, ray
+from ray._common.usage import usage_lib
+from my_agent.rllib.cluster import start_private_ray
+
+def instead_of_starting(**options):
+    # Ray's own test of whether to ask, with the question itself replaced.
+    usage_lib.get_cloud_from_metadata_requests = lambda: "would have asked"
+    report = usage_lib.get_cluster_config_to_report(os.path.expanduser("~/ray_bootstrap_config.yaml"))
+    print(json.dumps([report.cloud_provider, usage_lib.usage_stats_enabled(), options["include_dashboard"], ray.util.get_node_ip_address()]))
+
+ray.init = instead_of_starting
+start_private_ray()
+print(json.dumps(os.environ["HOME"]))
+"""
+
+
+def stock_environment(project, home, **more):
+    """As on a user's machine: an empty home, and none of Ray's variables."""
+    home.mkdir()
+    variables = environment(project, HOME=str(home), **more)
+    return {k: v for k, v in variables.items() if not k.startswith(("RAY_", "XDG_"))}
+
+
+def test_ray_would_not_ask_for_cloud_metadata(project, tmp_path):
+    variables = stock_environment(project, tmp_path / "home")
+    during, after = map(
+        json.loads, python(project, "-c", INTERCEPT_INIT, env=variables).stdout.splitlines()
+    )
+    assert during == ["local", False, False, "127.0.0.1"]
+    assert after == variables["HOME"]
+
+
+def test_ray_is_private_and_the_home_is_untouched(project, tmp_path):
+    home, run, seen = tmp_path / "home", tmp_path / "run", tmp_path / "seen"
+    variables = stock_environment(project, home, HOMES_SEEN=str(seen))
+    # Should the scratch home fail, this keeps Ray from asking, and the test still sees it.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    options = ["--env", f"{ENVS}:homely", *sets(*SMALL, "train.workers=1")]
+    with training(project, run, *options, env=variables) as process:
+        wait_until(lambda: rows_in(run) >= 1)
+        family = [process, *process.children(recursive=True)]
+        listening = [
+            c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"
+        ]
+        (daemon,) = [p for p in family if "dashboard.py" in " ".join(p.cmdline())]
+        scratch = Path(daemon.environ()["HOME"])
+        assert scratch != home and (scratch / "ray_bootstrap_config.yaml").exists()
+        process.terminate()
+        process.wait(60)
+    addresses = [ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in listening]
+    assert addresses and all(address.is_loopback for address in addresses), addresses
+    homes = dict(line.split() for line in seen.read_text().splitlines())
+    assert len(homes) == 2 and set(homes.values()) == {str(home)}
+    assert [path.name for path in home.iterdir()] == ["ray_bootstrap_config.yaml"]
+    assert not scratch.exists()

@@ -1,0 +1,108 @@
+"""A real cluster of two nodes on loopback, and the Ray Tune sweep of the docs."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from helpers import ENVS, ROOT, SMALL, command, environment, generate, metrics, python, sets
+
+pytestmark = pytest.mark.slow
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def node(variables, folder, *options):
+    line = [
+        Path(sys.executable).with_name("ray"),
+        "start",
+        "--block",
+        "--node-ip-address=127.0.0.1",
+        *options,
+    ]
+    with subprocess.Popen(
+        line, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        try:
+            assert any("--block" in line for line in process.stdout), "the node did not start"
+            yield
+        finally:
+            process.terminate()
+
+
+def test_train_joins_a_cluster_and_ships_the_code(tmp_path):
+    project, address = generate(tmp_path / "project"), f"127.0.0.1:{free_port()}"
+    shutil.copy(ENVS, project / "my_envs.py")
+    with ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))  # short, for its sockets
+        (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        private = {
+            "HOME": str(home),
+            "RAY_TMPDIR": str(home),
+            "RAY_AUTH_TOKEN": "0" * 64,
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "HOMES_SEEN": str(tmp_path / "seen"),
+        }
+        # The nodes cannot import the project, and only the second has a CPU.
+        variables = {**os.environ, **private, "PYTHONPATH": "", "PYTHONUNBUFFERED": "1"}
+        head = [
+            "--head",
+            f"--port={address.partition(':')[2]}",
+            "--num-cpus=0",
+            "--include-dashboard=false",
+        ]
+        stack.enter_context(node(variables, home, *head))
+        second_home = {**variables, "HOME": str(tmp_path)}
+        stack.enter_context(node(second_home, home, f"--address={address}", "--num-cpus=1"))
+
+        def train(out, workers, status):
+            options = [
+                "--address",
+                address,
+                "--env",
+                "my_envs.py:homely",
+                "--steps",
+                300,
+                "--out",
+                out,
+            ]
+            settings = sets(*SMALL, f"train.workers={workers}")
+            return command(
+                project,
+                "train",
+                *options,
+                *settings,
+                env=environment(project, **private),
+                status=status,
+            )
+
+        assert "need 5 CPUs, and Ray has 1" in train("too-many", 5, status=2).stderr
+        train("run", 1, status=0)
+    assert metrics(project / "run")[-1]["steps"] >= 300
+    assert f" {tmp_path}\n" in (tmp_path / "seen").read_text(), "no env ran on the second node"
+
+
+def test_an_address_where_nothing_listens_fails_at_once(project, tmp_path):
+    done = command(
+        project, "train", "--out", tmp_path, "--address", f"127.0.0.1:{free_port()}", status=2
+    )
+    assert "Cannot reach a Ray cluster" in done.stderr
+
+
+def test_the_tune_sweep_in_the_docs(tmp_path):
+    (script,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.S)
+    (generate(tmp_path) / "sweep.py").write_text(script)
+    assert re.search(r"best lr: 0\.00\d+", python(tmp_path, "sweep.py").stdout)
+    assert len(list(tmp_path.glob("runs/sweep/*/result.json"))) == 2

@@ -1,0 +1,128 @@
+"""`copier update` on projects that their users have edited."""
+
+import shutil
+import tomllib
+
+import copier
+import pytest
+import yaml
+
+from scaffold.template import PARTS
+
+from helpers import ROOT, SMALL, command, commit_all, git, python, replace_in, sets
+
+pytestmark = pytest.mark.slow
+
+NETWORK = "templates/src/{{ package }}/{% if uses_torch %}network{% endif %}"
+EDITS = {
+    "config.toml": ("gamma = 0.98", "gamma = 0.5"),
+    "src/my_agent/env.py": ("integers(4, 11)", "integers(5, 12)"),
+    "src/my_agent/network/heads.py": ("Its unit is half", "By my own choice its unit is half"),
+}
+
+
+@pytest.fixture
+def template(tmp_path):
+    folder = tmp_path / "masked-rnn-templates.git"
+    folder.mkdir()
+    for part in PARTS:
+        (shutil.copytree if (ROOT / part).is_dir() else shutil.copy)(ROOT / part, folder / part)
+    commit_all(folder)
+    return folder
+
+
+def edited_project(source, folder, **answers):
+    copier.run_copy(
+        str(source), folder, {"project_name": "my-agent", **answers}, defaults=True, quiet=True
+    )
+    commit_all(folder)
+    for name, (old, new) in EDITS.items():
+        replace_in(folder / name, old, new)
+    commit_all(folder)
+    return folder
+
+
+def update(project, **answers):
+    copier.run_update(project, answers, defaults=True, overwrite=True, quiet=True)
+    for name, (_, new) in EDITS.items():
+        assert new in (project / name).read_text(), f"the edit to {name} is lost"
+
+
+def conflicts(project):
+    return git(project, "diff", "--name-only", "--diff-filter=U").split()
+
+
+@pytest.mark.parametrize("source", ["untagged", "tagged", "gh"])
+def test_a_template_fix_arrives(template, tmp_path, monkeypatch, source):
+    if source != "untagged":
+        git(template, "tag", "v1.0.0")
+    if source == "gh":
+        monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
+        monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.{tmp_path.as_uri()}/.insteadOf")
+        monkeypatch.setenv("GIT_CONFIG_VALUE_0", "https://github.com/org/")
+    url = "gh:org/masked-rnn-templates" if source == "gh" else template
+    project = edited_project(url, tmp_path / "project", obs_key='{{ "odd" }} 🙂')
+
+    replace_in(template / NETWORK / "heads.py", "clamp(-5.0,", "clamp(-6.0,")
+    replace_in(template / "templates/config.toml.jinja", "epochs = 4", "epochs = 5")
+    commit_all(template)
+    if source != "untagged":
+        git(template, "tag", "v1.0.1")
+    update(project)
+
+    assert not conflicts(project)
+    assert "clamp(-6.0," in (project / "src/my_agent/network/heads.py").read_text()
+    config = tomllib.loads((project / "config.toml").read_text())
+    assert (config["train"]["epochs"], config["env"]["obs_key"]) == (5, '{{ "odd" }} 🙂')
+
+
+def test_every_other_answer_can_change(template, tmp_path):
+    project = edited_project(template, tmp_path / "project")
+    answers = {
+        "recurrent": "attention",
+        "algorithm": "appo",
+        "branches": True,
+        "branch_keys": ["map", "no"],
+        "mask_key": "legal moves",
+        "obs_key": "state",
+        "action_space": "multi_discrete",
+    }
+    update(project, **answers)
+    assert answers.items() <= yaml.safe_load((project / ".copier-answers.yml").read_text()).items()
+    assert not conflicts(project)
+    python(project, "-m", "pytest", "--ignore", "tests/network")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"api_stack": "old"}, {"api_stack": "new"}),
+        ({"framework": "tensorflow"}, {"framework": "torch"}),
+    ],
+    ids=["old stack to new", "tensorflow to torch"],
+)
+def test_a_run_survives_a_move_to_the_new_stack(template, tmp_path, before, after):
+    project = edited_project(template, tmp_path / "project", **before)
+    command(project, "train", "--out", "runs/a", "--steps", 200, *sets(*SMALL))
+    evaluate = ("evaluate", "runs/a", "--json", "--sample")
+    result = command(project, *evaluate).stdout
+
+    update(project, **after)
+    assert not conflicts(project)
+    assert "RLModule" in (project / "src/my_agent/rllib/adapter.py").read_text()
+    assert command(project, *evaluate).stdout == result
+    command(project, "train", "--out", "runs/a", "--resume", "--steps", 400)
+    python(project, "-m", "pytest", "--ignore", "tests/network")
+
+
+def test_a_conflict_is_plain_to_see(template, tmp_path):
+    project = edited_project(template, tmp_path / "project")
+    replace_in(template / "templates/config.toml.jinja", "gamma = 0.98", "gamma = 0.99")
+    replace_in(template / NETWORK / "heads.py", "Its unit is half", "The unit is half")
+    commit_all(template)
+    update(project)
+
+    assert "a conflict marker" in command(project, "check", status=2).stderr
+    tests = python(project, "-m", "pytest", status=1)
+    for name in ("config.toml:", "heads.py:"):
+        assert name in tests.stdout + tests.stderr
