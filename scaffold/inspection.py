@@ -157,7 +157,7 @@ def _readable_size(space: spaces.Space) -> int:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         return sum(map(_readable_size, space.values() if isinstance(space, spaces.Dict) else space))
     readable = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-    return int(np.prod(space.shape)) if isinstance(space, readable) else 0
+    return int(np.prod(space.shape or ())) if isinstance(space, readable) else 0
 
 
 def _tolerate_habits(found: Findings) -> None:

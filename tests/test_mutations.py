@@ -5,7 +5,7 @@ import pytest
 from helpers import BACK_ENDS, generate, python, replace_in
 
 CONFIGURED = "tests/test_configured_network.py"
-WHERE = "torch.where(mask > 0, logits, illegal_logit(logits.dtype))"
+WHERE = "torch.where(mask > 0, logits.clamp(illegal / 2, -illegal / 2), illegal)"
 CORE = "x, state = self.core(x, state)"
 
 # The test that must fail: its file, the file to break, and the text to replace there.
@@ -39,8 +39,8 @@ MUTATIONS = {
     "test_nothing_is_nan": (
         CONFIGURED,
         "network/masking.py",
-        "illegal_logit(logits.dtype))",
-        "-torch.inf)",
+        "2), illegal)",
+        "2), -torch.inf)",
     ),
     "test_inputs_are_left": (CONFIGURED, "network/model.py", CORE, f"state.mul_(0.9); {CORE}"),
     "test_padding_changes_no_loss": ("tests/network", "network/cores.py", "(distance >= 0) & ", ""),

@@ -10,13 +10,15 @@ def record_updates(algorithm):
 
     def recording(batch):
         stats = learn(batch)  # pads the batch and turns it into tensors, in place
-        logits, _ = policy.model(batch)
-        logp = _array(policy.dist_class(logits, policy.model).logp(batch["actions"]))
+        sampled, logp = (
+            _array(policy.dist_class(logits, policy.model).logp(batch["actions"]))
+            for logits in (batch["action_dist_inputs"], policy.model(batch)[0])
+        )
         lengths = _array(batch["seq_lens"])
         real = (np.arange(len(logp) // len(lengths)) < lengths[:, None]).ravel()
         updates.append(
             {
-                "sampler_logp": _array(batch["action_logp"])[real],
+                "sampler_logp": sampled[real],
                 "learner_logp": logp[real],
                 "states": _array(batch["state_in_0"]),
                 "devices": set(map(_device, [batch["obs"], *policy.model.trainable_variables()])),

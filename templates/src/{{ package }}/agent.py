@@ -1,5 +1,6 @@
 """A trained policy, ready to act. It needs neither Ray nor the training code."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,6 +112,8 @@ class Agent:
         vector = self._packer.pack(obs, mask, state.prev_action, check_reward(reward))
         observation = self._normalizer.observation(vector)
         logits, _, memory = self._forward(observation[None, None], state.memory[None])
+        if math.isnan(logits.sum()):
+            raise UserError("The policy's output is NaN: its weights are damaged or diverged.")
         choice = self._actions.choose(logits[0, 0], self._rng if sample else None)
         return self._actions.to_env(choice), State(memory[0], choice), logits[0, 0]
 

@@ -41,6 +41,13 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}{where}"
 
 
+def root_cause(error: BaseException) -> BaseException:
+    """What RLlib has wrapped in errors of its own. A `UserError` is as deep as need be."""
+    while error.__cause__ is not None and not isinstance(error, UserError):
+        error = error.__cause__
+    return error
+
+
 def diverged(what: str) -> UserError:
     """The error for training that has produced NaN or infinity."""
     return UserError(

@@ -77,7 +77,7 @@ class Training:
                 if (now - last_save) + (now - began) >= train.checkpoint_seconds:
                     self._save(algorithm)
                     last_save = now
-                bar.total = max(bar.total, algorithm.steps)
+                bar.total = max(train.steps, algorithm.steps)
                 bar.set_postfix_str(f"return {_number(summary['return_mean'])}", refresh=False)
                 bar.update(algorithm.steps - before)
 

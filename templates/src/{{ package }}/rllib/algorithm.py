@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from ray.rllib.algorithms.algorithm import Algorithm
 
-from ..errors import UserError, diverged
+from ..errors import UserError, diverged, root_cause
 from ..network.runtime import count_gpus, use_threads
 from ..storage.checkpoint import Checkpoint
 from ..storage.files import Arrays, read_arrays, write_arrays
@@ -47,7 +47,13 @@ class MaskedAlgorithm(Algorithm):
         self._share_statistics()
 
     def step(self) -> dict[str, Any]:
-        result = super().step()
+        try:
+            result = super().step()
+        except Exception as error:
+            cause = root_cause(error)
+            if cause is not error and isinstance(cause, UserError):
+                raise UserError(str(cause)) from error
+            raise
         losses = self._losses(result)
         for name, value in losses.items():
             if not math.isfinite(value):

@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import UserError, describe
+from ..errors import UserError, describe, root_cause
 
 
 class ThreadGuard:
@@ -29,6 +29,7 @@ class ThreadGuard:
 
 
 def thread_died(error: BaseException) -> UserError:
+    error = root_cause(error)
     if isinstance(error, UserError):
         return UserError(str(error))
     return UserError(f"The learner thread died, so training stops. {describe(error)}")

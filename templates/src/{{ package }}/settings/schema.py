@@ -70,16 +70,16 @@ class EnvSettings(_Section):
 
 class ModelSettings(_Section):
     core: Annotated[Literal["lstm", "gru", "attention", "none"], Word] = "lstm"
-    hidden: tuple[Width, ...] = Field((64, 64), max_length=32)
-    branch_hidden: tuple[Width, ...] = Field((64,), max_length=32)
+    hidden: tuple[Width, ...] = Field(default=(64, 64), max_length=32)
+    branch_hidden: tuple[Width, ...] = Field(default=(64,), max_length=32)
     activation: Annotated[Literal["tanh", "relu", "elu", "silu"], Word] = "tanh"
     core_size: Width = 64
-    max_seq_len: Whole = Field(32, ge=1, le=4096)
+    max_seq_len: Whole = Field(default=32, ge=1, le=4096)
     prev_action: Flag = False
     prev_reward: Flag = False
-    attention_layers: Whole = Field(2, ge=1, le=24)
-    attention_heads: Whole = Field(4, ge=1, le=64)
-    attention_window: Whole = Field(32, ge=1, le=4096)
+    attention_layers: Whole = Field(default=2, ge=1, le=24)
+    attention_heads: Whole = Field(default=4, ge=1, le=64)
+    attention_window: Whole = Field(default=32, ge=1, le=4096)
 
     @model_validator(mode="after")
     def _heads_divide_the_core(self) -> Self:
@@ -93,19 +93,19 @@ class ModelSettings(_Section):
 
 class TrainSettings(_Section):
     algorithm: Annotated[Literal["ppo", "appo", "impala"], Word] = "ppo"
-    steps: Whole = Field(150_000, ge=1, le=10**12)
-    seed: Whole = Field(0, ge=0, lt=2**31)
-    workers: Whole = Field(0, ge=0, le=4096)
-    envs_per_worker: Whole = Field(32, ge=1, le=4096)
-    gpus: Whole = Field(0, ge=0, le=1)
-    threads: Whole = Field(1, ge=1, le=256)
-    batch_size: Whole = Field(2048, ge=1, le=2**22)
-    minibatch_size: Whole = Field(256, ge=1, le=2**22)
-    epochs: Whole = Field(4, ge=1, le=1000)
-    lr: Real = Field(2e-3, ge=0)
-    gamma: Real = Field(0.98, ge=0, le=1)
-    entropy: Real = Field(0.01, ge=0)
-    checkpoint_seconds: Real = Field(60.0, ge=0)
+    steps: Whole = Field(default=150_000, ge=1, le=10**12)
+    seed: Whole = Field(default=0, ge=0, lt=2**31)
+    workers: Whole = Field(default=0, ge=0, le=4096)
+    envs_per_worker: Whole = Field(default=32, ge=1, le=4096)
+    gpus: Whole = Field(default=0, ge=0, le=1)
+    threads: Whole = Field(default=1, ge=1, le=256)
+    batch_size: Whole = Field(default=2048, ge=1, le=2**22)
+    minibatch_size: Whole = Field(default=256, ge=1, le=2**22)
+    epochs: Whole = Field(default=4, ge=1, le=1000)
+    lr: Real = Field(default=2e-3, ge=0)
+    gamma: Real = Field(default=0.98, ge=0, le=1)
+    entropy: Real = Field(default=0.01, ge=0)
+    checkpoint_seconds: Real = Field(default=60.0, ge=0)
     runner: Annotated[Literal["batched", "stock"], Word] = "batched"
 
 

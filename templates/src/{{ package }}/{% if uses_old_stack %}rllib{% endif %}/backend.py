@@ -41,6 +41,10 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
     if train.algorithm != "ppo":
         # A longer queue only makes samples stale when the learner is the slower side.
         config.learner_queue_size = 1
+        # RLlib first tries the loss on a dummy batch of this size, cut into four sequences.
+        config.train_batch_size = max(4, config.train_batch_size // 4 * 4)
+    elif train.batch_size < 32:
+        config.train_batch_size += -train.batch_size % 4  # likewise
     if FRAMEWORK == "tensorflow" and train.algorithm != "ppo" and not train.workers:
         logger.warning(
             "RLlib cannot run %s on TensorFlow without a remote worker, so this run uses one.",

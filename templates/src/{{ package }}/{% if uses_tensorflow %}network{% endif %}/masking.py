@@ -18,4 +18,6 @@ def apply_mask(logits: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
         # Broadcasting would pair each step with the masks of other steps.
         raise ValueError(f"logits {logits.shape} and mask {legal.shape} must match")
     # Replace, rather than add: a large enough logit survives any penalty.
-    return tf.where(legal, logits, illegal_logit(logits.dtype))
+    # The clip keeps a legal logit from ever sinking as low.
+    illegal = illegal_logit(logits.dtype)
+    return tf.where(legal, tf.clip_by_value(logits, illegal / 2, -illegal / 2), illegal)

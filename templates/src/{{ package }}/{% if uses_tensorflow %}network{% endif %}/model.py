@@ -9,6 +9,9 @@ from .heads import GaussianHead
 from .masking import apply_mask
 from .spec import NetworkSpec
 
+if not tf.executing_eagerly():  # importing RLlib before TensorFlow turns that off
+    tf.compat.v1.enable_v2_behavior()
+
 
 class Network(layers.Layer):
     def __init__(self, spec: NetworkSpec) -> None:

@@ -18,4 +18,6 @@ def apply_mask(logits: Tensor, mask: Tensor) -> Tensor:
         # Broadcasting would pair each step with the masks of other steps.
         raise ValueError(f"logits {tuple(logits.shape)} and mask {tuple(mask.shape)} must match")
     # Replace, rather than add: a large enough logit survives any penalty.
-    return torch.where(mask > 0, logits, illegal_logit(logits.dtype))
+    # The clamp keeps a legal logit from ever sinking as low.
+    illegal = illegal_logit(logits.dtype)
+    return torch.where(mask > 0, logits.clamp(illegal / 2, -illegal / 2), illegal)
