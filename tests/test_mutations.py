@@ -6,7 +6,7 @@ from helpers import BACK_ENDS, generate, python, replace_in
 
 CONFIGURED = "tests/test_configured_network.py"
 WHERE = "torch.where(mask > 0, logits.clamp(illegal / 2, -illegal / 2), illegal)"
-CORE = "x, state = self.core(x, state)"
+CORE = "x, state = self.core.over(real, x, state)"
 
 # The test that must fail: its file, the file to break, and the text to replace there.
 MUTATIONS = {
@@ -43,7 +43,7 @@ MUTATIONS = {
         "2), -torch.inf)",
     ),
     "test_inputs_are_left": (CONFIGURED, "network/model.py", CORE, f"state.mul_(0.9); {CORE}"),
-    "test_padding_changes_no_loss": ("tests/network", "network/cores.py", "(distance >= 0) & ", ""),
+    "test_padding_changes_no_loss": ("tests/network", "network/attention.py", "value=illegal_logit(scores.dtype)", "value=0.0"),
     "test_loss_and_gradients_are_finite": (
         "tests/network",
         "network/masking.py",

@@ -81,7 +81,7 @@ def test_advantages_are_standardised_over_the_real_steps(build):
 def test_every_epoch_trains_on_every_step(build):
     result = build("train.epochs=4").train()
     trained = result["learners"]["default_policy"]["num_module_steps_trained"]
-    assert 4 * result["summary"]["steps"] <= trained <= 4.4 * result["summary"]["steps"]
+    assert trained == 4 * result["summary"]["steps"]
     assert result["env_runners"]["episode_return_mean"] == result["summary"]["return_mean"]
 
 

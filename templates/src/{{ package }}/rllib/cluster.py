@@ -12,11 +12,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 import ray
 from ray._private import ray_constants
 
 from ..environ import environ
 from ..errors import UserError
+from .reaper import reap_after_exit
 
 _PACKAGE = Path(__file__).parents[1]
 _INHERITED = ("TF_USE_LEGACY_KERAS", "RLLIB_TEST_NO_TF_IMPORT", "RLLIB_TEST_NO_TORCH_IMPORT")
@@ -45,6 +47,7 @@ def start_private_ray() -> None:
     for_workers = {home_variable: str(Path.home())}
     if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & set(os.environ):
         for_workers["RAY_AUTH_TOKEN_PATH"] = str(home / ".ray" / "auth_token")
+    others = set(psutil.Process().children(recursive=True))
     # PYTHONUSERBASE keeps what `pip install --user` installed in reach of the daemons.
     with environ(**{home_variable: str(home)}, PYTHONUSERBASE=site.getuserbase()):
         ray.init(
@@ -53,6 +56,9 @@ def start_private_ray() -> None:
             logging_level=logging.WARNING,
             runtime_env={"env_vars": for_workers},
         )
+    reap_after_exit(
+        [p.pid for p in psutil.Process().children(recursive=True) if p not in others], home
+    )
 
 
 def join_cluster(address: str, env_file: Path | None) -> None:

@@ -143,11 +143,12 @@ def _accept_older_conventions(env: Any) -> None:
 
     def patched_step(action: Any) -> tuple[Any, ...]:
         result = step(action)
-        if len(result) == 4:
-            observation, reward, done, info = result
-            truncated = bool(info and info.get("TimeLimit.truncated"))
-            return observation, reward, done and not truncated, truncated, info
-        return result
+        if len(result) != 4:
+            env.step = step  # it needs no patch
+            return result
+        observation, reward, done, info = result
+        truncated = bool(info and info.get("TimeLimit.truncated"))
+        return observation, reward, done and not truncated, truncated, info
 
     env.reset, env.step = patched_reset, patched_step
 

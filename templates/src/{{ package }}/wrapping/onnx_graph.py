@@ -18,7 +18,8 @@ def wrap_network(
     """`network` is `(observation[B,1,F], state[B,S]) -> (logits[B,1,A], value[B,1], state)`."""
     model = onnx.compose.add_prefix(network, "network.")
     inner = model.graph
-    observation, state = (value.name for value in inner.input)
+    constant = {tensor.name for tensor in inner.initializer}
+    observation, state = (value.name for value in inner.input if value.name not in constant)
     logits, _, next_state = (value.name for value in inner.output)
     state_size = inner.input[1].type.tensor_type.shape.dim[1].dim_value
 

@@ -26,11 +26,9 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
     def setup(self) -> None:
         spec = self.model_config["spec"]
         self.network = Network(spec)
-        self.action_dist_cls = (
-            ChoicesDistribution.get_partial_dist_cls(sizes=spec.choices)
-            if spec.choices
-            else TorchDiagGaussian
-        )
+        self.action_dist_cls = TorchDiagGaussian
+        if spec.choices:
+            self.action_dist_cls = type("Choices", (ChoicesDistribution,), {"sizes": spec.choices})
 
     def get_initial_state(self) -> dict[str, np.ndarray]:
         return {MEMORY: np.zeros(self.network.state_size, np.float32)}
@@ -62,23 +60,26 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
         return ["target"]
 
 
-def _inputs(batch: dict[str, Any]) -> tuple[Tensor, Tensor]:
-    return batch[Columns.OBS], batch[Columns.STATE_IN][MEMORY]
+def _inputs(batch: dict[str, Any]) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Only a training batch has lengths."""
+    return batch[Columns.OBS], batch[Columns.STATE_IN][MEMORY], batch.get(Columns.SEQ_LENS)
 
 
 class ChoicesDistribution(Distribution):
     """`Choices` under RLlib's names."""
 
+    sizes: tuple[int, ...]  # set by a subclass for each action space
+
     def __init__(self, choices: Choices, greedy: bool = False) -> None:
         self._choices, self._greedy = choices, greedy
 
     @classmethod
-    def from_logits(cls, logits: Tensor, sizes: tuple[int, ...]) -> "ChoicesDistribution":
-        return cls(Choices(logits, sizes))
+    def from_logits(cls, logits: Tensor, **kwargs: Any) -> "ChoicesDistribution":
+        return cls(Choices(logits, cls.sizes))
 
-    @staticmethod
-    def required_input_dim(space: Any, sizes: tuple[int, ...]) -> int:
-        return sum(sizes)
+    @classmethod
+    def required_input_dim(cls, space: Any, **kwargs: Any) -> int:
+        return sum(cls.sizes)
 
     def to_deterministic(self) -> "ChoicesDistribution":
         return ChoicesDistribution(self._choices, greedy=True)

@@ -1,6 +1,5 @@
 """PPO's training step on finished batches. Most of the stock step's time goes to connectors."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -52,20 +51,19 @@ def batched_training_step(algorithm: Any) -> None:
         batches = _sample(algorithm)
     if not batches:
         return
-    columns = join(batches)
     with metrics.log_time((keys.TIMERS, keys.LEARNER_UPDATE_TIMER)):
         sampled, trained = (
             keys.NUM_ENV_STEPS_SAMPLED_LIFETIME,
             keys.NUM_MODULE_STEPS_TRAINED_LIFETIME,
         )
         results = algorithm.learner_group.update(
-            batch=_train_batch(columns),
+            batch=_train_batch(join(batches)),
             timesteps={
                 sampled: metrics.peek((keys.ENV_RUNNER_RESULTS, sampled)),
                 trained: metrics.peek((keys.LEARNER_RESULTS, ALL_MODULES, trained), default=0),
             },
             num_epochs=config.num_epochs,
-            minibatch_size=_even_minibatch(columns[Columns.SEQ_LENS], config.minibatch_size),
+            minibatch_size=config.minibatch_size,
             shuffle_batch_per_epoch=config.shuffle_batch_per_epoch,
         )
         metrics.aggregate(results, key=keys.LEARNER_RESULTS)
@@ -97,20 +95,7 @@ def _sample(algorithm: Any) -> list[dict[str, np.ndarray]]:
     return batches
 
 
-def _even_minibatch(lengths: np.ndarray, wanted: int) -> int:
-    """The size near `wanted` that splits the sequences evenly.
-
-    RLlib rounds down to whole sequences, and then needs one more minibatch to end the last epoch.
-    """
-    steps = int(lengths.sum())
-    sequences = math.ceil(len(lengths) / max(1, round(steps / wanted)))
-    return sequences * steps // len(lengths) + 1
-
-
 def _train_batch(columns: dict[str, Any]) -> MultiAgentBatch:
-    # RLlib shuffles only after the first epoch.
-    order = np.random.permutation(len(columns[Columns.SEQ_LENS]))
-    columns = {name: column[order] for name, column in columns.items()}
     advantages, real = columns[Columns.ADVANTAGES], columns[Columns.LOSS_MASK]
     mean, deviation = advantages[real].mean(), max(advantages[real].std(), 1e-4)
     columns[Columns.ADVANTAGES] = real * (advantages - mean) / deviation

@@ -1,16 +1,28 @@
 """RLlib's learners, with a cheaper and stricter optimiser step."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from ray.rllib.algorithms.appo.torch.appo_torch_learner import APPOTorchLearner
 from ray.rllib.algorithms.impala.torch.impala_torch_learner import IMPALATorchLearner
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
 from ..errors import diverged
 from .thread_guard import ThreadGuard
+
+_PPO_COLUMNS = (
+    Columns.ACTIONS,
+    Columns.ACTION_DIST_INPUTS,
+    Columns.ACTION_LOGP,
+    Columns.ADVANTAGES,
+    Columns.VALUE_TARGETS,
+)
 
 
 class StrictLearner(TorchLearner):
@@ -78,12 +90,43 @@ class VTraceLearner(StrictLearner):
 
 
 class PPOLearner(StrictLearner, PPOTorchLearner):
-    def _convert_batch_type(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
-        """RLlib forgets here that a batch is padded, and then refuses to shuffle it."""
-        converted = super()._convert_batch_type(batch, *args, **kwargs)
-        for module_id, columns in converted.policy_batches.items():
-            columns.zero_padded = batch[module_id].zero_padded
-        return converted
+    def compute_loss_for_module(self, *, batch: Any, fwd_out: Any, **kwargs: Any) -> torch.Tensor:
+        """RLlib's loss on the real steps alone, which spares it masking each term by itself."""
+        real = batch[Columns.LOSS_MASK].flatten().nonzero()[:, 0]
+
+        def select(columns: Any, names: Iterable[str]) -> dict[str, torch.Tensor]:
+            return {name: columns[name].flatten(0, 1).index_select(0, real) for name in names}
+
+        return super().compute_loss_for_module(
+            batch=select(batch, _PPO_COLUMNS), fwd_out=select(fwd_out, fwd_out), **kwargs
+        )
+
+    def _create_iterator_if_necessary(self, *, training_data: Any, **options: Any) -> Any:
+        """Cuts the batched runner's sequences into minibatches with one gather each."""
+        if training_data.batch is None or self.config.num_learners > 1:
+            return super()._create_iterator_if_necessary(training_data=training_data, **options)
+        batch = self._make_batch_if_necessary(training_data=training_data)[DEFAULT_MODULE_ID]
+        return _minibatches(batch, **options)
+
+
+def _minibatches(
+    batch: SampleBatch,
+    num_epochs: int,
+    minibatch_size: int | None,
+    shuffle_batch_per_epoch: bool,
+    **_: Any,
+) -> Iterator[MultiAgentBatch]:
+    columns, sequences = dict(batch), len(batch[Columns.SEQ_LENS])
+    states = columns.pop(Columns.STATE_IN)
+    count = min(max(round(len(batch) / (minibatch_size or len(batch))), 1), sequences)
+    for _epoch in range(num_epochs):
+        order = (
+            np.random.permutation(sequences) if shuffle_batch_per_epoch else np.arange(sequences)
+        )
+        for rows in torch.from_numpy(order).to(columns[Columns.OBS].device).tensor_split(count):
+            chosen = {name: column.index_select(0, rows) for name, column in columns.items()}
+            chosen[Columns.STATE_IN] = {name: state[rows] for name, state in states.items()}
+            yield SampleBatch(chosen, _zero_padded=True).as_multi_agent()
 
 
 class APPOLearner(VTraceLearner, APPOTorchLearner):

@@ -3,7 +3,6 @@
 import tensorflow as tf
 from tf_keras import initializers, layers
 
-from .encoders import look_up
 from .masking import illegal_logit
 
 
@@ -17,33 +16,44 @@ class RelativeAttention(layers.Layer):
         self.query = layers.Dense(size, use_bias=False)
         self.key = self._normal("key", [*per_head, size], size**-0.5)
         self.value = self._normal("value", [*per_head, size], size**-0.5)
-        self.positions = self._normal("positions", [window + 1, *per_head], 1.0)
-        self.content_bias = self.add_weight("content_bias", per_head, initializer="zeros")
-        self.position_bias = self.add_weight("position_bias", per_head, initializer="zeros")
-        self.projection = layers.Dense(size)
+        # From the oldest step in the window to the present one.
+        self.positions = self._normal("positions", [*per_head, window + 1], 1.0)
+        bias = [heads, 1, self.head_size]
+        self.content_bias = self.add_weight("content_bias", bias, initializer="zeros")
+        self.position_bias = self.add_weight("position_bias", bias, initializer="zeros")
 
-    def call(
-        self, x: tf.Tensor, seen: tf.Tensor, distance: tf.Tensor, visible: tf.Tensor
-    ) -> tf.Tensor:
-        """(x[B,T,D], seen[B,K,D], distance[T,K], visible[B,T,K]) -> [B,T,D]
+    def call(self, x: tf.Tensor, seen: tf.Tensor, unfilled: tf.Tensor) -> tf.Tensor:
+        """(x[B,T,D], seen[B,K,D], unfilled[B,K]) -> [B,T,D], where K is window + T.
 
-        The key and value matrices are applied to the query and to the weighted sum, which is the
-        same product in another order. A new step thus never projects the whole window.
+        `unfilled` is 0, or very negative where the memory is older than the episode. The key and
+        value matrices are applied to the query and to the weighted sum, which is the same product
+        in another order. A new step thus never projects the whole window.
         """
         batch, steps = tf.shape(x)[0], tf.shape(x)[1]
         query = tf.reshape(self.query(x), [batch, steps, self.heads, self.head_size])
-        by_content = tf.einsum("bthe,hed->bthd", query + self.content_bias, self.key)
-        positions = look_up(self.positions, distance)
-        scores = tf.einsum("bthd,bkd->bthk", by_content, seen)
-        scores += tf.einsum("bthe,tkhe->bthk", query + self.position_bias, positions)
-        scores /= self.head_size**0.5
-        weights = tf.nn.softmax(tf.where(visible[:, :, None], scores, illegal_logit(scores.dtype)))
-        mixed = tf.einsum("bthk,bkd->bthd", weights, seen)
-        values = tf.einsum("bthd,hed->bthe", mixed, self.value)
-        return self.projection(tf.reshape(values, [batch, steps, self.heads * self.head_size]))
+        scale = self.head_size**-0.5
+        by_content = tf.einsum("bthe,hed->bhtd", query + self.content_bias[:, 0], self.key)
+        by_position = tf.einsum("bthe,hew->bhtw", query + self.position_bias[:, 0], self.positions)
+        scores = tf.einsum("bhtd,bkd->bhtk", by_content * scale, seen)
+        scores += _slide(by_position * scale) + unfilled[:, None, None]
+        mixed = tf.einsum("bhtk,bkd->bhtd", tf.nn.softmax(scores), seen)
+        values = tf.einsum("bhtd,hed->bthe", mixed, self.value)
+        return tf.reshape(values, [batch, steps, self.heads * self.head_size])
 
     def _normal(self, name: str, shape: list[int], deviation: float) -> tf.Variable:
         return self.add_weight(name, shape, initializer=initializers.RandomNormal(0.0, deviation))
+
+
+def _slide(scores: tf.Tensor) -> tf.Tensor:
+    """[B,H,T,window+1] -> [B,H,T,K]: row t moves t places right, and the rest is shut out.
+
+    So a step sees neither the future nor what has left its window.
+    """
+    batch, heads, steps, width = tf.unstack(tf.shape(scores))
+    keys = width - 1 + steps
+    shut_out = tf.fill([batch, heads, steps, steps], illegal_logit(scores.dtype))
+    flat = tf.reshape(tf.concat([scores, shut_out], axis=-1), [batch, heads, -1])
+    return tf.reshape(flat[..., : steps * keys], [batch, heads, steps, keys])
 
 
 class GRUGate(layers.Layer):
@@ -70,18 +80,18 @@ class GatedBlock(layers.Layer):
         # No scale or shift: the memory holds this norm's output, and must not go stale with it.
         self.attention_norm = layers.LayerNormalization(epsilon=1e-5, center=False, scale=False)
         self.attention = RelativeAttention(size, heads, window)
+        self.projection = layers.Dense(size)
         self.attention_gate = GRUGate(size)
         self.feed_norm = layers.LayerNormalization(epsilon=1e-5)
         self.feed_in = layers.Dense(size)
         self.feed_out = layers.Dense(size)
         self.feed_gate = GRUGate(size)
 
-    def call(
-        self, x: tf.Tensor, memory: tf.Tensor, distance: tf.Tensor, visible: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    def call(self, x: tf.Tensor, memory: tf.Tensor, unfilled: tf.Tensor) -> tuple[tf.Tensor, ...]:
         """Gives the new stream [B,T,D], and the memory followed by this call's inputs [B,K,D]."""
         normed = self.attention_norm(x)
         seen = tf.concat([memory, normed], axis=1)
-        x = self.attention_gate(x, tf.nn.relu(self.attention(normed, seen, distance, visible)))
+        attended = self.projection(self.attention(normed, seen, unfilled))
+        x = self.attention_gate(x, tf.nn.relu(attended))
         fed = self.feed_out(tf.nn.relu(self.feed_in(self.feed_norm(x))))
         return self.feed_gate(x, tf.nn.relu(fed)), seen

@@ -11,6 +11,7 @@ from tf_keras import layers
 
 from .attention import GatedBlock
 from .encoders import orthogonal
+from .masking import illegal_logit
 from .spec import NetworkSpec
 
 
@@ -62,18 +63,13 @@ class AttentionCore(Core):
     def call(self, x: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         *memories, filled = tf.split(state, list(self.widths), axis=-1)
         filled = tf.concat([filled, tf.ones_like(x[..., 0])], axis=1)
-
-        # Each of the T steps looks at K = window + T steps: the remembered ones, then these.
-        times = tf.range(-self.window, tf.shape(x)[1])
-        distance = times[self.window :, None] - times
-        visible = (distance >= 0) & (distance <= self.window) & (filled[:, None] > 0)
-        distance = tf.clip_by_value(distance, 0, self.window)
+        unfilled = (1 - filled) * illegal_logit(filled.dtype)
 
         x = self.embedding(x)
         kept = []
         for block, memory in zip(self.blocks, memories, strict=True):
             memory = tf.reshape(memory, [-1, self.window, self.output_size])
-            x, seen = block(x, memory, distance, visible)
+            x, seen = block(x, memory, unfilled)
             kept.append(tf.reshape(seen[:, -self.window :], [-1, self.widths[0]]))
         after = tf.concat([*kept, filled[:, -self.window :]], axis=-1)
         return x, tf.ensure_shape(after, state.shape)

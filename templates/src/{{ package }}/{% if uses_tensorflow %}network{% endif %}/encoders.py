@@ -1,10 +1,10 @@
 """Encoders, which turn one branch of the observation into features."""
 
-import itertools
 import math
 import random
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 from tf_keras import initializers, layers
 
@@ -42,15 +42,12 @@ class CategoryEncoder(layers.Layer):
     def __init__(self, sizes: Sequence[int], output_size: int) -> None:
         super().__init__()
         self.table = self.add_weight("table", [sum(sizes), output_size], initializer=orthogonal())
-        self.first_rows = tf.constant([0, *itertools.accumulate(sizes[:-1])])
+        self.first_rows = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
 
     def call(self, indices: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(look_up(self.table, tf.cast(indices, tf.int32) + self.first_rows), -2)
-
-
-def look_up(table: tf.Variable, rows: tf.Tensor) -> tf.Tensor:
-    # The product makes the gradient dense, which RLlib's gradient clipping needs.
-    return tf.gather(table * 1.0, rows)
+        rows = tf.cast(indices, tf.int32) + self.first_rows
+        # The product makes the gradient dense, which RLlib's gradient clipping needs.
+        return tf.reduce_sum(tf.gather(self.table * 1.0, rows), axis=-2)
 
 
 class ImageEncoder(layers.Layer):

@@ -8,12 +8,19 @@ import torch
 from torch import Tensor, nn
 
 from .attention import GatedBlock
+from .masking import illegal_logit
+from .padding import ALL_STEPS, RealSteps
 from .spec import NetworkSpec
 
 
 class Core(nn.Module):
     output_size: int
     state_size: int
+
+    def over(self, real: RealSteps, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """`forward`, from and to the real steps alone."""
+        y, state = self(real.unpack(x), state)
+        return real.pack(y), state
 
 
 class LSTMCore(Core):
@@ -63,20 +70,20 @@ class AttentionCore(Core):
         self.widths = [self.window * size] * spec.attention_layers + [self.window]
         self.output_size, self.state_size = size, sum(self.widths)
 
-    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        *memories, filled = state.split(self.widths, dim=-1)
-        filled = torch.cat([filled, torch.ones_like(x[..., 0])], dim=1)
+    def over(self, real: RealSteps, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self(x, state, real)  # most of its work is per step, and can skip the padding too
 
-        # Each of the T steps looks at K = window + T steps: the remembered ones, then these.
-        times = torch.arange(-self.window, x.shape[1], device=x.device)
-        distance = times[self.window :, None] - times
-        visible = (distance >= 0) & (distance <= self.window) & (filled[:, None] > 0)
-        distance = distance.clamp(0, self.window)
+    def forward(
+        self, x: Tensor, state: Tensor, real: RealSteps = ALL_STEPS
+    ) -> tuple[Tensor, Tensor]:
+        *memories, filled = state.split(self.widths, dim=-1)
+        filled = torch.cat([filled, torch.ones_like(real.unpack(x[..., :1])[..., 0])], dim=1)
+        unfilled = (1 - filled) * illegal_logit(filled.dtype)
 
         x = self.embedding(x)
         kept = []
         for block, memory in zip(self.blocks, memories, strict=True):
-            x, seen = block(x, memory.unflatten(1, (self.window, -1)), distance, visible)
+            x, seen = block(x, memory.unflatten(1, (self.window, -1)), unfilled, real)
             kept.append(seen[:, -self.window :].flatten(1))
         return x, torch.cat([*kept, filled[:, -self.window :]], dim=-1)
 

@@ -25,6 +25,10 @@ def linear(input_size: int, output_size: int, gain: float = math.sqrt(2)) -> nn.
     return layer
 
 
+def join(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
+
+
 class DenseStack(nn.Module):
     """x[...,F] -> [...,widths[-1]]. With no widths, x passes through."""
 
@@ -92,9 +96,9 @@ class BranchEncoder(nn.Module):
         self.output_size = self.stack.output_size
 
     def forward(self, branch: Tensor) -> Tensor:
-        numbers, indices, *images = branch.split(self.widths, dim=-1)
+        numbers, indices, *images = branch.split_with_sizes(self.widths, dim=-1)
         features = [numbers] if self.widths[0] else []
         if self.categories is not None:
             features.append(self.categories(indices))
         features += [encode(x) for encode, x in zip(self.images, images, strict=True)]
-        return self.stack(torch.cat(features, dim=-1))
+        return self.stack(join(features))

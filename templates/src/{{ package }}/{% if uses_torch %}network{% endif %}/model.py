@@ -1,12 +1,12 @@
 """The whole network: encode, join, remember, heads, mask."""
 
-import torch
 from torch import Tensor, nn
 
 from .cores import build_core
-from .encoders import BranchEncoder, DenseStack, linear
+from .encoders import BranchEncoder, DenseStack, join, linear
 from .heads import GaussianHead
 from .masking import apply_mask
+from .padding import RealSteps
 from .spec import NetworkSpec
 
 
@@ -34,21 +34,26 @@ class Network(nn.Module):
         """The state is one vector per episode, and starts as zeros."""
         return self.core.state_size
 
-    def forward(self, observation: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, observation: Tensor, state: Tensor, lengths: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """(observation[B,T,F], state[B,S]) -> (logits[B,T,A], value[B,T], state[B,S])
 
-        No step sees a later one, so padding at the end of a sequence changes no real step.
+        No step sees a later one, so padding at the end of a sequence changes no real step, though
+        the state after it means nothing. With `lengths[B]`, no time is spent on the padding.
         """
-        *branches, previous, mask = observation.split(self.widths, dim=-1)
+        real = RealSteps(lengths)
+        *branches, previous, mask = real.pack(observation).split_with_sizes(self.widths, dim=-1)
 
         encoded = [encode(x) for encode, x in zip(self.branches, branches, strict=True)]
-        x = self.trunk(torch.cat(encoded, dim=-1))
+        x = self.trunk(join(encoded))
         if self.previous.output_size:
-            x = torch.cat([x, self.previous(previous)], dim=-1)
+            x = join([x, self.previous(previous)])
 
-        x, state = self.core(x, state)
+        x, state = self.core.over(real, x, state)
 
-        logits, value = self.policy(x), self.value(x).squeeze(-1)
+        logits, value = self.policy(x), self.value(x)
         if self.spec.choices:
             logits = apply_mask(logits, mask)
-        return logits, value, state
+        steps = observation.shape[1]
+        return real.unpack(logits, steps), real.unpack(value, steps).squeeze(-1), state

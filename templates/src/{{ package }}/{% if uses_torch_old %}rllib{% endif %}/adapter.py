@@ -37,7 +37,9 @@ class MaskedModel(TorchModelV2, nn.Module):
         """RLlib folds time into the batch: rows are [B*T], and only the state is [B]."""
         rows = batch["obs"].float()
         observation = rows.reshape(len(state[0]), -1, rows.shape[-1])
-        logits, self._values, after = self.network(observation, state[0].float())
+        is_padded = observation.shape[1] > 1 and seq_lens is not None
+        lengths = torch.as_tensor(seq_lens, device=rows.device) if is_padded else None
+        logits, self._values, after = self.network(observation, state[0].float(), lengths)
         if logits.isnan().any():
             raise diverged("the policy's output")
         return logits.flatten(0, 1), [after]
