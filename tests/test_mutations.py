@@ -43,7 +43,12 @@ MUTATIONS = {
         "2), -torch.inf)",
     ),
     "test_inputs_are_left": (CONFIGURED, "network/model.py", CORE, f"state.mul_(0.9); {CORE}"),
-    "test_padding_changes_no_loss": ("tests/network", "network/attention.py", "value=illegal_logit(scores.dtype)", "value=0.0"),
+    "test_padding_changes_no_loss": (
+        "tests/network",
+        "network/attention.py",
+        "value=illegal_logit(scores.dtype)",
+        "value=0.0",
+    ),
     "test_loss_and_gradients_are_finite": (
         "tests/network",
         "network/masking.py",

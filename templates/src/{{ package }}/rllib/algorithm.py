@@ -14,7 +14,7 @@ from ..errors import UserError, diverged, root_cause
 from ..network.runtime import count_gpus, use_threads
 from ..storage.checkpoint import Checkpoint
 from ..storage.files import Arrays, read_arrays, write_arrays
-from ..wrapping.normalizing import Statistics
+from ..wrapping.normalizing import Normalizer, Statistics
 from .cluster import require_cpus, start_private_ray
 from .training_env import Tally
 
@@ -122,9 +122,12 @@ class MaskedAlgorithm(Algorithm):
         return runners * self.config.num_cpus_per_env_runner + self.config.num_learners
 
     def _share_statistics(self) -> None:
-        statistics = self.statistics
-        self._call_envs(self.env_runner_group, "supervise", statistics, True)
-        self._call_envs(self.eval_env_runner_group, "supervise", statistics, False)
+        env_config = self.config.env_config
+        normalizer = Normalizer(
+            env_config["survey"].layout, env_config["settings"].env, self.statistics
+        )
+        self._call_envs(self.env_runner_group, "supervise", normalizer, True)
+        self._call_envs(self.eval_env_runner_group, "supervise", normalizer, False)
 
     def _collect(self, group: Any) -> list[Tally]:
         tallies = self._call_envs(group, "collect")

@@ -57,9 +57,9 @@ class TrainingEnv(gym.Env):
         except UserError as fault:
             self.fault = fault
 
-    def supervise(self, statistics: Statistics, training: bool) -> None:
-        """Normalise with `statistics` from now on. Rewards are scaled only for `training`."""
-        self.normalizer = Normalizer(self._layout, self._settings.env, statistics)
+    def supervise(self, normalizer: Normalizer, training: bool) -> None:
+        """Use `normalizer` from now on. Rewards are scaled only for `training`."""
+        self.normalizer = normalizer
         self._supervised, self.training = True, training
 
     def collect(self) -> Tally:

@@ -96,6 +96,8 @@ class BranchEncoder(nn.Module):
         self.output_size = self.stack.output_size
 
     def forward(self, branch: Tensor) -> Tensor:
+        if self.widths[0] == branch.shape[-1]:  # only numbers
+            return self.stack(branch)
         numbers, indices, *images = branch.split_with_sizes(self.widths, dim=-1)
         features = [numbers] if self.widths[0] else []
         if self.categories is not None:
