@@ -2,8 +2,10 @@
 
 import shutil
 import tomllib
+from contextlib import ExitStack
 
 import copier
+import plumbum
 import pytest
 import yaml
 
@@ -31,6 +33,12 @@ def template(tmp_path):
     return folder
 
 
+@pytest.fixture
+def exit_stack():
+    with ExitStack() as stack:
+        yield stack
+
+
 def edited_project(source, folder, **answers):
     copier.run_copy(
         str(source), folder, {"project_name": "my-agent", **answers}, defaults=True, quiet=True
@@ -53,13 +61,18 @@ def conflicts(project):
 
 
 @pytest.mark.parametrize("source", ["untagged", "tagged", "gh"])
-def test_a_template_fix_arrives(template, tmp_path, monkeypatch, source):
+def test_a_template_fix_arrives(template, tmp_path, exit_stack, source):
     if source != "untagged":
         git(template, "tag", "v1.0.0")
     if source == "gh":
-        monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
-        monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.{tmp_path.as_uri()}/.insteadOf")
-        monkeypatch.setenv("GIT_CONFIG_VALUE_0", "https://github.com/org/")
+        mapping = {
+            "GIT_CONFIG_COUNT": "1",
+            "GIT_CONFIG_KEY_0": f"url.{tmp_path.as_uri()}/.insteadOf",
+            "GIT_CONFIG_VALUE_0": "https://github.com/org/",
+            "GIT_ALLOW_PROTOCOL": "file",  # if the mapping fails, git stays off the network
+        }
+        # Copier runs git with plumbum's own copy of the environment.
+        exit_stack.enter_context(plumbum.local.env(**mapping))
     url = "gh:org/masked-rnn-templates" if source == "gh" else template
     project = edited_project(url, tmp_path / "project", obs_key='{{ "odd" }} 🙂')
 

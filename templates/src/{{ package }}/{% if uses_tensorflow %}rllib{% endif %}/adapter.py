@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from ray.rllib.models import ModelCatalog
+from ray.rllib.models.tf.tf_action_dist import MultiCategorical
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2
 
 from ..network.model import Network
@@ -13,6 +15,9 @@ from ..network.spec import NetworkSpec
 def configure_model(config: Any, spec: NetworkSpec) -> None:
     config.framework("tf2", eager_tracing=True)
     config.training(model={"custom_model": MaskedModel, "custom_model_config": {"spec": spec}})
+    if len(spec.choices) > 1:
+        ModelCatalog.register_custom_action_dist(__name__, ChoicesDistribution)
+        config.training(model={"custom_action_dist": __name__})
 
 
 class MaskedModel(TFModelV2):
@@ -39,3 +44,16 @@ class MaskedModel(TFModelV2):
 
     def value_function(self) -> tf.Tensor:
         return tf.reshape(self._values, [-1])
+
+
+class ChoicesDistribution(MultiCategorical):
+    """APPO's loss needs `multi_kl` as a list, and fails on the stack that RLlib's own gives."""
+
+    def __init__(self, inputs: tf.Tensor, model: MaskedModel) -> None:
+        super().__init__(inputs, model, list(model.network.spec.choices))
+
+    def multi_kl(self, other: "ChoicesDistribution") -> list[tf.Tensor]:
+        return [mine.kl(theirs) for mine, theirs in zip(self.cats, other.cats, strict=True)]
+
+    def kl(self, other: "ChoicesDistribution") -> tf.Tensor:
+        return tf.add_n(self.multi_kl(other))

@@ -73,8 +73,5 @@ class ChoicesDistribution(TorchDistributionWrapper):
     def entropy(self) -> Tensor:
         return self._choices.entropy()
 
-    def multi_kl(self, other: "ChoicesDistribution") -> Tensor:
-        return self._choices.kl_per_axis(other._choices).squeeze(-1)
-
     def kl(self, other: "ChoicesDistribution") -> Tensor:
         return self._choices.kl_per_axis(other._choices).sum(dim=-1)
