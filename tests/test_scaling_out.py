@@ -1,5 +1,6 @@
 """A real cluster of two nodes on loopback, and the Ray Tune sweep of the docs."""
 
+import itertools
 import os
 import re
 import shutil
@@ -28,44 +29,54 @@ def node(variables, folder, *options):
         Path(sys.executable).with_name("ray"),
         "start",
         "--block",
-        "--node-ip-address=127.0.0.1",
         *options,
     ]
     with subprocess.Popen(
         line, cwd=folder, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:
         try:
-            assert any("--block" in line for line in process.stdout), "the node did not start"
+            output = list(itertools.takewhile(lambda text: "--block" not in text, process.stdout))
+            assert "Ray runtime started" in "".join(output), "".join(output)
             yield
         finally:
             process.terminate()
 
 
 def test_train_joins_a_cluster_and_ships_the_code(tmp_path):
-    project, address = generate(tmp_path / "project"), f"127.0.0.1:{free_port()}"
+    project, address = generate(tmp_path / "project"), f"127.0.0.2:{free_port()}"
     shutil.copy(ENVS, project / "my_envs.py")
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))  # short, for its sockets
-        (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        for folder in (home, tmp_path):
+            (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
         private = {
             "HOME": str(home),
             "RAY_TMPDIR": str(home),
             "RAY_AUTH_TOKEN": "0" * 64,
             "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",  # or `ray start` refuses a second node
             "HOMES_SEEN": str(tmp_path / "seen"),
         }
         # The nodes cannot import the project, and only the second has a CPU.
         variables = {**os.environ, **private, "PYTHONPATH": "", "PYTHONUNBUFFERED": "1"}
         head = [
             "--head",
+            "--node-ip-address=127.0.0.2",  # Ray would replace 127.0.0.1 with the outward address
             f"--port={address.partition(':')[2]}",
             "--num-cpus=0",
             "--include-dashboard=false",
         ]
         stack.enter_context(node(variables, home, *head))
         second_home = {**variables, "HOME": str(tmp_path)}
-        stack.enter_context(node(second_home, home, f"--address={address}", "--num-cpus=1"))
+        stack.enter_context(
+            node(
+                second_home,
+                home,
+                f"--address={address}",
+                "--node-ip-address=127.0.0.3",
+                "--num-cpus=1",
+            )
+        )
 
         def train(out, workers, status):
             options = [

@@ -28,6 +28,8 @@ _PLAIN_WORDS = {
     "int_from_float": "should be a whole number",
     "int_type": "should be a whole number",
     "float_parsing": "should be a number",
+    "string_type": "should be text, in quotes",
+    "string_too_short": "should have a character or more",
     "bool_type": "should be true or false",
 }
 
@@ -72,8 +74,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
+        place = re.search(r"line (\d+)", str(error))
+        culprit = text.split("\n")[int(place[1]) - 1] if place else text[-60:]
         raise UserError(
-            f'{path} is not valid TOML: {error}. Text needs straight quotes, as in core = "lstm".'
+            f"{path} is not valid TOML: {error}, in {culprit!r:.120}. Use plain spaces, and put "
+            'text in straight quotes, as in core = "lstm".'
         ) from None
 
 

@@ -12,7 +12,7 @@ from tf_keras import layers
 from .model import Network
 
 # Per Keras layer: its variables' stored names, and the order of their axes there.
-_STORED = {
+_STORED: dict[type, dict[str, tuple[str, tuple[int, ...]]]] = {
     layers.Dense: {"kernel": ("weight", (1, 0))},
     layers.Conv2D: {"kernel": ("weight", (3, 2, 0, 1))},
     layers.LayerNormalization: {"gamma": ("weight", (0,)), "beta": ("bias", (0,))},
@@ -21,7 +21,7 @@ _RNN_NAMES = ("weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0")
 
 
 def get_weights(network: Network) -> dict[str, np.ndarray]:
-    weights = {}
+    weights: dict[str, np.ndarray] = {}
     for path, layer in named_layers(network):
         if _is_standard_rnn(layer):
             weights |= {path + n: w for n, w in zip(_RNN_NAMES, _read_rnn(layer), strict=True)}
