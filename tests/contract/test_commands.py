@@ -116,10 +116,13 @@ def test_evaluate_counts_the_illegal_actions_of_an_unmasked_policy(cli, train, t
     assert result["illegal_actions"] > 0
 
 
-def test_the_same_seed_gives_the_same_run(train, tmp_path):
+@pytest.mark.parametrize("algorithm", ["ppo"] if IS_TENSORFLOW else ["ppo", "appo", "impala"])
+def test_the_same_seed_gives_the_same_run(train, tmp_path, algorithm):
+    """On TensorFlow the other two algorithms always have a worker."""
+    settings = [f"train.algorithm={algorithm}", "model.core=attention", "train.epochs=2"]
     weights = []
     for name, seed in (("a", 3), ("b", 3), ("c", 4)):
-        train(f"train.seed={seed}", "model.core=attention", out=tmp_path / name)
+        train(f"train.seed={seed}", *settings, out=tmp_path / name)
         weights.append((tmp_path / name / "policy/weights.safetensors").read_bytes())
     assert weights[0] == weights[1] != weights[2]
 

@@ -2,6 +2,7 @@
 
 import logging
 import queue
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -92,6 +93,15 @@ class _VTrace(_OldStack):
         results = super().training_step()
         self._guard.check()
         return results
+
+    def _place_processed_samples_on_learner_thread_queue(self) -> None:
+        """With no workers, sampler and learner share one model, so they must take turns."""
+        thread = self._learner_thread
+        must_wait = self.data_to_place_on_learner and not self.config.num_env_runners
+        passes = thread.minibatch_buffer.cur_initial_ttl if must_wait else 0
+        super()._place_processed_samples_on_learner_thread_queue()
+        while thread.outqueue.qsize() < passes and thread.is_alive():
+            time.sleep(0.002)
 
     def cleanup(self) -> None:
         """RLlib would leave the thread running, and the process could not end cleanly."""
