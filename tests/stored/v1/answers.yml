@@ -1,0 +1,10 @@
+project_name: my-agent
+framework: torch
+api_stack: new
+recurrent: lstm
+branches: true
+action_space: multi_discrete
+mask_key: action_mask
+obs_key: observations
+branch_keys: [tasks]
+algorithm: ppo
