@@ -60,8 +60,6 @@ class Trial:
             probe = runpy.run_path(str(self._project / "tests" / "probe.py"))
             updates = probe["record_updates"](algorithm)
             summaries = [algorithm.train()["summary"] for _ in range(2)]
-            while "loss" not in summaries[-1]:  # an asynchronous learner may lag behind
-                summaries.append(algorithm.train()["summary"])
             after = algorithm.snapshot(0).weights
         finally:
             algorithm.stop()

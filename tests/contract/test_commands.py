@@ -13,7 +13,7 @@ from my_agent.storage.checkpoint import Checkpoint
 from faults import FAULTS
 from helpers import ENVS, metrics, sets
 
-IS_TENSORFLOW = os.environ["BACK_END"] == "tensorflow"
+IS_OLD_STACK = os.environ["BACK_END"] != "torch-new"
 SLOPPY = [f"env.id={ENVS}:Sloppy", "env.obs_key=real_obs", "env.mask_key=legal"]
 
 
@@ -116,10 +116,10 @@ def test_evaluate_counts_the_illegal_actions_of_an_unmasked_policy(cli, train, t
     assert result["illegal_actions"] > 0
 
 
-@pytest.mark.parametrize("algorithm", ["ppo"] if IS_TENSORFLOW else ["ppo", "appo", "impala"])
+@pytest.mark.parametrize("algorithm", ["ppo", "appo", "impala"])
 def test_the_same_seed_gives_the_same_run(train, tmp_path, algorithm):
-    """On TensorFlow the other two algorithms always have a worker."""
-    settings = [f"train.algorithm={algorithm}", "model.core=attention", "train.epochs=2"]
+    settings = [f"train.algorithm={algorithm}", "train.epochs=2"]
+    settings += ["model.core=attention"] if algorithm == "ppo" else []
     weights = []
     for name, seed in (("a", 3), ("b", 3), ("c", 4)):
         train(f"train.seed={seed}", *settings, out=tmp_path / name)
@@ -170,7 +170,7 @@ def test_a_dead_learner_thread_stops_the_run(train, monkeypatch, algorithm):
     monkeypatch.setattr(model, "apply_mask", failing_off_the_main_thread)
     output = train(f"train.algorithm={algorithm}", steps=10**6, status=2)
     assert "learner thread died" in output.err and "on purpose" in output.err
-    assert ("remote worker" in output.err) == IS_TENSORFLOW
+    assert ("take turns" in output.err) == IS_OLD_STACK
 
 
 def test_a_worker_that_dies_is_replaced(train, tmp_path):

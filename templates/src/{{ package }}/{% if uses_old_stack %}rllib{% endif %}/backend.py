@@ -14,7 +14,6 @@ from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 from ray.rllib.utils import metrics as keys
 
-from ..network import FRAMEWORK
 from ..network.optimizer import get_optimizer_state, set_optimizer_state
 from ..network.spec import NetworkSpec
 from ..network.weights import get_weights, set_weights
@@ -46,12 +45,12 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
         config.train_batch_size = max(4, config.train_batch_size // 4 * 4)
     elif train.batch_size < 32:
         config.train_batch_size += -train.batch_size % 4  # likewise
-    if FRAMEWORK == "tensorflow" and train.algorithm != "ppo" and not train.workers:
+    if train.algorithm != "ppo" and not train.workers:
         logger.warning(
-            "RLlib cannot run %s on TensorFlow without a remote worker, so this run uses one.",
+            "%s has no remote runner, so sampling and learning take turns. Set train.workers to "
+            "sample on a remote worker meanwhile.",
             train.algorithm.upper(),
         )
-        config.env_runners(num_env_runners=1)
 
 
 class _OldStack(MaskedAlgorithm):
@@ -61,7 +60,13 @@ class _OldStack(MaskedAlgorithm):
 
     def _losses(self, result: Mapping[str, Any]) -> dict[str, float]:
         learner = result["info"].get("learner", {}).get(DEFAULT_POLICY_ID, {})
-        return pick_losses(learner.get("learner_stats", {}))
+        losses = pick_losses(learner.get("learner_stats", {}))
+        if losses and "loss" not in losses:  # IMPALA on TensorFlow reports only the terms
+            bonus = self.config.entropy_coeff * losses["entropy"]
+            losses["loss"] = (
+                losses["policy_loss"] + self.config.vf_loss_coeff * losses["value_loss"] - bonus
+            )
+        return losses
 
     def _get_learner_state(self) -> tuple[Arrays, Arrays]:
         policy = self.get_policy()
@@ -95,7 +100,10 @@ class _VTrace(_OldStack):
         return results
 
     def _place_processed_samples_on_learner_thread_queue(self) -> None:
-        """With no workers, sampler and learner share one model, so they must take turns."""
+        """With no workers, sampler and learner share one model, so they must take turns.
+
+        Left to race, they overwrite each other's value outputs, and the loss fails on a shape.
+        """
         thread = self._learner_thread
         must_wait = self.data_to_place_on_learner and not self.config.num_env_runners
         passes = thread.minibatch_buffer.cur_initial_ttl if must_wait else 0
