@@ -114,3 +114,13 @@ def test_rllibs_own_checkpoint_keeps_the_statistics_at_a_relative_path(build, tm
     saved, restored = first.snapshot(0), second.snapshot(0)
     np.testing.assert_equal(restored.weights, saved.weights)
     np.testing.assert_equal(restored.statistics.to_arrays(), saved.statistics.to_arrays())
+
+
+@pytest.mark.parametrize("name", ["ppo", "impala"])
+def test_the_learning_rate_falls_to_its_final_share(build, name):
+    algorithm = build(f"train.algorithm={name}", "train.steps=90", "train.final_lr_share=0")
+    weights = [algorithm.snapshot(0).weights["value.bias"]]
+    for _ in range(2):  # the first iteration uses up the steps
+        algorithm.train()
+        weights.append(algorithm.snapshot(0).weights["value.bias"])
+    assert weights[0] != weights[1] == weights[2]

@@ -47,6 +47,7 @@ class MaskedAlgorithm(Algorithm):
         self._share_statistics()
 
     def step(self) -> dict[str, Any]:
+        self._decay_learning_rate()
         try:
             result = super().step()
         except Exception as error:
@@ -121,6 +122,14 @@ class MaskedAlgorithm(Algorithm):
         runners = self.config.num_env_runners + self.config.evaluation_num_env_runners
         return runners * self.config.num_cpus_per_env_runner + self.config.num_learners
 
+    def _decay_learning_rate(self) -> None:
+        """At a constant rate, a policy that has learned its task still collapses now and then."""
+        if isinstance(self.config.lr, list) or self.config.lr_schedule:
+            return  # the user has given RLlib a schedule
+        train = self.config.env_config["settings"].train
+        share = np.interp(self.steps / train.steps, [0.5, 1.0], [1.0, train.final_lr_share])
+        self._set_learning_rate(float(self.config.lr * share))
+
     def _share_statistics(self) -> None:
         env_config = self.config.env_config
         normalizer = Normalizer(
@@ -178,6 +187,9 @@ class MaskedAlgorithm(Algorithm):
         raise NotImplementedError
 
     def _set_learner_state(self, checkpoint: Checkpoint) -> None:
+        raise NotImplementedError
+
+    def _set_learning_rate(self, rate: float) -> None:
         raise NotImplementedError
 
     def _sync_weights(self) -> None:

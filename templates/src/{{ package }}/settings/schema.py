@@ -103,6 +103,7 @@ class TrainSettings(_Section):
     minibatch_size: Whole = Field(default=256, ge=1, le=2**22)
     epochs: Whole = Field(default=4, ge=1, le=1000)
     lr: Real = Field(default=2e-3, ge=0)
+    final_lr_share: Real = Field(default=0.05, ge=0, le=1)
     gamma: Real = Field(default=0.98, ge=0, le=1)
     entropy: Real = Field(default=0.01, ge=0)
     checkpoint_seconds: Real = Field(default=60.0, ge=0)

@@ -13,7 +13,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from ..network.optimizer import get_optimizer_state, set_optimizer_state
+from ..network.optimizer import get_optimizer_state, set_learning_rate, set_optimizer_state
 from ..network.spec import NetworkSpec
 from ..network.weights import get_weights, set_weights
 from ..settings import Settings
@@ -80,6 +80,11 @@ class _NewStack(MaskedAlgorithm):
             with_throughput=True,
         )
         self.metrics.aggregate([report.reduce()], key=keys.ENV_RUNNER_RESULTS)
+
+    def _set_learning_rate(self, rate: float) -> None:
+        self.learner_group.foreach_learner(
+            lambda learner: set_learning_rate(learner.get_optimizer(), rate)
+        )
 
     def _sync_weights(self) -> None:
         self.env_runner_group.sync_weights(

@@ -14,7 +14,7 @@ from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 from ray.rllib.utils import metrics as keys
 
-from ..network.optimizer import get_optimizer_state, set_optimizer_state
+from ..network.optimizer import get_optimizer_state, set_learning_rate, set_optimizer_state
 from ..network.spec import NetworkSpec
 from ..network.weights import get_weights, set_weights
 from ..settings import Settings
@@ -84,6 +84,9 @@ class _OldStack(MaskedAlgorithm):
         self._counters[keys.NUM_ENV_STEPS_SAMPLED] = checkpoint.steps
         self._counters[keys.NUM_AGENT_STEPS_SAMPLED] = checkpoint.steps
         self._counters[keys.NUM_AGENT_STEPS_TRAINED] = checkpoint.steps
+
+    def _set_learning_rate(self, rate: float) -> None:
+        set_learning_rate(self.get_policy()._optimizers[0], rate)
 
     def _sync_weights(self) -> None:
         self.env_runner_group.sync_weights()

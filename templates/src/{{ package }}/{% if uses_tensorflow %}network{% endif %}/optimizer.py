@@ -19,6 +19,10 @@ def set_optimizer_state(network: Network, optimizer: Any, arrays: Mapping[str, n
             variable.assign(arrays[name])
 
 
+def set_learning_rate(optimizer: Any, rate: float) -> None:
+    optimizer.learning_rate.assign(rate)
+
+
 def _variables(network: Network, optimizer: Any) -> dict[str, Any]:
     optimizer.build(network.trainable_variables)  # does nothing after the first update
     return {f"keras:{index}": variable for index, variable in enumerate(optimizer.variables)}

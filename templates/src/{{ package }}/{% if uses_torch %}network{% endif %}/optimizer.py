@@ -28,3 +28,8 @@ def set_optimizer_state(
         if name in parameters:
             optimizer.state[parameters[name]][slot] = torch.tensor(value)
     optimizer.load_state_dict(optimizer.state_dict())  # moves each tensor to its device
+
+
+def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
+    for group in optimizer.param_groups:
+        group["lr"] = rate
