@@ -28,11 +28,13 @@ _PPO_COLUMNS = (
 class StrictLearner(TorchLearner):
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         parameters = list(self.module[module_id].unwrapped().network.parameters())
+        # RLlib would set a plain number anew after each update, and so undo its decay.
+        schedule = config.lr if isinstance(config.lr, list) else None
         self.register_optimizer(
             module_id=module_id,
-            optimizer=torch.optim.Adam(parameters, fused=True),
+            optimizer=torch.optim.Adam(parameters, 0.0 if schedule else config.lr, fused=True),
             params=parameters,
-            lr_or_lr_schedule=config.lr,
+            lr_or_lr_schedule=schedule,
         )
 
     def compute_gradients(self, loss_per_module: dict[str, Any], **kwargs: Any) -> dict[Any, Any]:
