@@ -96,8 +96,8 @@ def test_the_other_stubs_with_branches(tmp_path, action_space):
 
 
 @pytest.mark.parametrize("core", ["lstm", "gru", "attention"])
-def test_images_nested_spaces_and_odd_keys(project, tmp_path, core):
-    assert learn(project, tmp_path, [*LOOKUP, f"model.core={core}"], 150_000, 0.96) >= 0.9
+def test_images_nested_spaces_and_odd_keys_after_the_whole_budget(project, tmp_path, core):
+    assert learn(project, tmp_path, [*LOOKUP, f"model.core={core}"], 150_000, 1e9) >= 0.9
 
 
 @pytest.mark.parametrize("reward", [1e-6, 1e6])
