@@ -84,7 +84,7 @@ OLD_STACK_MUTATIONS = {
     "tensorflow": (
         "rllib/adapter.py",
         "(observation, before)",
-        "(observation, before * float(not batch.is_training))",
+        "(observation, before * tf.cast(tf.shape(observation)[1] == 1, tf.float32))",
     ),
 }
 
