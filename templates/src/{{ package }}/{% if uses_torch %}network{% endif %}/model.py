@@ -40,7 +40,7 @@ class Network(nn.Module):
         """(observation[B,T,F], state[B,S]) -> (logits[B,T,A], value[B,T], state[B,S])
 
         No step sees a later one, so padding at the end of a sequence changes no real step, though
-        the state after it means nothing. With `lengths[B]`, no time is spent on the padding.
+        the state after it means nothing. With `lengths[B]`, the per-step layers skip the padding.
         """
         real = RealSteps(lengths)
         *branches, previous, mask = real.pack(observation).split_with_sizes(self.widths, dim=-1)
