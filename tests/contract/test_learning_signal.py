@@ -8,6 +8,7 @@ import pytest
 from my_agent.network.model import Network
 from my_agent.network.runtime import numpy_forward
 from my_agent.network.weights import set_weights
+from my_agent.wrapping.canonical import CanonicalEnv
 
 from helpers import ENVS
 from probe import record_updates
@@ -124,3 +125,20 @@ def test_the_learning_rate_falls_to_its_final_share(build, name):
         algorithm.train()
         weights.append(algorithm.snapshot(0).weights["value.bias"])
     assert weights[0] != weights[1] == weights[2]
+
+
+def test_runs_with_neighbouring_seeds_share_no_env_seed(build, monkeypatch):
+    reset, seeds = CanonicalEnv.reset, []
+
+    def recording(env, seed=None):
+        seeds.append(seed)
+        return reset(env, seed)
+
+    def start_recording(config):  # after the survey, which plays one env
+        monkeypatch.setattr(CanonicalEnv, "reset", recording)
+
+    for seed in range(3):
+        build(f"train.seed={seed}", change=start_recording).train()
+        monkeypatch.undo()
+    given = [seed for seed in seeds if seed is not None]
+    assert len(set(given)) == len(given) == 9

@@ -71,9 +71,10 @@ class TrainingEnv(gym.Env):
         return tally
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
-        if seed is not None and self._worker:
-            # RLlib's seeds overlap: worker 1's second env would get worker 2's first.
-            seed = int(np.random.SeedSequence([seed, self._worker]).generate_state(1)[0] >> 1)
+        stream = (self._worker, self._settings.train.seed)
+        if seed is not None and any(stream):
+            # RLlib's seeds overlap: a second env would get the first of the next worker or seed.
+            seed = int(np.random.SeedSequence([seed, *stream]).generate_state(1)[0] >> 1)
         self._return = 0.0
         if self.fault is None:
             try:
