@@ -83,6 +83,11 @@ def test_a_bad_setting_is_refused(train, tmp_path, setting, words):
     assert not (tmp_path / "policy").exists()
 
 
+def test_workers_may_ask_for_a_share_of_a_cpu(train):
+    shared = ["train.workers=4000", "rllib.num_cpus_per_env_runner=0.5"]
+    assert "need 2000 CPUs" in train(*shared, status=2).err
+
+
 def test_a_run_folder_and_its_evaluation(cli, train, tmp_path):
     train("rllib.nothing=1", status=2)  # which must leave the folder free
     output = train(*SLOPPY, "rllib.grad_clip=1.0")

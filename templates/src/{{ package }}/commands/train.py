@@ -20,7 +20,8 @@ from .options import settings_from
 def run(arguments: Namespace, console: Console) -> int:
     started = time.monotonic()
     run, settings = _choose_run(arguments)
-    if not arguments.address:
+    # With a share of a CPU for each worker, only the algorithm's own check can tell.
+    if not arguments.address and "num_cpus_per_env_runner" not in settings.rllib:
         _require_local_cpus(settings.train.workers)
     survey = survey_env(settings)
     check_sizes(settings, survey.layout.network_spec(settings))
@@ -70,6 +71,6 @@ def _require_local_cpus(workers: int) -> None:
     cpus = os.cpu_count() or 1
     if workers > cpus:
         raise UserError(
-            f"train.workers is {workers}, and this machine has {cpus} CPUs. Lower it, or join a "
-            "cluster with --address."
+            f"train.workers is {workers}, and this machine has {cpus} CPUs. Lower it, let workers "
+            "share a CPU with rllib.num_cpus_per_env_runner, or join a cluster with --address."
         )
