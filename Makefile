@@ -6,7 +6,7 @@ RUN ?= $(abspath $(wildcard ../shared/bin/loopback))
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test quick long lint benchmark setup
+.PHONY: demo test quick long lint benchmark pages setup
 
 demo: $(VENV)/.demo
 	$(RUN) $(BIN)/python -m scaffold.demo
@@ -33,6 +33,11 @@ lint: setup
 
 benchmark: setup
 	$(RUN) $(BIN)/python -m benchmarks $(SUITES)
+
+# The pages that quote the code: the gallery, the cookbook and the reference of settings.
+pages: setup
+	$(BIN)/python -m scaffold gallery --redraw
+	$(BIN)/python -m scaffold.reference
 
 setup: $(VENV)/.test
 

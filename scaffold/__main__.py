@@ -46,6 +46,18 @@ def _parser() -> argparse.ArgumentParser:
         help="whose generated tests to run; rotated: one per back end and core (default: all)",
     )
     add("--junit", type=Path, default=Path("build/matrix.xml"), metavar="FILE", help="the report")
+
+    gallery = commands.add_parser("gallery", help="list the examples, or write one as a project")
+    gallery.add_argument("name", nargs="?", metavar="NAME", help="an example (default: all)")
+    add = gallery.add_mutually_exclusive_group().add_argument
+    add("--out", type=Path, metavar="DEST", help="write it to a new or empty folder")
+    add("--train", action="store_true", help="in a clone: train every seed, and redraw the page")
+    add("--redraw", action="store_true", help="in a clone: redraw from the stored results")
+
+    add = commands.add_parser(
+        "explain", help="find the cookbook's recipe for an error"
+    ).add_argument
+    add("text", nargs="+", metavar="TEXT", help="the error, or - to read it from standard input")
     return parser
 
 

@@ -1,12 +1,10 @@
 """Answers as people type them."""
 
-import difflib
-from collections.abc import Iterable
 from typing import Any
 
 import yaml
 
-from .errors import UsageError
+from .errors import UsageError, did_you_mean
 from .template import questions
 
 _SYNONYMS = {
@@ -46,7 +44,7 @@ def parse_answer(pair: str) -> tuple[str, Any]:
     name = name.strip()
     if name not in questions():
         raise UsageError(
-            f"There is no question {name!r}.{_hint(name, questions())} The questions are "
+            f"There is no question {name!r}.{did_you_mean(name, questions())} The questions are "
             f"{', '.join(questions())}."
         )
     question = questions()[name]
@@ -59,7 +57,7 @@ def parse_answer(pair: str) -> tuple[str, Any]:
     word = _SYNONYMS.get(word, word)
     if word not in choices:
         raise UsageError(
-            f"{name} cannot be {text!r}.{_hint(word, choices)} Choose from {', '.join(choices)}."
+            f"{name} cannot be {text!r}.{did_you_mean(word, choices)} Choose from {', '.join(choices)}."
         )
     return name, choices[word]
 
@@ -75,8 +73,3 @@ def _key_list(name: str, text: str) -> Any:
         return yaml.safe_load(text)
     except yaml.YAMLError:
         raise UsageError(f"{name} must be a list such as [tasks, map], not {text!r}.") from None
-
-
-def _hint(word: str, known: Iterable[str]) -> str:
-    matches = difflib.get_close_matches(word, list(known), n=1)
-    return f" Did you mean {matches[0]}?" if matches else ""

@@ -17,7 +17,8 @@ from copier.errors import CopierError
 from .errors import UsageError
 
 _HERE = Path(__file__).parent
-ROOT = _HERE / "_data" if (_HERE / "_data").is_dir() else _HERE.parent
+INSTALLED = (_HERE / "_data").is_dir()
+ROOT = _HERE / "_data" if INSTALLED else _HERE.parent
 PARTS = ("copier.yml", "questions", "templates")
 
 

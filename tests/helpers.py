@@ -46,6 +46,20 @@ def python(project, *arguments, status=0, timeout=1500, **options):
     return done
 
 
+def with_stock_ray(home, *arguments, unused="TF", **options):
+    """Runs Python in the repository, such that a stock Ray contacts no other host."""
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(("TF_", "RLLIB_"))} | {
+        "HOME": str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "OMP_NUM_THREADS": "1",
+        "PYTHONPATH": str(ROOT),
+        f"RLLIB_TEST_NO_{unused}_IMPORT": "1",  # saves seconds
+    }
+    return python(ROOT, *arguments, env=variables, **options)
+
+
 def command(project, *arguments, **options):
     return python(project, "-m", "my_agent", *arguments, **options)
 

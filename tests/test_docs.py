@@ -1,32 +1,128 @@
-"""The manual's links lead somewhere, and its project commands and snippets run."""
+"""The manual's links lead somewhere, and its commands and snippets run."""
 
+import os
 import re
-import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
-from helpers import ROOT, command, generate, python
+from scaffold import reference
+from scaffold.template import PARTS
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+from helpers import ROOT, commit_all, generate, python, replace_in
+
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*MANUAL, *sorted(ROOT.glob("gallery/**/*.md"))]
 
 
 def blocks(language, *names):
-    text = "\n".join((ROOT / "docs" / name).read_text() for name in names)
-    return "".join(re.findall(rf"```{language}\n(.*?)```", text, re.S))
+    text = "\n".join((ROOT / name).read_text() for name in names)
+    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.fixture
+def clone(tmp_path):
+    folder = tmp_path / "masked-rnn-templates"
+    folder.mkdir()
+    for part in (*PARTS, "scaffold", "gallery", ".gitignore"):
+        (shutil.copytree if (ROOT / part).is_dir() else shutil.copy)(ROOT / part, folder / part)
+    commit_all(folder)
+    return folder
+
+
+@pytest.fixture
+def shell(clone):
+    """Runs lines as they are printed, but for `pip` and `make`, which tests of their own cover."""
+    prelude = """
+        pip() { :; }
+        make() { :; }
+        my_agent() { python -m my_agent "$@"; }
+        copier() { command copier "$@" $([ "$1" = copy ] && echo --defaults); }
+    """
+    variables = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": os.pathsep.join(["src", str(clone)]),
+    }
+
+    def run(folder, lines):
+        script = prelude + lines.replace("/absolute/path/to", str(clone.parent))
+        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
+        done = subprocess.run(["bash", "-ec", script], cwd=folder, env=variables, **options)
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout
+
+    return run
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
+    links = re.findall(r"(?:\]\(|src=\")(?!http)([^)#\"]*)#?([^)\"]*)", page.read_text())
+    for path, anchor in links:
+        target = page.parent / unquote(path) if path else page
         assert target.exists(), path
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
-        assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings], anchor
+        if anchor and target.suffix == ".md":
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+
+
+def test_the_reference_of_settings_is_current_and_whole():
+    assert reference.PAGE.read_text() == reference.settings_page(), "Run `make pages`."
+    sections = reference.project_module("settings").Settings.model_fields
+    for name in ("env", "model", "train"):
+        for key in sections[name].annotation.model_fields:
+            assert f"\n| `{key}` |" in reference.PAGE.read_text()
+
+
+def test_no_page_with_commands_is_left_out():
+    """test_scaling_out.py has the commands of scaling.md, and test_gallery.py the examples'."""
+    here = re.findall(r"\w+\.md", Path(__file__).read_text())
+    for page in MANUAL:
+        if re.search("```(sh|python)", page.read_text()):
+            assert page.name in here
 
 
 @pytest.mark.slow
-def test_from_check_to_onnx(tmp_path):
-    generate(tmp_path)
-    for line in blocks("sh", "envs.md", "training.md", "deploying.md").splitlines():
-        command(tmp_path, *shlex.split(line)[1:])
-    python(tmp_path, "-c", blocks("python", "deploying.md"))
+def test_the_readme(clone, shell):
+    output = "".join(shell(clone, lines) for lines in blocks("sh", "README.md"))
+    assert re.search(r"illegal actions +0\n", output) and "## The fix" in output
+    assert (clone.parent / "minesweeper-agent/config.toml").exists()
+
+
+@pytest.mark.slow
+def test_the_indexes_of_gallery_and_cookbook(tmp_path, shell):
+    (tmp_path / "train.py").write_text("raise ValueError('URI has empty scheme')")
+    write, explain, _ = blocks("sh", "gallery/README.md", "gallery/cookbook/README.md")
+    assert "relative_checkpoint" in shell(tmp_path, write + explain)
+
+
+@pytest.mark.slow
+def test_from_check_to_onnx(tmp_path, shell):
+    project = generate(tmp_path / "project")
+    for lines in blocks("sh", "docs/envs.md", "docs/training.md", "docs/deploying.md"):
+        shell(project, lines)
+    python(project, "-c", "".join(blocks("python", "docs/deploying.md")))
+
+
+@pytest.mark.slow
+def test_generating_and_updating(tmp_path, shell):
+    shell(tmp_path, *blocks("sh", "docs/generating.md"))
+    assert "Taxi-v3" in (tmp_path / "taxi-agent/config.toml").read_text()
+    project = tmp_path / "my-agent"
+    for lines in blocks("sh", "docs/updating.md"):
+        commit_all(project)
+        shell(project, lines)
+    assert 'mask_key = "legal"' in (project / "config.toml").read_text()
+
+
+@pytest.mark.slow
+def test_adding_a_core(tmp_path, shell):
+    project = generate(tmp_path / "project")
+    with (project / "src/my_agent/network/cores.py").open("a") as cores:
+        cores.write("".join(blocks("python", "docs/design.md")))
+    replace_in(project / "src/my_agent/settings/schema.py", '"gru", ', '"gru", "rnn", ')
+    output = shell(project, *blocks("sh", "docs/design.md"))
+    assert " passed" in output and "Done after" in output

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 def repository(tmp_path):
     folder = tmp_path / "repository"
     folder.mkdir()
-    for part in (*PARTS, "scaffold", "pyproject.toml", "README.md", ".gitignore"):
+    for part in (*PARTS, "scaffold", "gallery", "pyproject.toml", "README.md", ".gitignore"):
         (shutil.copytree if (ROOT / part).is_dir() else shutil.copy)(ROOT / part, folder / part)
     commit_all(folder)
     return folder
@@ -44,6 +44,15 @@ def new_from(requirement, tmp_path):
     done = subprocess.run(line, cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "No faults" in command(tmp_path / "my-agent", "check").stdout
+
+    def scaffold(*arguments):
+        line = [sys.executable, "-m", "scaffold", *arguments]
+        return subprocess.check_output(line, cwd=tmp_path, env=variables, text=True)
+
+    recipe = scaffold("explain", "ArrowInvalid: URI has empty scheme: 'a/b'")
+    assert str(tmp_path / "site") in recipe and ".resolve()" in recipe
+    scaffold("gallery", "minesweeper", "--out", "mines")
+    assert (tmp_path / "mines/env.py").exists()
     return done.stderr
 
 

@@ -1,0 +1,5 @@
+project_name: sailing-agent
+framework: torch
+api_stack: old
+recurrent: lstm
+action_space: box

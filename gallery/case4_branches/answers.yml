@@ -1,0 +1,9 @@
+project_name: sorting-agent
+framework: torch
+api_stack: old
+recurrent: lstm
+branches: true
+action_space: discrete
+obs_key: observations
+branch_keys: [tasks]
+mask_key: action_mask

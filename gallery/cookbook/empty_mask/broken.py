@@ -1,0 +1,17 @@
+"""Broken: the env reaches a dead end, with no legal action, and goes on."""
+
+from typing import Any
+
+from ..new_stack_lstm import MaskedLSTMModule
+from ..toys import Recall, learn, new_stack
+
+
+class Env(Recall):
+    def step(self, action: Any) -> tuple[dict, float, bool, bool, dict]:
+        observation, reward, terminated, truncated, info = super().step(action)
+        if self.steps == 5:
+            self.mask[:] = 0  # a dead end
+        return observation, reward, terminated, truncated, info
+
+
+learn(new_stack(Env, MaskedLSTMModule))

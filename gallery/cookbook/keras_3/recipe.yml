@@ -1,0 +1,17 @@
+position: 14
+title: "ValueError: Argument `learning_rate` should be float"
+where: old stack, TensorFlow
+because: RLlib's TensorFlow code needs Keras 2, and TensorFlow now ships Keras 3
+today: "ValueError: Argument `learning_rate` should be float, or an instance of LearningRateSchedule, or a callable"
+signs:
+  - argument learning rate should be float
+cause: |
+  RLlib keeps the learning rate in a scalar `tf.Variable`, of shape `[]`, so that a schedule can change
+  it, and gives that to `tf.keras.optimizers.Adam`. Keras 2 accepts a variable there, and Keras 3 does not.
+fix: |
+  Install `tf_keras` in the same minor version as TensorFlow, and set `TF_USE_LEGACY_KERAS=1` before
+  anything imports TensorFlow. Importing RLlib does. On a cluster the workers need it too, through
+  `runtime_env={"env_vars": ...}`.
+generated: |
+  `pyproject.toml` pins the two packages together, `network/__init__.py` sets the variable, and `train`
+  passes it to a cluster's workers.

@@ -1,0 +1,136 @@
+"""Toy envs and small training settings that the recipes share. None of them holds a fault."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+
+
+class Recall(gym.Env):
+    """The first step shows an action, which then pays at each of 2 to 5 more steps.
+
+    One other action is illegal at each step, and raises. The best return is 1; with no memory, 1/3.
+    """
+
+    choices = [4]
+    spares_the_cue = True
+
+    def __init__(self, config: Any = None) -> None:
+        several = len(self.choices) > 1
+        self.action_space = spaces.MultiDiscrete(self.choices) if several else spaces.Discrete(4)
+        flags = spaces.Box(0.0, 1.0, (sum(self.choices),))
+        self.observation_space = spaces.Dict({"action_mask": flags, "observations": flags})
+        self.offsets = np.cumsum([0, *self.choices[:-1]])
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict, dict]:
+        super().reset(seed=seed)
+        self.cue = self.np_random.integers(self.choices)
+        self.steps, self.length = 0, int(self.np_random.integers(2, 6))
+        return self.observe(), {}
+
+    def step(self, action: Any) -> tuple[dict, float, bool, bool, dict]:
+        if not self.mask[self.offsets + action].all():
+            raise ValueError(f"illegal action {action}: the mask is {self.mask}")
+        reward = float(np.mean(action == self.cue)) / self.length if self.steps else 0.0
+        self.steps += 1
+        return self.observe(), reward, self.steps > self.length, False, {}
+
+    def observe(self) -> dict[str, Any]:
+        shown = np.zeros(sum(self.choices), np.float32)
+        shown[self.offsets + self.cue] = self.steps == 0
+        shift = self.np_random.integers(int(self.spares_the_cue), self.choices)
+        self.mask = np.ones_like(shown)
+        self.mask[self.offsets + (self.cue + shift) % self.choices] = 0
+        return {"action_mask": self.mask, "observations": shown}
+
+
+class HarshRecall(Recall):
+    """The action that pays can be the illegal one."""
+
+    spares_the_cue = False
+
+
+class MultiRecall(Recall):
+    choices = [3, 2]
+
+
+class TupleRecall(Recall):
+    """`real_obs` is a Tuple of the cue and the number of the step."""
+
+    def __init__(self, config: Any = None) -> None:
+        super().__init__()
+        flags = spaces.Box(0.0, 1.0, (4,))
+        parts = spaces.Tuple([flags, spaces.Discrete(7)])
+        self.observation_space = spaces.Dict({"action_mask": flags, "real_obs": parts})
+
+    def observe(self) -> dict[str, Any]:
+        plain = super().observe()
+        return {"action_mask": self.mask, "real_obs": (plain["observations"], self.steps)}
+
+
+class BranchedRecall(Recall):
+    """The cue is in `tasks`, and `observations` is an image with no meaning."""
+
+    def __init__(self, config: Any = None) -> None:
+        super().__init__()
+        flags, image = spaces.Box(0.0, 1.0, (4,)), spaces.Box(0.0, 1.0, (3, 5, 5))
+        parts = {"action_mask": flags, "observations": image, "tasks": flags}
+        self.observation_space = spaces.Dict(dict(parts))
+
+    def observe(self) -> dict[str, Any]:
+        plain, image = super().observe(), self.np_random.random((3, 5, 5), np.float32)
+        return {"action_mask": self.mask, "observations": image, "tasks": plain["observations"]}
+
+
+class BoxRecall(gym.Env):
+    """The first step shows a corner of the action space, and 2 to 5 more pay for steering to it."""
+
+    def __init__(self, config: Any = None) -> None:
+        self.observation_space = spaces.Box(-1.0, 1.0, (12,))
+        self.action_space = spaces.Box(-1.0, 1.0, (2,))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self.corner = self.np_random.choice([-1.0, 1.0], 2)
+        self.steps, self.length = 0, int(self.np_random.integers(2, 6))
+        return np.tile(self.corner, 6).astype(np.float32), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        reward = float(np.mean(action * self.corner)) / self.length if self.steps else 0.0
+        self.steps += 1
+        return np.zeros(12, np.float32), reward, self.steps > self.length, False, {}
+
+
+def small(config: Any, env: type) -> Any:
+    """Three envs in the main process, and batches that take about a second."""
+    config.environment(env).debugging(seed=0).reporting(min_time_s_per_iteration=0)
+    config.env_runners(num_env_runners=0, num_envs_per_env_runner=3)
+    if isinstance(config, PPOConfig):
+        config.training(train_batch_size=384, minibatch_size=96, num_epochs=4)
+    return config.training(lr=0.01, gamma=0.5)
+
+
+def old_stack(env: type, framework: str = "torch", **model: Any) -> Any:
+    config = small(PPOConfig(), env).framework(framework).training(model={"max_seq_len": 6} | model)
+    return config.api_stack(
+        enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False
+    )
+
+
+def new_stack(env: type, module: type, config: Any = None) -> Any:
+    spec = RLModuleSpec(module, model_config={"max_seq_len": 6})
+    return small(config or PPOConfig(), env).rl_module(rl_module_spec=spec)
+
+
+def learn(config: Any, goal: float = 0.8, iterations: int = 30) -> Any:
+    """Trains until the mean return reaches `goal`, and gives the algorithm."""
+    algorithm = config.build_algo()
+    for _ in range(iterations):
+        score = algorithm.train().get("env_runners", {}).get("episode_return_mean", np.nan)
+        if score >= goal:
+            print(f"learned: the return is {score:.2f}")
+            return algorithm
+    raise RuntimeError(f"learned too little: the return is {score:.2f}, and the goal is {goal}")

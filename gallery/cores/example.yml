@@ -1,0 +1,45 @@
+position: 3
+title: The four cores compared
+shows: none, LSTM, GRU and attention, by return and by time
+problem: |
+  POPGym's `popgym-RepeatPreviousEasy-v0` deals a deck, one card a step. The agent sees a card's suit
+  and must name the suit of the card three steps before it. It is a test of memory alone: there is
+  no mask, and random play returns -0.5. Every project has all four cores, so comparing them takes
+  one flag.
+picture: The suits that the agent sees, and the answers that pay.
+packages: [popgym]
+variants:
+  - label: LSTM
+  - label: GRU
+    settings: {model.core: gru}
+  - label: attention
+    settings: {model.core: attention}
+  - label: attention, lr 5e-4
+    settings: {model.core: attention, train.lr: 0.0005}
+  - label: none
+    settings: {model.core: none}
+episodes: 100
+references: {best possible: 1}
+by_time: true
+code:
+  - file: network/cores.py
+    name: LSTMCore.forward
+    why: Every core takes `x[B,T,F]` and one flat state, and gives both back.
+  - file: network/cores.py
+    name: AttentionCore.forward
+    why: Attention keeps to the same contract. Its state is a window of each block's inputs.
+reading: |
+  All three cores solve the task, and reach 0.9 within a few seconds of each other. Attention needs
+  the fewest steps, and each of its steps costs about three times the LSTM's. At the default learning
+  rate, attention collapsed in two seeds after it had learned, and one of them never recovered. At a
+  quarter of that rate it learned later and held.
+
+  | choose | when |
+  | --- | --- |
+  | `lstm` | you have no reason for another. It is the fastest core on a CPU. |
+  | `gru` | the state must be small: it is half the LSTM's. On a CPU it trains more slowly. |
+  | `attention` | the env's steps are costly, and what matters lies within `attention_window`. Lower `train.lr`. |
+  | `none` | as a baseline. If it does as well, the task needs no memory. |
+
+  This is one short task. An LSTM or GRU can in principle carry a fact for a whole episode, while
+  attention forgets all beyond `attention_layers` × `attention_window` steps.

@@ -1,0 +1,162 @@
+"""`python -m gallery.pictures` draws each example's env.png from a real episode."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from popgym.envs.position_only_pendulum import PositionOnlyPendulumEasy
+from popgym.envs.repeat_previous import RepeatPreviousEasy
+
+from .case1_tensorflow.env import SlotMachines
+from .case2_multidiscrete.env import OrderPicking
+from .case3_continuous.env import VANES, Sailing
+from .case4_branches.env import Sorting
+from .case5_tuple.env import Echo
+from .minesweeper.env import make_env as make_minesweeper
+from .minigrid.env import make_env as make_minigrid
+
+SEEN, PAYS, ILLEGAL, PLAIN = "#cfe5f5", "#bfe8d4", "#f8d3bf", "#eeeeee"
+
+
+def taxi(axes: Axes) -> None:
+    _rendered(axes, gym.make("Taxi-v3", render_mode="rgb_array"), seed=3)
+
+
+def minigrid(axes: Axes) -> None:
+    _rendered(axes, make_minigrid(render_mode="rgb_array", tile_size=48), seed=0)
+
+
+def pendulum(axes: Axes) -> None:
+    _rendered(axes, PositionOnlyPendulumEasy(render_mode="rgb_array"), seed=0)
+    axes.set(xlim=(100, 400), ylim=(350, 130))
+
+
+def minesweeper(axes: Axes) -> None:
+    env: Any = make_minesweeper()
+    env.reset(seed=1)
+    safe = np.flatnonzero(env.unwrapped.hidden_grid.ravel() == 0)
+    counts = {cell: env.step(cell)[0] for cell in safe[[0, 1, 3, 4, 6]]}
+    last = list(counts)[-1]
+    for cell in range(16):
+        colour = SEEN if cell == last else ILLEGAL if cell in counts else PLAIN
+        _box(axes, cell % 4, cell // 4, str(counts.get(cell, "")), colour, size=16)
+    _box(axes, 5.4, 0.9, str(counts[last]), SEEN, size=16)
+    axes.text(5.4, 0.15, "the observation", ha="center")
+    axes.text(5.4, 2.3, "opened cells\nare masked", ha="center", va="center")
+    axes.set(xlim=(-0.6, 6.6), ylim=(3.6, -0.6), aspect="equal")
+
+
+def cores(axes: Axes) -> None:
+    env = RepeatPreviousEasy()
+    cards = [env.reset(seed=2)[0], *(env.step(0)[0] for _ in range(8))]
+    suits = ["♠♦♣♥"[card] for card in cards]
+    _timeline(axes, {"sees": (suits, SEEN), "must say": (["", "", "", *suits[:-3]], PAYS)}, 18)
+
+
+def case1_tensorflow(axes: Axes) -> None:
+    env = SlotMachines()
+    env.reset(seed=4)
+    tried: set[int] = set()
+    busy, pulls, paid = [], [], []
+    for _ in range(8):
+        legal = [machine for machine in range(4) if machine != env.busy]
+        known = env.paying in tried and env.paying in legal
+        pull = int(env.paying) if known else min(legal, key=tried.__contains__)
+        tried.add(pull)
+        busy.append("ABCD"[env.busy])
+        pulls.append("ABCD"[pull])
+        paid.append("yes" if env.step(pull)[1] else "")
+    _timeline(axes, {"busy": (busy, ILLEGAL), "pulls": (pulls, SEEN), "paid": (paid, PAYS)})
+
+
+def case2_multidiscrete(axes: Axes) -> None:
+    env = OrderPicking()
+    env.reset(seed=1)
+    order, blocked = f"{'ABC'[env.order[0]]}{env.order[1] + 1}", []
+    for _ in range(6):
+        blocked.append("ABC"[env.blocked])
+        env.step(np.array([(env.blocked + 1) % 3, 0]))
+    rows = {
+        "sees": ([order, *[""] * 5], SEEN),
+        "blocked": (blocked, ILLEGAL),
+        "pays": (["", *[order] * 5], PAYS),
+    }
+    _timeline(axes, rows)
+
+
+def case3_continuous(axes: Axes) -> None:
+    env = Sailing()
+    readings, _ = env.reset(seed=2)
+    x, y = np.cos(VANES), np.sin(VANES)
+    axes.scatter(x, y, 520, readings, cmap="coolwarm", vmin=-3.5, vmax=3.5)
+    for left, up, reading in zip(x, y, readings, strict=True):
+        axes.text(left, up, f"{reading:.1f}", ha="center", va="center", size=8)
+    wind = 0.6 * np.array([np.cos(env.wind), np.sin(env.wind)])
+    axes.annotate("", tuple(wind), tuple(-wind), arrowprops={"width": 3, "color": "0.6"})
+    axes.text(0, 0, "hidden wind", ha="center", va="center", backgroundcolor="white")
+    axes.set(xlim=(-1.3, 1.3), ylim=(-1.3, 1.3), aspect="equal")
+
+
+def case4_branches(axes: Axes) -> None:
+    env = Sorting()
+    observation, _ = env.reset(seed=0)
+    task = ["red", "green", "blue"][env.colour]
+    _timeline(axes, {"tasks": ([task, *[""] * 5], SEEN), "image": ([""] * 6, PLAIN)}, 11)
+    for step in range(6):
+        axes.imshow(
+            observation["observations"], extent=(step - 0.4, step + 0.4, 1.4, 0.6), zorder=2
+        )
+        observation = env.step(0)[0]
+    axes.set(xlim=(-1.8, 5.6), ylim=(1.6, -1.2))
+
+
+def case5_tuple(axes: Axes) -> None:
+    env = Echo()
+    env.reset(seed=next(seed for seed in range(99) if env.reset(seed=seed) and env.pedal))
+    hears, jammed, pays = [], [], []
+    for step in range(8):
+        hears.append("CDEF"[env.notes[step]])
+        jammed.append("CDEF"[env.jammed])
+        pays.append("CDEF"[env.answer] if step >= 2 else "")
+        env.step(env.answer)
+    _timeline(axes, {"hears": (hears, SEEN), "jammed": (jammed, ILLEGAL), "pays": (pays, PAYS)})
+
+
+def _rendered(axes: Axes, env: Any, seed: int) -> None:
+    env.reset(seed=seed)
+    axes.imshow(env.render())
+
+
+def _timeline(axes: Axes, rows: Mapping[str, tuple[Sequence[str], str]], size: int = 12) -> None:
+    for row, (name, (texts, colour)) in enumerate(rows.items()):
+        axes.text(-0.65, row, name, ha="right", va="center")
+        for step, text in enumerate(texts):
+            _box(axes, step, row, text, colour if text else PLAIN, size)
+    for step in range(len(texts)):
+        axes.text(step, -0.65, str(step), ha="center", color="0.4")
+    axes.text(-0.65, -0.65, "step", ha="right", color="0.4")
+    axes.set(xlim=(-2.3, len(texts) - 0.4), ylim=(len(rows) - 0.4, -1.2), aspect="equal")
+
+
+def _box(axes: Axes, x: float, y: float, text: str, colour: str, size: int) -> None:
+    axes.add_patch(Rectangle((x - 0.46, y - 0.46), 0.92, 0.92, color=colour))
+    axes.text(x, y, text, ha="center", va="center", size=size)
+
+
+def main() -> None:
+    for description in Path(__file__).parent.glob("*/example.yml"):
+        draw: Callable[[Axes], None] = globals()[description.parent.name]
+        figure = Figure(figsize=(4.8, 3.2), dpi=100, layout="constrained")
+        axes = figure.subplots()
+        axes.set_axis_off()
+        draw(axes)
+        figure.savefig(description.with_name("env.png"), bbox_inches="tight")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""An example's network as a Mermaid chart, with the shapes that its env and settings give."""
+
+import sys
+from contextlib import closing, redirect_stdout
+from typing import Any
+
+from ..template import project_module
+from .example import Example
+
+_CORES = {"lstm": "LSTM", "gru": "GRU", "attention": "GTrXL"}
+
+
+def network_diagram(example: Example) -> str:
+    """Of the first variant."""
+    overrides = dict(example.variants[0].settings)
+    source = example.settings(overrides).env.id
+    if source.startswith("env.py:"):
+        overrides["env.id"] = str(example.folder / source)
+    settings = example.settings(overrides)
+    with (
+        redirect_stdout(sys.stderr),  # some envs print a banner
+        closing(project_module("wrapping.canonical").CanonicalEnv(settings)) as env,
+    ):
+        layout = env.layout
+    spec, chart = layout.network_spec(settings), _Chart()
+
+    own_layers = spec.branch_hidden if len(spec.branches) > 1 else ()
+    ends = []
+    for leaves, branch in zip(layout.branches, spec.branches, strict=True):
+        ends += _dense(chart, _encoders(chart, leaves, branch), own_layers, spec.activation)
+    ends = _dense(chart, ends, spec.hidden, spec.activation)
+    if spec.previous.features:
+        parts = ["action"] * layout.prev_action + ["reward"] * layout.prev_reward
+        ends.append(chart.source(f"previous {' and '.join(parts)}", spec.previous.features))
+
+    if spec.core != "none":
+        core = chart.layer(
+            f"{_CORES[spec.core]}<br>state [B, {_state(spec)}]", ends, spec.core_size
+        )
+        chart.lines.append(f"style {core} stroke-width:3px")
+        ends = [core]
+    logits = chart.layer("policy head", ends, spec.logits_size)
+    if not spec.choices:
+        chart.sink("means and log deviations", [logits])
+    elif settings.env.mask == "none":
+        chart.sink("logits, with no mask", [logits])
+    else:
+        mask = chart.source(settings.env.mask_key, spec.logits_size)
+        chart.sink("masked logits", [chart.layer("apply_mask", [logits, mask], spec.logits_size)])
+    chart.sink("value", [chart.layer("value head", ends, 1)])
+    return "\n    ".join(["flowchart TD", *chart.lines])
+
+
+class _Chart:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._shapes: dict[str, str] = {}
+
+    def source(self, label: str, *shape: int) -> str:
+        return self._node(f'(["{label}"])', [], shape)
+
+    def layer(self, label: str, inputs: list[str], width: int) -> str:
+        return self._node(f'["{label}"]', inputs, (width,))
+
+    def sink(self, label: str, inputs: list[str]) -> None:
+        self._node(f'(["{label}"])', inputs, ())
+
+    def _node(self, box: str, inputs: list[str], shape: tuple[int, ...]) -> str:
+        name = f"n{len(self._shapes)}"
+        self._shapes[name] = f"[{', '.join(['B', 'T', *map(str, shape)])}]"
+        self.lines.append(name + box)
+        self.lines += [f'{source} -->|"{self._shapes[source]}"| {name}' for source in inputs]
+        return name
+
+
+def _encoders(chart: _Chart, leaves: tuple[Any, ...], branch: Any) -> list[str]:
+    ends: list[str] = []
+    categories: list[str] = []
+    for leaf in leaves:
+        label = "/".join(map(str, leaf.path)) or "observation"
+        source = chart.source(label, *leaf.shape or (1,))
+        if leaf.kind == "image":
+            ends.append(chart.layer("CNN", [source], project_module("network.spec").IMAGE_FEATURES))
+        else:
+            (categories if leaf.kind == "categories" else ends).append(source)
+    if categories:
+        ends.append(chart.layer("embedding", categories, branch.embedding_size))
+    return ends
+
+
+def _dense(chart: _Chart, ends: list[str], widths: tuple[int, ...], activation: str) -> list[str]:
+    for width in widths:
+        ends = [chart.layer(f"dense, {activation}", ends, width)]
+    return ends
+
+
+def _state(spec: Any) -> int:
+    memory = spec.attention_window * (spec.attention_layers * spec.core_size + 1)
+    return int({"lstm": 2 * spec.core_size, "gru": spec.core_size, "attention": memory}[spec.core])

@@ -1,0 +1,108 @@
+"""An example of the gallery, as its folder describes it."""
+
+import shutil
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ..errors import UsageError, did_you_mean
+from ..project import write_project
+from ..template import ROOT, project_module
+
+GALLERY = ROOT / "gallery"
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Variant(_Strict):
+    """One line of the curve. It is the project's `train`, unless a script stands in for that."""
+
+    label: str
+    settings: dict[str, Any] = {}
+    script: str | None = None
+
+
+class Excerpt(_Strict):
+    file: str  # in a generated package, or the example's own
+    name: str  # a function, a class, or Class.method
+    why: str
+
+
+class Example(_Strict):
+    folder: Path
+    position: int
+    title: str
+    shows: str
+    problem: str
+    picture: str  # the caption of env.png
+    packages: list[str] = []
+    variants: list[Variant]
+    seeds: int = 3
+    episodes: int = 1000  # that judge each trained policy
+    target: float | None = None  # for the first variant
+    references: dict[str, float] = {}  # returns that follow from the env's rules
+    by_time: bool = False
+    code: list[Excerpt]
+    reading: str
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def answers(self) -> dict[str, Any]:
+        return dict(yaml.safe_load((self.folder / "answers.yml").read_text(encoding="utf-8")))
+
+    @property
+    def scripts(self) -> list[Path]:
+        return sorted(self.folder.glob("*.py"))
+
+    def settings(self, overrides: Mapping[str, Any]) -> Any:
+        return project_module("settings").load_settings(self.folder / "config.toml", overrides)
+
+    def write(self, destination: Path) -> dict[str, Any]:
+        """The generated code stays as it is: the example's files go beside it. Gives the answers."""
+        config = tomllib.loads((self.folder / "config.toml").read_text(encoding="utf-8"))
+        complete = write_project(destination, self.answers, dict(_dotted(config)))
+        for script in self.scripts:
+            shutil.copy(script, destination)
+        file = destination / "pyproject.toml"
+        document: Any = tomlkit.parse(file.read_text(encoding="utf-8"))
+        document["project"]["dependencies"].extend(self.packages)
+        file.write_text(tomlkit.dumps(document), encoding="utf-8", newline="\n")
+        return complete
+
+
+def all_examples() -> list[Example]:
+    return sorted(map(_load, GALLERY.glob("*/example.yml")), key=lambda example: example.position)
+
+
+def find_example(name: str) -> Example:
+    by_name = {example.name: example for example in all_examples()}
+    word = Path(name).name.lower().replace("-", "_")
+    if word not in by_name:
+        raise UsageError(
+            f"There is no example {name!r}.{did_you_mean(word, by_name)} The examples are "
+            f"{', '.join(by_name)}."
+        )
+    return by_name[word]
+
+
+def _load(file: Path) -> Example:
+    try:
+        return Example(folder=file.parent, **yaml.safe_load(file.read_text(encoding="utf-8")))
+    except (yaml.YAMLError, ValidationError) as error:
+        raise UsageError(f"{file} does not describe an example: {error}") from error
+
+
+def _dotted(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for section, table in config.items():
+        for key, value in table.items():
+            yield f"{section}.{key}", value

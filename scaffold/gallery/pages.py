@@ -1,0 +1,75 @@
+"""The Markdown of the gallery and the cookbook."""
+
+import shlex
+import statistics
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ..cookbook import COOKBOOK, all_recipes
+from .diagram import network_diagram
+from .example import GALLERY, Example, Variant, all_examples
+from .excerpts import take
+from .measuring import set_flags
+from .results import Results
+
+_LAYOUTS = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("layouts")),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
+def example_page(example: Example, results: Results) -> str:
+    package = example.answers["project_name"].replace("-", "_")
+    return _LAYOUTS.get_template("example.md.jinja").render(
+        example=example,
+        results=results,
+        package=package,
+        commands={v.label: _command(package, v) for v in example.variants},
+        diagram=network_diagram(example),
+        code=[(excerpt, take(example, excerpt)) for excerpt in example.code],
+        rows=[_row(results, variant) for variant in example.variants],
+    )
+
+
+def shared_pages() -> dict[Path, str]:
+    """The two indexes, and the recipes."""
+    entries = [
+        {
+            "example": example,
+            "settings": example.settings(example.variants[0].settings),
+            "row": _row(Results.load(example), example.variants[0]),
+        }
+        for example in all_examples()
+        if (example.folder / "results.json").exists()
+    ]
+    recipes, recipe_layout = all_recipes(), _LAYOUTS.get_template("recipe.md.jinja")
+    return {
+        GALLERY / "README.md": _LAYOUTS.get_template("gallery.md.jinja").render(entries=entries),
+        COOKBOOK / "README.md": _LAYOUTS.get_template("cookbook.md.jinja").render(recipes=recipes),
+        **{recipe.page: recipe_layout.render(recipe=recipe) for recipe in recipes},
+    }
+
+
+def _command(package: str, variant: Variant) -> str:
+    program = ["python", variant.script] if variant.script else [package, "train"]
+    return shlex.join([*program, *set_flags(variant.settings)])
+
+
+def _row(results: Results, variant: Variant) -> dict[str, Any]:
+    measured = results.variants[variant.label]
+    runs = measured.runs
+    scores = [run.score for run in runs]
+    digits = 3 if max(map(abs, scores)) <= 1 else 2
+    return {
+        "label": variant.label,
+        "mean": statistics.mean(scores),
+        "score": f"{statistics.mean(scores):.{digits}f}",
+        "scores": ", ".join(f"{score:.{digits}f}" for score in scores),
+        "illegal": f"{sum(run.illegal_actions for run in runs):,}",
+        "steps": f"{measured.inputs['train.steps']:,}",
+        "seconds": f"{statistics.median(run.seconds[-1] for run in runs):,.0f}",
+    }

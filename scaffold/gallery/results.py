@@ -1,0 +1,85 @@
+"""results.json: what an example's runs measured, and what they were measured with."""
+
+import ast
+import hashlib
+import json
+import re
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from ..errors import UsageError
+from .example import Example, Variant
+
+
+class Run(BaseModel):
+    seed: int
+    score: float  # the trained policy's mean return
+    episodes: int
+    illegal_actions: int  # in those episodes
+    # The curve.
+    steps: list[int]
+    seconds: list[float]
+    returns: list[float]
+
+
+class Measured(BaseModel):
+    inputs: dict[str, Any]
+    runs: list[Run]
+
+
+class Results(BaseModel):
+    hardware: str
+    versions: dict[str, str]
+    variants: dict[str, Measured]
+
+    @classmethod
+    def load(cls, example: Example) -> Self:
+        """Raises unless they were measured with the example as it is now."""
+        file = example.folder / "results.json"
+        retrain = f"Run `python -m scaffold gallery {example.name} --train`."
+        if not file.exists():
+            raise UsageError(f"{example.name} has no results yet. {retrain}")
+        results = cls.model_validate_json(file.read_bytes())
+        for variant in example.variants:
+            measured = results.variants.get(variant.label)
+            if measured is None or len(measured.runs) != example.seeds:
+                raise UsageError(f"{file} lacks runs of {variant.label!r}. {retrain}")
+            now = inputs_of(example, variant)
+            # A setting that the template has gained since then is no reason to train again.
+            if changed := [name for name, old in measured.inputs.items() if now.get(name) != old]:
+                raise UsageError(f"{file} is stale: {', '.join(changed)} changed. {retrain}")
+        return results
+
+    def save(self, example: Example) -> None:
+        text = json.dumps(self.model_dump(), indent=1)
+        # A list of numbers on one line.
+        text = re.sub(r"\[[-\d\s.,e]+\]", lambda found: "".join(found[0].split()), text)
+        (example.folder / "results.json").write_text(f"{text}\n", encoding="utf-8", newline="\n")
+
+
+def inputs_of(example: Example, variant: Variant) -> dict[str, Any]:
+    """Everything of the example's that a result depends on."""
+    sections = example.settings(variant.settings).model_dump(mode="json")
+    rllib = sections.pop("rllib")
+    names = ("env.py", sections["env"]["id"].partition(":")[0], variant.script)
+    used = [script for script in example.scripts if script.name in names]
+    return {
+        "answers": {name: example.answers.get(name) for name in ("framework", "api_stack")},
+        "episodes": example.episodes,
+        "scripts": {script.name: _digest(script.read_text(encoding="utf-8")) for script in used},
+        "rllib": rllib,
+        **{f"{name}.{k}": value for name, table in sections.items() for k, value in table.items()},
+    }
+
+
+def _digest(source: str) -> str:
+    """Of the code alone, less its comments, docstrings and layout."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
+            node
+        ):
+            del node.body[0]
+    # Python versions differ in the brackets and quotes that they write.
+    return hashlib.sha256(re.sub(r"[\s()'\"]", "", ast.unparse(tree)).encode()).hexdigest()[:12]

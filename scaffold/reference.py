@@ -1,0 +1,72 @@
+"""`python -m scaffold.reference` writes docs/settings.md from config.toml's help and the schema."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from .template import ROOT, project_module, render
+
+PAGE = ROOT / "docs" / "settings.md"
+
+_BEFORE = """\
+<!-- Written by `python -m scaffold.reference`. Edit templates/config.toml.jinja. -->
+# Settings
+
+Settings live in a project's `config.toml`. `--config FILE` reads another file, and
+`--set section.key=value` changes one setting for one command. An unknown key is refused with the
+nearest known one. These are the values of a project made with the default answers.
+"""
+_AFTER = """
+## `[rllib]`
+
+Any other attribute of RLlib's `AlgorithmConfig`, checked by name and type. Beside RLlib's defaults, a
+project sets `grad_clip = 0.5` (by global norm), `vf_loss_coeff = 0.5` and `clip_param = 0.2`, and for
+PPO `lambda_ = 0.95`, no KL term and no clip on the value loss.
+
+## Limits that join several settings
+
+- `max_seq_len` ≤ `minibatch_size` ≤ `batch_size`.
+- `obs_key`, `branch_keys` and `mask_key` all differ.
+- A network has at most about 500 million weights, and a batch or an update about 8 billion numbers.
+"""
+
+
+def settings_page() -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        render(Path(scratch), {"project_name": "my-agent"})
+        config = Path(scratch, "config.toml").read_text(encoding="utf-8")
+    sections = project_module("settings").Settings.model_fields
+    rows, meaning = [], ""
+    for line in config.partition("\n[rllib]")[0].splitlines():
+        if line.startswith("["):
+            fields = sections[line.strip("[]")].annotation.model_json_schema()["properties"]
+            rows += [
+                f"\n## `{line}`\n",
+                "| key | default | allowed | meaning |",
+                "| --- " * 4 + "|",
+            ]
+        elif line.startswith("#"):
+            meaning = line.removeprefix("# ")
+        elif line:
+            key, _, default = line.partition(" = ")
+            rows.append(f"| `{key}` | `{default}` | {_allowed(fields[key])} | {meaning} |")
+    return _BEFORE + "\n".join(rows) + "\n" + _AFTER
+
+
+def _allowed(field: dict[str, Any]) -> str:
+    if "enum" in field:
+        return ", ".join(f"`{choice}`" for choice in field["enum"])
+    if field["type"] == "array":
+        count = f"up to {field['maxItems']} items" if "maxItems" in field else "any number of items"
+        return f"{count}, each {_allowed(field['items'])}"
+    if field["type"] in ("integer", "number"):
+        # Pydantic keeps its own names for the bounds of a field that has a validator.
+        low, high = field.get("minimum", field.get("ge")), field.get("maximum", field.get("le"))
+        if below := field.get("exclusiveMaximum", field.get("lt")):
+            high = below - 1
+        return f"{low} or more" if high is None else f"{low} to {high:,}"
+    return {"string": "text", "boolean": "`true`, `false`", "object": "a table"}[field["type"]]
+
+
+if __name__ == "__main__":
+    PAGE.write_text(settings_page(), encoding="utf-8", newline="\n")

@@ -1,0 +1,62 @@
+"""Each broken script fails as its page says, each fixed twin works, and the stated limits hold."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from scaffold.cookbook import all_recipes, recipes_for, words_of
+
+from helpers import with_stock_ray
+
+pytestmark = pytest.mark.slow
+
+each_recipe = pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe: recipe.name)
+
+
+def run(recipe, script, home, status):
+    unused = "TORCH" if "TensorFlow" in recipe.where else "TF"
+    module = f"gallery.cookbook.{recipe.name}.{script}"
+    return with_stock_ray(home, "-m", module, unused=unused, status=status, timeout=600)
+
+
+@each_recipe
+def test_broken(recipe, tmp_path):
+    output = run(recipe, "broken", tmp_path, status=1).stderr
+    for line in recipe.today.splitlines():
+        assert words_of(line) in words_of(output), output[-3000:]
+    # The whole log, with its warnings and lines of source, leads where the message alone does.
+    assert recipe in recipes_for(output)
+    assert {r.name for r in recipes_for(output)} == {r.name for r in recipes_for(recipe.today)}
+
+
+@each_recipe
+def test_fixed(recipe, tmp_path):
+    done = run(recipe, "fixed", tmp_path, status=0)
+    assert done.stdout.strip() and not recipes_for(done.stderr)
+
+
+def test_what_the_pages_say_of_rllibs_own_models(tmp_path):
+    """The limits in state_broadcast, and docs/comparison.md."""
+    output = with_stock_ray(tmp_path, Path(__file__).with_name("rllibs_own.py")).stdout
+    found = json.loads(output.splitlines()[-1])
+
+    assert abs(found["lstm"]) < 1e-6 and abs(found["lstm, previous action, plain int"]) < 1e-6
+    assert "input_size should be of type int, got: int64" in found["lstm, previous action"]
+    assert "too many indices for tensor of dimension 1" in found["attention, 1 previous"]
+    assert 0.005 < found["attention, 2 previous"] < 0.05
+
+    assert found["example, Discrete"] == found["example, MultiDiscrete"] == "learned"
+    assert found["example, other keys"] == "KeyError: 'observations'"
+    assert "No default encoder config for obs space=Tuple" in found["example, Tuple"]
+
+
+def test_sb3_contrib_has_a_mask_or_memory_but_not_both():
+    import inspect
+
+    from sb3_contrib import MaskablePPO, RecurrentPPO
+
+    assert "action_masks" in inspect.signature(MaskablePPO.predict).parameters
+    assert not any("Lstm" in name for name in MaskablePPO.policy_aliases)
+    assert all("Lstm" in name for name in RecurrentPPO.policy_aliases)
+    assert "action_mask" not in inspect.getsource(RecurrentPPO)

@@ -1,0 +1,185 @@
+"""Each example is what its page says, and its page's commands train it."""
+
+import json
+import re
+import shlex
+import shutil
+import tomllib
+
+import pytest
+
+from scaffold import gallery
+from scaffold.__main__ import main
+from scaffold.errors import UsageError
+from scaffold.gallery import example as example_module
+from scaffold.gallery import measuring
+from scaffold.gallery.example import GALLERY, all_examples, find_example
+from scaffold.gallery.pages import example_page, shared_pages
+from scaffold.gallery.results import Results
+from scaffold.template import render
+
+from helpers import metrics, python, replace_in, sets
+
+each_example = pytest.mark.parametrize("example", all_examples(), ids=lambda example: example.name)
+REDRAW = "The page is stale. Run `make pages`."
+BRIEF = sets(
+    "train.steps=400",
+    "train.batch_size=200",
+    "train.minibatch_size=100",
+    "train.envs_per_worker=3",
+    "train.epochs=1",
+    "train.workers=0",
+)
+
+
+@pytest.fixture
+def own_gallery(tmp_path, monkeypatch):
+    """A copy of one example, free to edit."""
+    folder = tmp_path / "gallery"
+    shutil.copytree(GALLERY / "minesweeper", folder / "minesweeper")
+    monkeypatch.setattr(example_module, "GALLERY", folder)
+    monkeypatch.setattr(measuring, "ROOT", tmp_path)
+    return folder / "minesweeper"
+
+
+@each_example
+def test_the_page_is_current(example):
+    page = (example.folder / "README.md").read_text()
+    assert page == example_page(example, Results.load(example)), REDRAW
+    assert (example.folder / "curve.png").exists() and (example.folder / "env.png").exists()
+
+
+def test_the_indexes_and_recipes_are_current():
+    for page, text in shared_pages().items():
+        assert page.read_text() == text, REDRAW
+
+
+@each_example
+def test_the_stored_runs_learned_and_a_mask_let_nothing_illegal_through(example):
+    results = Results.load(example)
+    for variant in example.variants:
+        measured = results.variants[variant.label]
+        for run in measured.runs:
+            assert run.steps[-1] >= measured.inputs["train.steps"]
+            if measured.inputs["env.mask"] != "none" and not variant.script:
+                assert run.illegal_actions == 0
+    for run in results.variants[example.variants[0].label].runs:
+        assert run.score > run.returns[0] + 0.3
+
+
+@each_example
+def test_the_generated_code_is_not_edited(example, tmp_path):
+    example.write(tmp_path / "example")
+    render(tmp_path / "plain", example.answers)
+    for file in (tmp_path / "plain").rglob("*.py"):
+        twin = tmp_path / "example" / file.relative_to(tmp_path / "plain")
+        assert twin.read_bytes() == file.read_bytes()
+    python(tmp_path / "example", "-m", "ruff", "check")
+    project = tomllib.loads((tmp_path / "example/pyproject.toml").read_text())["project"]
+    assert set(example.packages) <= set(project["dependencies"])
+    # Results are checked against the example's own file, so it must say all that the answers do.
+    written = example_module.project_module("settings").load_settings(
+        tmp_path / "example/config.toml"
+    )
+    assert written == example.settings({})
+
+
+@pytest.mark.slow
+@each_example
+def test_the_pages_commands_train_the_network_of_its_diagram(example, tmp_path, monkeypatch):
+    page = (example.folder / "README.md").read_text()
+    write, _, train, evaluate = map(
+        shlex.split, re.search(r"```sh\n(.*?)```", page, re.S)[1].splitlines()
+    )
+    monkeypatch.chdir(tmp_path)
+    assert main(write[3:]) == 0
+    project = tmp_path / write[-1]
+
+    report = python(project, "-m", train[0], "check").stdout
+    diagram = re.search(r"```mermaid\n(.*?)```", page, re.S)[1]
+    assert re.search(r"state \[B, \d+\]", diagram)[0] in report
+    for layer in re.findall(r'(n\d+)\["', diagram):
+        for shape in re.findall(rf'{layer} -->\|"(.*?)"', diagram):
+            assert f"-> {shape}" in report
+
+    python(project, "-m", *train, *BRIEF)
+    assert metrics(project / "runs/first")[-1]["steps"] >= 400
+    verdict = json.loads(python(project, "-m", *evaluate, "--episodes=2", "--json").stdout)
+    assert verdict["illegal_actions"] == 0
+
+
+@pytest.mark.slow
+def test_measuring_keeps_finished_runs_when_one_fails(own_gallery, monkeypatch):
+    replace_in(own_gallery / "config.toml", "1_000_000", "600")
+    replace_in(own_gallery / "config.toml", "batch_size = 4096", "batch_size = 512")
+    example = find_example("minesweeper")
+    variants = [example.variants[0], example.variants[-1]]
+    example = example.model_copy(update={"variants": variants, "seeds": 1, "episodes": 20})
+    train, trained = measuring.train_and_judge, []
+
+    def failing_once(project, package, variant, *rest):
+        trained.append(variant.label)
+        if variant.script and trained.count(variant.label) == 1:
+            raise UsageError("stopped")
+        return train(project, package, variant, *rest)
+
+    monkeypatch.setattr(measuring, "train_and_judge", failing_once)
+    before = (own_gallery / "results.json").read_text()
+    with pytest.raises(UsageError, match="stopped"):
+        measuring.measure(example)
+    assert (own_gallery / "results.json").read_text() == before
+    measuring.measure(example)
+
+    assert trained.count(variants[0].label) == 1
+    (masked,), (stock,) = (v.runs for v in Results.load(example).variants.values())
+    assert masked.illegal_actions == 0 < stock.illegal_actions
+    assert min(masked.steps[-1], stock.steps[-1]) >= 600
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "named"),
+    [
+        ("config.toml", "core_size = 128", "core_size = 64", "model.core_size"),
+        ("config.toml", "[train]", "[rllib]\ngrad_clip = 1.0\n[train]", "rllib"),
+        ("env.py", "[action] = False", "[action] = True", "scripts"),
+        ("answers.yml", "api_stack: new", "api_stack: old", "answers"),
+        ("example.yml", "model.core: none", "model.core: gru", "model.core"),
+        ("example.yml", "label: mask alone", "label: another", "lacks runs"),
+    ],
+)
+def test_results_go_stale_with_what_they_measured(own_gallery, file, old, new, named):
+    replace_in(own_gallery / file, old, new)
+    with pytest.raises(UsageError, match=f"{named}.*gallery minesweeper --train"):
+        Results.load(find_example("minesweeper"))
+
+
+def test_a_new_comment_leaves_results_fresh(own_gallery):
+    replace_in(own_gallery / "env.py", '"""POPGym', '# A comment.\n"""This is POPGym')
+    assert len(Results.load(find_example("minesweeper")).variants) == 4
+
+
+def test_listing(capsys):
+    assert main(["gallery"]) == 0
+    listed = [line.split()[0] for line in capsys.readouterr().out.splitlines()[:-2]]
+    assert sorted(listed) == sorted(file.parent.name for file in GALLERY.glob("*/answers.yml"))
+    assert main(["gallery", "Case1-TensorFlow/"]) == 0
+    assert "slot machines" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("taxy --out new", "Did you mean taxi?"),
+        ("cookbook", "The examples are minesweeper"),
+        ("--out new", "Name the example"),
+        ("taxi --out .", "not an empty folder"),
+        ("taxi --train", "need a clone"),
+    ],
+)
+def test_bad_input_is_named_and_changes_nothing(tmp_path, monkeypatch, capsys, line, message):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(gallery, "INSTALLED", True)
+    (tmp_path / "mine.txt").touch()
+    assert main(["gallery", *line.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert [file.name for file in tmp_path.iterdir()] == ["mine.txt"]
