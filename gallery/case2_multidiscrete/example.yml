@@ -19,4 +19,4 @@ code:
     why: The caller holds the state. The mask is checked first, so a sampled or negative one is an error with a name.
 reading: |
   The right shelf is blocked a third of the time, so the best expected return is 5/6, and each seed
-  gets there. Every judged episode is played through `Agent.step`, with explicit state.
+  comes close. Every judged episode is played through `Agent.step`, with explicit state.

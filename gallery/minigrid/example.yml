@@ -19,8 +19,7 @@ code:
     name: ImageEncoder.forward
     why: A CNN sees batch and time as one axis, and gives them back apart.
 reading: |
-  Each seed first learns to walk to an object and guess, and stays there for a while. Then it finds that
-  turning round pays, and the return jumps. When that happens differs widely between seeds. Each step
-  costs a little reward, so a return of 1 is out of reach.
+  Each seed first learns to walk to an object and guess. Then it finds that turning round pays, and the
+  return climbs. Each step costs a little reward, so a return of 1 is out of reach.
 
-  The result needs the wrapper. It is not a claim about MiniGrid's raw encoding with all seven actions.
+  The result is with the wrapper. It is no claim about MiniGrid's raw encoding with all seven actions.

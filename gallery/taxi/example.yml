@@ -22,4 +22,4 @@ code:
 reading: |
   With the mask the policy is close to the best possible, whose return varies by about 0.1 between
   samples of this many episodes. Without it, random pick-ups and drop-offs are punished so often that
-  the policy learns never to try one, and drives about until the limit of 200 steps.
+  the policy all but stops trying them, and drives about until the limit of 200 steps.

@@ -28,8 +28,7 @@ def draw_curve(example: Example, results: Results) -> None:
     panels[0].set_ylabel(f"return in training\n(mean and range of {example.seeds} seeds)")
     figure.suptitle(example.title)
     handles, labels = panels[0].get_legend_handles_labels()
-    columns = 6 if example.by_time else 4
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
     figure.savefig(example.folder / "curve.png")
 
 
