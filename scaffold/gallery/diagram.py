@@ -39,9 +39,9 @@ def network_diagram(example: Example) -> str:
         )
         chart.lines.append(f"style {core} stroke-width:3px")
         ends = [core]
-    logits = chart.layer("policy head", ends, spec.logits_size)
+    logits = chart.layer("policy head", ends, spec.continuous or spec.logits_size)
     if not spec.choices:
-        chart.sink("means and log deviations", [logits])
+        chart.sink("means, beside a learned deviation per axis", [logits])
     elif settings.env.mask == "none":
         chart.sink("logits, with no mask", [logits])
     else:
