@@ -89,6 +89,7 @@ def _is_named_by(recipe: Recipe, words: str) -> bool:
 
 
 def words_of(text: str) -> str:
-    """Lower-case words alone: no numbers, punctuation, colours, line breaks or prefixes of Ray's."""
+    """Lower-case words alone: no numbers, punctuation, paths, colours or prefixes of Ray's."""
     plain = _RAY_PREFIX.sub(" ", _COLOUR.sub("", text)).replace("\\n", " ")
+    plain = " ".join(part for part in plain.split() if part.count("/") + part.count("\\") < 2)
     return " ".join(re.findall(r"[a-z]+", re.sub(r"\de[+-]?\d", " ", plain.lower())))

@@ -63,6 +63,7 @@ def test_every_wording_is_found_however_it_is_pasted(recipe):
         ('File "a.py", line 1, in f\n  x[3]\nIndexError: list index out of range', set()),
         ("AttributeError: 'NoneType' object has no attribute 'items'", set()),
         ("ZeroDivisionError: division by zero", set()),
+        ('File "/home/me/invalid_actions/empty_mask.py", line 1\nKeyError: 3', set()),
         ("ValueError", set()),
         ("the", set()),
         ("12345 ???", set()),
