@@ -77,7 +77,8 @@ def recipes_for(text: str) -> list[Recipe]:
         return max((len(match[0]) for match in matches if match), default=0)
 
     recipes = all_recipes()
-    fitting = sorted(filter(fit, recipes), key=fit, reverse=True)
+    fits = {recipe.name: fit(recipe) for recipe in recipes}
+    fitting = sorted((r for r in recipes if fits[r.name]), key=lambda r: -fits[r.name])
     return fitting or [recipe for recipe in recipes if _is_named_by(recipe, words)]
 
 

@@ -33,12 +33,17 @@ def questions() -> dict[str, dict[str, Any]]:
     }
 
 
+def copy_template(folder: Path, *more: str) -> None:
+    """Copy the template's parts, and `more` of the repository, into `folder`."""
+    for part in (*PARTS, *more):
+        copy = shutil.copytree if (ROOT / part).is_dir() else shutil.copy
+        copy(ROOT / part, folder / part)
+
+
 def render(destination: Path, answers: Mapping[str, Any], ask: bool = False) -> dict[str, Any]:
     """Render the files as they are on disk, whatever git has tagged. Gives all the answers."""
     with tempfile.TemporaryDirectory() as source:
-        for part in PARTS:
-            copy = shutil.copytree if (ROOT / part).is_dir() else shutil.copy
-            copy(ROOT / part, Path(source, part))
+        copy_template(Path(source))
         try:
             done = copier.run_copy(source, destination, dict(answers), defaults=not ask, quiet=True)
         except (ValueError, CopierError, OSError, yaml.YAMLError) as error:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +10,7 @@ from urllib.parse import unquote
 import pytest
 
 from scaffold import reference
-from scaffold.template import PARTS
+from scaffold.template import copy_template
 
 from helpers import ROOT, commit_all, generate, python, replace_in
 
@@ -28,8 +27,7 @@ def blocks(language, *names):
 def clone(tmp_path):
     folder = tmp_path / "masked-rnn-templates"
     folder.mkdir()
-    for part in (*PARTS, "scaffold", "gallery", ".gitignore"):
-        (shutil.copytree if (ROOT / part).is_dir() else shutil.copy)(ROOT / part, folder / part)
+    copy_template(folder, "scaffold", "gallery", ".gitignore")
     commit_all(folder)
     return folder
 

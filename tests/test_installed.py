@@ -1,7 +1,6 @@
 """The scaffolder and its projects, installed, outside the checkout."""
 
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -9,9 +8,9 @@ import zipfile
 import copier
 import pytest
 
-from scaffold.template import PARTS
+from scaffold.template import copy_template
 
-from helpers import ROOT, command, commit_all, git, replace_in
+from helpers import command, commit_all, git, replace_in
 
 pytestmark = pytest.mark.slow
 
@@ -20,8 +19,7 @@ pytestmark = pytest.mark.slow
 def repository(tmp_path):
     folder = tmp_path / "repository"
     folder.mkdir()
-    for part in (*PARTS, "scaffold", "gallery", "pyproject.toml", "README.md", ".gitignore"):
-        (shutil.copytree if (ROOT / part).is_dir() else shutil.copy)(ROOT / part, folder / part)
+    copy_template(folder, "scaffold", "gallery", "pyproject.toml", "README.md", ".gitignore")
     commit_all(folder)
     return folder
 

@@ -1,6 +1,5 @@
 """`copier update` on projects that their users have edited."""
 
-import shutil
 import tomllib
 from contextlib import ExitStack
 
@@ -9,9 +8,9 @@ import plumbum
 import pytest
 import yaml
 
-from scaffold.template import PARTS
+from scaffold.template import copy_template
 
-from helpers import ROOT, SMALL, command, commit_all, git, python, replace_in, sets
+from helpers import SMALL, command, commit_all, git, python, replace_in, sets
 
 pytestmark = pytest.mark.slow
 
@@ -27,8 +26,7 @@ EDITS = {
 def template(tmp_path):
     folder = tmp_path / "masked-rnn-templates.git"
     folder.mkdir()
-    for part in PARTS:
-        (shutil.copytree if (ROOT / part).is_dir() else shutil.copy)(ROOT / part, folder / part)
+    copy_template(folder)
     commit_all(folder)
     return folder
 
