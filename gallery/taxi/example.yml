@@ -20,6 +20,6 @@ code:
     name: apply_mask
     why: Illegal logits are replaced, and by a finite number.
 reading: |
-  With the mask the policy is close to the best possible, whose return varies by about 0.1 between
-  samples of this many episodes. Without it, random pick-ups and drop-offs are punished so often that
+  With the mask the policy is close to the best possible.
+  Without it, random pick-ups and drop-offs are punished so often that
   the policy all but stops trying them, and drives about until the limit of 200 steps.

@@ -47,7 +47,7 @@ class Example(_Strict):
     seeds: int = 3
     episodes: int = 1000  # that judge each trained policy
     target: float | None = None  # for the first variant
-    references: dict[str, float] = {}  # returns that follow from the env's rules
+    references: dict[str, float] = {}  # known returns, drawn as grey lines
     by_time: bool = False
     code: list[Excerpt]
     reading: str
