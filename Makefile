@@ -13,12 +13,13 @@ demo: $(VENV)/.demo
 
 # Everything that CI runs.
 test: lint
+	RUN="$(RUN)" $(BIN)/python -m pytest -m "online and not long"
 	$(RUN) $(BIN)/python -m pytest -n 2 --dist worksteal --durations 10
 	$(RUN) $(BIN)/python -m scaffold matrix --tests rotated
 
 # For daily work: no Ray, a minute or two.
 quick: lint
-	$(RUN) $(BIN)/python -m pytest -n 2 -m "not slow and not long"
+	$(RUN) $(BIN)/python -m pytest -n 2 -m "not slow and not long and not online"
 
 # Learning thresholds, broken invariants, kills, fresh installs, and the whole matrix.
 long: setup

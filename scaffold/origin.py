@@ -1,13 +1,15 @@
 """Record where the template came from, which `copier update` needs to know."""
 
 import json
-import subprocess
 from importlib import metadata
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import yaml
 
-from .template import PARTS, ROOT
+from .checkout import clean_commit
+from .template import ROOT
 
 _HOW_TO_SET = """\
 `copier update` cannot update this project yet, because {reason}.
@@ -33,28 +35,24 @@ def record_origin(project: Path) -> str | None:
 
 
 def _from_checkout() -> dict[str, str] | str:
-    def git(*arguments: str) -> str:
-        command = ["git", "-C", str(ROOT), *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-
-    try:
-        if git("status", "--porcelain", "--", *PARTS):
-            return "the template has uncommitted changes"
-        return {
-            "_src_path": ROOT.resolve().as_posix(),
-            "_commit": git("describe", "--tags", "--always"),
-        }
-    except (OSError, subprocess.CalledProcessError):
-        return "git cannot read the template's checkout"
+    if commit := clean_commit(ROOT):
+        return {"_src_path": ROOT.resolve().as_posix(), "_commit": commit}
+    return "the template has uncommitted changes, or git cannot read its checkout"
 
 
 def _from_install() -> dict[str, str] | str:
     try:
-        link = json.loads(
-            metadata.distribution("masked-rnn-templates").read_text("direct_url.json") or "{}"
-        )
+        installed = metadata.distribution("masked-rnn-templates")
     except metadata.PackageNotFoundError:
-        link = {}
-    if "vcs_info" not in link:
-        return "this copy of the template was not installed from git"
-    return {"_src_path": f"git+{link['url']}", "_commit": link["vcs_info"]["commit_id"]}
+        return "this copy of the template is neither a clone nor installed from one"
+    link = json.loads(installed.read_text("direct_url.json") or "{}")
+    if "vcs_info" in link:
+        return {"_src_path": f"git+{link['url']}", "_commit": link["vcs_info"]["commit_id"]}
+    if "dir_info" not in link:
+        return "this copy of the template was not installed from git or from a clone"
+    clone = Path(url2pathname(urlsplit(link["url"]).path))
+    if not (clone / ".git").exists():
+        return f"the template was installed from {clone}, where there is no clone"
+    if commit := installed.read_text("extra_metadata/commit"):  # from build_hook.py
+        return {"_src_path": clone.as_posix(), "_commit": commit}
+    return "the template had uncommitted changes when it was installed"

@@ -14,12 +14,12 @@ import copier
 import yaml
 from copier.errors import CopierError
 
+from .checkout import PARTS
 from .errors import UsageError
 
 _HERE = Path(__file__).parent
 INSTALLED = (_HERE / "_data").is_dir()
 ROOT = _HERE / "_data" if INSTALLED else _HERE.parent
-PARTS = ("copier.yml", "questions", "templates")
 
 
 @functools.cache

@@ -85,7 +85,9 @@ def test_no_page_with_commands_is_left_out():
 
 @pytest.mark.slow
 def test_the_readme(clone, shell):
-    output = "".join(shell(clone, lines) for lines in blocks("sh", "README.md"))
+    """test_fresh_install.py runs it with a real venv and pip."""
+    write, train, look_up = blocks("sh", "README.md")
+    output = shell(clone, write.partition("\n")[2] + train) + shell(clone, look_up)
     assert re.search(r"illegal actions +0\n", output) and "## The fix" in output
     assert (clone.parent / "minesweeper-agent/config.toml").exists()
 

@@ -3,14 +3,16 @@
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import requires
 
 import copier
 import pytest
 
 from scaffold.template import copy_template
 
-from helpers import command, commit_all, git, replace_in
+from helpers import ROOT, command, commit_all, git, replace_in
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +26,7 @@ def repository(tmp_path):
     return folder
 
 
-def new_from(requirement, tmp_path):
+def new_from(requirement, tmp_path, after_install=lambda: None):
     """Needs no network: the dependencies are those of the tests."""
     pip = [
         sys.executable,
@@ -37,6 +39,7 @@ def new_from(requirement, tmp_path):
         "--no-index",
     ]
     subprocess.run([*pip, "--target", tmp_path / "site", requirement], check=True)
+    after_install()
     line = [sys.executable, "-m", "scaffold", "new", "my-agent", "--env", "Taxi-v3"]
     variables = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
     done = subprocess.run(line, cwd=tmp_path, env=variables, capture_output=True, text=True)
@@ -66,6 +69,26 @@ def assert_updates(project, repository):
 def test_from_a_git_url(repository, tmp_path):
     assert "cannot update" not in new_from(f"git+{repository.as_uri()}", tmp_path)
     assert_updates(tmp_path / "my-agent", repository)
+
+
+def test_from_a_clone_that_has_moved_on_since(repository, tmp_path):
+    def move_on():
+        replace_in(repository / "templates/config.toml.jinja", "lr = 2e-3", "lr = 3e-3")
+        commit_all(repository)
+
+    assert "cannot update" not in new_from(repository, tmp_path, after_install=move_on)
+    assert_updates(tmp_path / "my-agent", repository)
+    assert "lr = 3e-3" in (tmp_path / "my-agent/config.toml").read_text()
+
+
+def test_from_a_clone_with_uncommitted_changes(repository, tmp_path):
+    replace_in(repository / "templates/config.toml.jinja", "lr = 2e-3", "lr = 3e-3")
+    assert "uncommitted changes" in new_from(repository, tmp_path)
+
+
+def test_the_scaffolder_has_the_gymnasium_that_ray_pins():
+    (pin,) = {line.partition(";")[0] for line in requires("ray") if line.startswith("gymnasium")}
+    assert pin in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
 
 
 def test_from_a_wheel(repository, tmp_path):
