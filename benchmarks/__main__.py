@@ -15,6 +15,7 @@ from .trainers import PACKAGE
 
 BACK_ENDS = {"new": {}, "old": {"api_stack": "old"}, "tensorflow": {"framework": "tensorflow"}}
 OURS = "speed generated"
+FRAMES = "env.id=benchmarks.cheap_env:Frames train.batch_size=2048 train.minibatch_size=256"
 # A row is a back end, a function of measure.py, and its arguments.
 SUITES = {
     "main": {
@@ -44,6 +45,10 @@ SUITES = {
         "320 envs, batch 40,960": f"new {OURS} train.envs_per_worker=320 train.batch_size=40960",
         "sequences of 320": f"new {OURS} model.max_seq_len=320",
         "80 actions": f"new {OURS} env.kwargs.actions=80",
+    },
+    "frames": {
+        "episodes of 40 steps": f"new {OURS} {FRAMES}",
+        "uneven episodes": f"new {OURS} {FRAMES} env.kwargs.uneven=true",
     },
     "soak": {"generated project": "new soak"},
     "acting": {core: f"new acting {core}" for core in ("lstm", "gru", "attention", "none")},

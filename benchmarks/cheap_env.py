@@ -40,3 +40,23 @@ class CheapEnv(gym.Env):
                 "action_mask": self._masks[self._row],
             }
         return self._features[self._row]
+
+
+class Frames(gym.Env):
+    """Random 84x84x4 frames. If `uneven`, one episode in 50 lasts 40 steps, and the rest one."""
+
+    observation_space = spaces.Box(0, 255, (84, 84, 4), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, masked: bool = False, uneven: bool = False) -> None:
+        self._frames = np.random.default_rng(0).integers(256, size=(40, 84, 84, 4), dtype=np.uint8)
+        self._uneven, self._info = uneven, {"action_mask": [1, 1]}
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        self._left = 1 if self._uneven and self.np_random.random() > 0.02 else 40
+        return self._frames[0], self._info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        self._left -= 1
+        return self._frames[self._left], float(action), self._left == 0, False, self._info

@@ -55,7 +55,8 @@ def acting(core: str) -> dict[str, float]:
         settings, survey.layout, weights, survey.statistics
     )
     agent, (observation, _) = module("agent").Agent(policy), CheapEnv(masked=True).reset(seed=0)
-    inputs = torch.ones(1, 1, network.spec.observation_size), torch.zeros(1, network.state_size)
+    step = {array.name: torch.ones(1, 1, *array.shape) for array in network.spec.arrays}
+    inputs = step, torch.zeros(1, network.state_size)
 
     act, bare = [], []
     for _ in range(20):

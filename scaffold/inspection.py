@@ -45,8 +45,9 @@ def inspect_env(env_id: str, given: Mapping[str, Any], settings: Mapping[str, An
     return found
 
 
-def _settings(found: Findings) -> Any:
-    keys = {f"env.{k}": v for k, v in found.answers.items() if k.endswith(("_key", "_keys"))}
+def _settings(found: Findings, answers: Mapping[str, Any] | None = None) -> Any:
+    answers = found.answers if answers is None else answers
+    keys = {f"env.{k}": v for k, v in answers.items() if k.endswith(("_key", "_keys"))}
     return project_module("settings.reader").build_settings({}, keys | found.settings)
 
 
@@ -119,7 +120,7 @@ def _acts_as_mask(env: Any, actions: Any, source: str, key: str) -> bool:
     try:
         observation, info = env.reset(seed=0)
         for _ in range(200):
-            mask = reader.read(observation, info)
+            mask = reader.check([reader.find(observation, info)])[0]
             counts.append(mask.sum())
             observation, _, *over, info = env.step(actions.to_env(actions.random(mask, rng)))
             if any(over):
@@ -135,9 +136,8 @@ def _choose_keys(found: Findings, space: spaces.Space, given: Mapping[str, Any])
         answers["branches"] = False
         found.reasons["branches"] = "the observation is taken whole"
         return
-    sizes = {
-        key: _readable_size(part) for key, part in space.items() if key != answers.get("mask_key")
-    }
+    taken = {(answers.get("mask_key"),), *_settings(found, {}).env.critic_keys}
+    sizes = {key: _readable_size(part) for key, part in space.items() if (key,) not in taken}
     keys = [key for key, size in sizes.items() if size]
     if not keys:
         raise UsageError(f"The observation has no numbers to read but the mask: it is {space}.")
@@ -186,7 +186,7 @@ def _tolerate_habits(found: Findings) -> None:
 def _play(found: Findings) -> None:
     settings, deadline = _settings(found), time.monotonic() + _SECONDS
     with closing(project_module("wrapping.canonical").CanonicalEnv(settings)) as env:
-        found.notices = list(env.layout.left_out(env.env.observation_space, settings.env))
+        found.notices = list(env.layout.notices(env.env.observation_space, settings))
         for _ in project_module("wrapping.survey").play_randomly(env, _STEPS, seed=0):
             if time.monotonic() > deadline:
                 break

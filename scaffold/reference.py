@@ -17,6 +17,10 @@ Settings live in a project's `config.toml`. `--config FILE` reads another file, 
 nearest known one. These are the values of a project made with the default answers.
 """
 _AFTER = """
+## `[custom]`
+
+[Your own settings](customizing.md#a-setting), as `CustomSettings` in `custom.py` declares them.
+
 ## `[rllib]`
 
 Any other attribute of RLlib's `AlgorithmConfig`, checked by name and type. Beside RLlib's defaults, a
@@ -26,6 +30,8 @@ PPO `lambda_ = 0.95`, no KL term and no clip on the value loss.
 ## Limits that join several settings
 
 - `max_seq_len` ≤ `minibatch_size` ≤ `batch_size`.
+- PPO gives each env `batch_size / (workers × envs_per_worker)` steps of a batch, so no sequence is
+  much longer. If that is under `max_seq_len`, `check` and `train` say so, and which setting to change.
 - `obs_key`, `branch_keys` and `mask_key` all differ.
 - A network has at most about 500 million weights, and a batch or an update about 8 billion numbers.
 """
@@ -37,7 +43,7 @@ def settings_page() -> str:
         config = Path(scratch, "config.toml").read_text(encoding="utf-8")
     sections = project_module("settings").Settings.model_fields
     rows, meaning = [], ""
-    for line in config.partition("\n[rllib]")[0].splitlines():
+    for line in config.partition("\n[custom]")[0].splitlines():
         if line.startswith("["):
             fields = sections[line.strip("[]")].annotation.model_json_schema()["properties"]
             rows += [
@@ -56,6 +62,8 @@ def settings_page() -> str:
 def _allowed(field: dict[str, Any]) -> str:
     if "enum" in field:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
+    if field["type"] == "array" and "anyOf" in field["items"]:
+        return "a key, or a list of nested keys"
     if field["type"] == "array":
         count = f"up to {field['maxItems']} items" if "maxItems" in field else "any number of items"
         return f"{count}, each {_allowed(field['items'])}"

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import copier
@@ -63,4 +64,9 @@ def project_module(name: str) -> Any:
         assert spec is not None and spec.loader is not None
         sys.modules[package] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[package])
+        # Settings ask it which cores there are, and the real one needs a framework.
+        cores: Any = ModuleType(f"{package}.network.cores")
+        names = questions()["recurrent"]["choices"].values()
+        cores.CORES = dict.fromkeys(names, lambda spec, input_size: None)
+        sys.modules[cores.__name__] = cores
     return importlib.import_module(f"{package}.{name}")

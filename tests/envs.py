@@ -293,3 +293,92 @@ def homely():
     with Path(os.environ["HOMES_SEEN"]).open("a") as file:
         print(os.getpid(), os.environ["HOME"], file=file)
     return Toy()
+
+
+class Tell(gym.Env):
+    """Twenty times, say which of two things is shown. Each way to show it defeats a naive scaling."""
+
+    SPACES = {
+        "pixel": spaces.Box(0, 255, (20, 20, 1), np.uint8),
+        "rare": spaces.Box(0, 2, (400,)),
+        "offset": spaces.Box(-np.inf, np.inf, (1,), np.float64),
+        "shared": spaces.Box(0, 1, (1,), np.float64),
+    }
+    shared, shared_mask, shared_reward = np.zeros(1), np.ones(3, bool), np.zeros(())
+
+    def __init__(self, by):
+        self._by, self.observation_space = by, self.SPACES[by]
+        self.action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._left = 20
+        return self._show()
+
+    def step(self, action):
+        self._left -= 1
+        self.shared_reward[...] = action == self.answer
+        observation, info = self._show()
+        return observation, self.shared_reward, self._left == 0, False, info
+
+    def _show(self):
+        self.answer = int(self.np_random.integers(2))
+        space = self.observation_space
+        shown = self.shared if self._by == "shared" else np.zeros(space.shape, space.dtype)
+        place, values = {
+            "pixel": ((10, 10), (128, 255)),
+            "rare": (self.np_random.integers(400), (1, 2)),
+            "offset": (0, (1.7e9, 1.7e9 + 0.001)),
+            "shared": (0, (0, 1)),
+        }[self._by]
+        shown[place] = values[self.answer]
+        self.spare_is_legal = self.shared_mask[2] = self.np_random.random() < 0.5
+        return shown, {"action_mask": self.shared_mask}
+
+
+class Sparse(gym.Env):
+    """One of each kind of array, with rare values that lie far beyond 10 deviations."""
+
+    def __init__(self, secret=False, small=False):
+        parts = {
+            "planes": spaces.Box(0, 255, (2, 30, 12), np.uint8),
+            "grey": spaces.Box(0, 255, (40, 40), np.uint8),
+            "depth": spaces.Box(0, 9, (9, 4, 2)),
+            "cue": spaces.Box(-np.inf, np.inf, (2, 2), np.float64),
+            "kind": spaces.Discrete(3, start=-1),
+        }
+        if small:  # for a run that is kept in the repository
+            parts["planes"] = spaces.Box(0, 255, (2, 1, 3), np.uint8)
+            del parts["grey"], parts["depth"]
+        self._secret = {"secret": spaces.Box(0, 1, (2,))} if secret else {}
+        self.observation_space = spaces.Dict(observations=spaces.Dict(parts), **self._secret)
+        self.action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._step = 0
+        return self._observe()
+
+    def step(self, action):
+        self._step += 1
+        observation, info = self._observe()
+        return observation, float(action), self._step == 9, False, info
+
+    def _observe(self):
+        rng, shown = self.np_random, {"kind": self._step % 3 - 1}
+        for key, space in self.observation_space["observations"].items():
+            if key == "kind":
+                continue
+            shown[key] = np.zeros(space.shape, space.dtype)
+            shown[key].flat[rng.integers(shown[key].size)] = rng.integers(1, 10)
+        secret = {key: rng.random(2, np.float32) for key in self._secret}
+        return {"observations": shown, **secret}, {"action_mask": [1, self._step % 2, 1]}
+
+
+def bytes_in_name_only(after=0):
+    """Declares an image of bytes, and after some steps gives fractions."""
+    count = iter(range(-after, 10**9))
+    env = Tell("pixel")
+    return gym.wrappers.TransformObservation(
+        env, lambda image: image / (255 if next(count) >= 0 else 1), env.observation_space
+    )

@@ -12,7 +12,7 @@ import pytest
 from scaffold import reference
 from scaffold.template import copy_template
 
-from helpers import ROOT, commit_all, generate, python, replace_in
+from helpers import BACK_ENDS, ROOT, commit_all, generate, metrics, python
 
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [*MANUAL, *sorted(ROOT.glob("gallery/**/*.md"))]
@@ -119,10 +119,21 @@ def test_generating_and_updating(tmp_path, shell):
 
 
 @pytest.mark.slow
-def test_adding_a_core(tmp_path, shell):
-    project = generate(tmp_path / "project")
-    with (project / "src/my_agent/network/cores.py").open("a") as cores:
-        cores.write("".join(blocks("python", "docs/design.md")))
-    replace_in(project / "src/my_agent/settings/schema.py", '"gru", ', '"gru", "rnn", ')
-    output = shell(project, *blocks("sh", "docs/design.md"))
-    assert " passed" in output and "Done after" in output
+@pytest.mark.parametrize("back_end", ["torch-new", "tensorflow"])
+def test_adding_ones_own_parts(tmp_path, shell, back_end):
+    project = generate(tmp_path / "project", **BACK_ENDS[back_end])
+    *for_torch, for_tensorflow = blocks("python", "docs/customizing.md")
+    parts = for_torch
+    if back_end == "tensorflow":
+        parts = ["from pydantic import Field\n", *for_torch[1:3], for_tensorflow]
+    with (project / "src/my_agent/custom.py").open("a") as custom:
+        custom.write("\n".join(parts))
+    output = shell(project, *blocks("sh", "docs/customizing.md"))
+
+    assert "observation['observations'] [6] with Convolved" in output
+    convolution = "[B*T, 1, 6] -> [B*T, 32, 6]" if back_end == "torch-new" else "-> [B*T, 6, 32]"
+    assert convolution in output and "[B, T, 192] -> [B, T, 64]" in output
+    assert "state [B, 128]" in output and " passed" in output
+    if back_end == "torch-new":
+        assert {"loss/calm", "loss/reward"} <= set(metrics(project / "runs/own")[-1])
+    python(project, "-m", "pytest", "--ignore", "tests/network")

@@ -104,3 +104,9 @@ def test_images_nested_spaces_and_odd_keys_after_the_whole_budget(project, tmp_p
 def test_any_scale_of_rewards_and_observations(project, tmp_path, reward):
     settings = [f"env.id={ENVS}:Scaled", f"env.kwargs.reward={reward}", "env.mask=none"]
     assert learn(project, tmp_path, settings, 150_000, 0.96 * reward) >= 0.9 * reward
+
+
+@pytest.mark.parametrize("by", ["pixel", "rare", "offset", "shared"])
+def test_no_signal_is_lost_on_the_way_to_the_network(project, tmp_path, by):
+    learn(project, tmp_path, [f"env.id={ENVS}:Tell", f"env.kwargs.by={by}"], 150_000, 19.5)
+    assert metrics(tmp_path)[-1]["return_mean"] >= 19

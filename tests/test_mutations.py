@@ -1,8 +1,10 @@
-"""Each generated test fails when its invariant is broken on purpose."""
+"""Each generated test fails when its invariant is broken on purpose, and only then."""
+
+import re
 
 import pytest
 
-from helpers import BACK_ENDS, generate, python, replace_in
+from helpers import BACK_ENDS, command, generate, python, replace_in
 
 CONFIGURED = "tests/test_configured_network.py"
 WHERE = "torch.where(mask > 0, logits.clamp(illegal / 2, -illegal / 2), illegal)"
@@ -67,6 +69,18 @@ MUTATIONS = {
         "append(self._state[starts])",
         "append(0 * self._state[starts])",
     ),
+    "test_agent_gives and logits": (
+        "tests/test_training.py",
+        "rllib/runner.py",
+        "self._state[envs.done] = 0",
+        "pass",
+    ),
+    "test_agent_gives and training": (
+        "tests/test_training.py",
+        "rllib/env_batch.py",
+        "ledger.normalizer.observation(outcome.observation)",
+        "outcome.observation",
+    ),
     "test_agent_gives": (
         "tests/test_training.py",
         "agent.py",
@@ -111,3 +125,61 @@ def test_a_lost_state_is_caught_on_the_old_stack(tmp_path, back_end):
         "tests/test_training.py",
         *OLD_STACK_MUTATIONS[back_end],
     )
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("back_end", ["torch-new", "tensorflow"])
+def test_a_critic_key_that_reaches_the_logits_is_caught(tmp_path, back_end):
+    project = generate(tmp_path, branches=True, **BACK_ENDS[back_end])
+    replace_in(project / "config.toml", 'branch_keys = ["tasks"]', "branch_keys = []")
+    replace_in(project / "config.toml", "critic_keys = []", 'critic_keys = ["tasks"]')
+    python(project, "-m", "pytest")
+    leak = 'self.policy(x + observation["obs/tasks"][..., :1])'
+    assert_fails(project, "critics", CONFIGURED, "network/model.py", "self.policy(x)", leak)
+
+
+@pytest.mark.slow
+def test_correct_edits_pass_and_check_shows_their_shapes(tmp_path):
+    """A head of two layers, and an encoder that knows the env's own key and width."""
+    project = generate(tmp_path)
+    model = project / "src/my_agent/network/model.py"
+    head = "linear(self.core.output_size, spec.logits_size, gain=0.01)"
+    layers = "linear(self.core.output_size, 5), nn.Tanh(), nn.Linear(5, spec.logits_size, False)"
+    replace_in(model, head, f"nn.Sequential({layers})")
+    replace_in(model, "self.branches = nn.ModuleList(encoders)", "self.pairs = nn.Linear(2, 2)")
+    own = 'self.pairs(observation["obs/observations"].unflatten(2, (3, 2))).flatten(2)'
+    replace_in(model, "join([encode(observation) for encode in self.branches])", own)
+
+    python(project, "-m", "pytest")
+    report = command(project, "check").stdout
+    for row in (
+        r"pairs +\[B, T, 3, 2\] -> \[B, T, 3, 2\]",
+        r"policy.0 +\[B, T, 64\] -> \[B, T, 5\]",
+    ):
+        assert re.search(row, report), report
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("back_end", ["torch-new", "tensorflow"])
+def test_the_networks_tests_need_only_the_framework(project_for, back_end):
+    """They then run on one of each kind of array, with a critic."""
+    hidden = "sys.modules.update(dict.fromkeys(['gymnasium', 'pydantic', 'ray']))"
+    script = f"import sys, pytest; {hidden}; sys.exit(pytest.main(['-q', 'tests/network']))"
+    assert "skipped" not in python(project_for(back_end), "-c", script).stdout
+
+
+@pytest.mark.slow
+def test_a_fault_in_custom_py_is_named_with_its_line(tmp_path):
+    file = generate(tmp_path) / "src/my_agent/custom.py"
+    clean = file.read_text()
+    line = clean.count("\n") + 2
+    encoder = "ENCODERS['observations'] = lambda array, spec: torch.nn.Linear(-1, 1)"
+    for text, name, words in [
+        ("\nx = (", "check", f"line {line}"),
+        ("\nimport no_such_module", "check", f"custom.py:{line}"),
+        (f"import torch\n{encoder}", "check", f"custom.py:{line}"),
+        (f"import torch\n{encoder}", "train", f"custom.py:{line}"),
+    ]:
+        file.write_text(clean + text)
+        error = command(tmp_path, name, status=2).stderr
+        assert words in error and "Traceback" not in error

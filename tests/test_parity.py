@@ -14,13 +14,14 @@ import numpy as np
 from my_agent.network.model import Network
 from my_agent.network.runtime import numpy_forward
 from my_agent.network.weights import get_weights, set_weights
-from invariants import random_observations, scrambled_network
+from invariants import BATCH, part, random_observations, scrambled_network
 from specs import CORE_NAMES, rich_spec
 
 def outputs(network):
     forward, x = numpy_forward(network), random_observations(network.spec)
-    first = forward(x, np.zeros((len(x), network.state_size), np.float32))
-    return np.concatenate([a.ravel() for a in (*first, *forward(x[:, :1].copy(), first[2]))])
+    first = forward(x, np.zeros((BATCH, network.state_size), np.float32))
+    second = forward(part(x, steps=slice(1)), first[2])
+    return np.concatenate([a.ravel() for a in (*first, *second)])
 
 mine, theirs = map(Path, sys.argv[1:])
 mine.mkdir(exist_ok=True)

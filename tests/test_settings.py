@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from scaffold.template import project_module
@@ -70,6 +72,10 @@ def test_kwargs_nest(file):
         ("train.batch_size=100", "train.minibatch_size (256)"),
         ("env.obs_key=action_mask", "'action_mask' more than once"),
         ("train.steps.x=1", "steps is a value"),
+        ("env.critic_keys=wear", "env.critic_keys should be a list"),
+        ("env.critic_keys=[[]]", "env.critic_keys"),
+        ("model.core_options.depth=2", "should hold nothing for the core 'lstm'"),
+        ("custom.width=2", "Declare it as a field of CustomSettings"),
         ("lr=1", "section.key=value"),
     ],
 )
@@ -107,3 +113,20 @@ def test_sizes_that_multiply_beyond_any_memory_are_refused(file, overrides):
     layout = project_module("wrapping.survey").survey_env(settings).layout
     with pytest.raises(UserError, match="the limit is"):
         project_module("settings.limits").check_sizes(settings, layout.network_spec(settings))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ([], "about 64 steps.*train.batch_size to 8192, or train.envs_per_worker to 8\\."),
+        (["train.workers=2"], "about 32 steps.*to 16384, or train.envs_per_worker to 4\\."),
+        (["train.workers=16"], "about 4 steps.*train.batch_size to 131072\\."),
+        (["train.batch_size=8192"], "^None"),
+        (["train.envs_per_worker=8"], "^None"),
+        (["train.algorithm=appo"], "^None"),
+        (["model.core=none"], "^None"),
+    ],
+)
+def test_sequences_that_the_batch_cuts_short_get_a_notice(file, overrides, words):
+    settings = load_settings(file, ["model.max_seq_len=256", *overrides])
+    assert re.search(words, str(project_module("settings.limits").short_sequences(settings)))

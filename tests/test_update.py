@@ -1,16 +1,36 @@
 """`copier update` on projects that their users have edited."""
 
+import json
+import os
+import shutil
+import subprocess
 import tomllib
 from contextlib import ExitStack
 
 import copier
+import numpy as np
 import plumbum
 import pytest
 import yaml
+from test_stored import LOGITS
 
+from scaffold.checkout import PARTS
 from scaffold.template import copy_template
 
-from helpers import SMALL, command, commit_all, git, python, replace_in, sets
+from helpers import (
+    BACK_ENDS,
+    ENVS,
+    ROOT,
+    SMALL,
+    command,
+    commit_all,
+    environment,
+    git,
+    metrics,
+    python,
+    replace_in,
+    sets,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -137,3 +157,69 @@ def test_a_conflict_is_plain_to_see(template, tmp_path):
     tests = python(project, "-m", "pytest", status=1)
     for name in ("config.toml:", "heads.py:"):
         assert name in tests.stdout + tests.stderr
+
+
+RELEASE = "54820ca"
+OWN_CORE = """
+
+class Forgetful(NoCore):
+    pass
+
+
+CORES["forgetful"] = Forgetful
+"""
+NEEDS_HISTORY = pytest.mark.skipif(
+    subprocess.run(["git", "-C", ROOT, "cat-file", "-e", RELEASE], capture_output=True).returncode,
+    reason="this copy has no history",
+)
+
+
+@NEEDS_HISTORY
+@pytest.mark.parametrize(
+    "back_end",
+    [
+        "torch-new",
+        *(pytest.param(name, marks=pytest.mark.long) for name in ("torch-old", "tensorflow")),
+    ],
+)
+def test_an_edited_project_of_the_first_release_and_its_run(tmp_path, back_end):
+    template, project = tmp_path / "template", tmp_path / "project"
+    git(tmp_path, "clone", "-q", "--no-checkout", "--no-tags", ROOT, template)
+    git(template, "checkout", "-q", "-B", "test", RELEASE)
+    edited_project(template, project, **BACK_ENDS[back_end])
+    source = project / "src/my_agent"
+    with (source / "network/cores.py").open("a") as cores:
+        cores.write(OWN_CORE)
+    replace_in(source / "settings/schema.py", '"gru", ', '"gru", "forgetful", ')  # as its docs said
+    # Each line beside one that an update adds.
+    config = (project / "config.toml").read_text()
+    for line in ("normalize_rewards = true", "attention_window = 32", 'runner = "batched"'):
+        config = config.replace(line, f"{line}  # mine")
+    (project / "config.toml").write_text(f"{config}grad_clip = 1.0\n")
+    shutil.copy(ENVS, project)
+    commit_all(project)
+    released_tests = shutil.copytree(project / "tests", tmp_path / "released tests")
+
+    settings = sets(*SMALL, "model.prev_action=true", "model.prev_reward=true")
+    command(project, "train", "--env", "envs:Sparse", "--out", "runs/a", "--steps", 300, *settings)
+    before = json.loads(python(project, "-c", LOGITS, "runs/a").stdout)
+
+    git(template, "rm", "-rq", *PARTS)
+    copy_template(template)
+    commit_all(template)
+    update(project)
+    assert not conflicts(project)
+    assert not git(project, "diff", "HEAD", "--name-only", "--diff-filter=DR")
+    assert (source / "network/cores.py").read_text().endswith(OWN_CORE)
+
+    after = json.loads(python(project, "-c", LOGITS, "runs/a").stdout)
+    np.testing.assert_allclose(after, before, atol=1e-5, rtol=0)
+    command(project, "export", "runs/a", "--out", "policy.onnx")
+    command(project, "train", "--out", "runs/a", "--resume", "--steps", 600)
+    assert metrics(project / "runs/a")[-1]["steps"] >= 600
+    assert "forgetful," in command(project, "check", "--set=model.core=forgetful").stdout
+
+    # They call Network(spec)(observation, state) with one vector, as users' own code may.
+    path = os.pathsep.join(map(str, [project / "src", released_tests]))
+    options = [released_tests / "network", "-k", "not forgetful"]
+    python(project, "-m", "pytest", *options, env=environment(project, PYTHONPATH=path))

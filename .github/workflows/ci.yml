@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # a test updates a project of the first release
       - uses: docker://rhysd/actionlint:1.7.7
       - uses: ./.github/actions/setup
       - run: make test

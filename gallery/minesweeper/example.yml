@@ -24,7 +24,7 @@ code:
     name: OneActionPerCell.step
     why: All that the env has to do is to offer the mask.
   - file: network/model.py
-    name: Network.forward
+    name: Network.run
     why: The previous action joins just before the core, and the mask comes after it.
 reading: |
   Memory matters most here. The mask makes learning faster in the first half and rules out illegal

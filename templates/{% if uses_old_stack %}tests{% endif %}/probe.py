@@ -18,6 +18,7 @@ def record_updates(algorithm):
         real = (np.arange(len(logp) // len(lengths)) < lengths[:, None]).ravel()
         updates.append(
             {
+                "sampler_logits": _array(batch["action_dist_inputs"])[real],
                 "sampler_logp": sampled[real],
                 "learner_logp": logp[real],
                 "states": _array(batch["state_in_0"]),
@@ -28,13 +29,6 @@ def record_updates(algorithm):
 
     policy.learn_on_batch = recording
     return updates
-
-
-def rllib_step(algorithm, observation, memory):
-    """The logits and the next state that RLlib's sampler would compute."""
-    policy = algorithm.get_policy()
-    _, state, fetches = policy.compute_single_action(observation, [memory], explore=True)
-    return fetches["action_dist_inputs"], state[0]
 
 
 def _array(tensor):

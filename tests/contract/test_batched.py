@@ -5,6 +5,10 @@ import pytest
 import torch
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
+from my_agent import UserError
+
+from helpers import ENVS
+
 
 class CountingCallback(RLlibCallback):
     steps = 0
@@ -27,26 +31,21 @@ def sequences_of(algorithm, iterations=3):
     torch.manual_seed(1)  # both runners then draw the same actions
     summaries = [algorithm.train()["summary"] for _ in range(iterations)]
 
-    sequences = []
+    sequences, module = [], learner.module["default_policy"]
     for batch in batches:
-        values = learner.module["default_policy"].compute_values(batch).detach()
-        batch["raw_advantages"] = batch["value_targets"] - values
-        names = [
-            "obs",
-            "actions",
-            "action_logp",
-            "action_dist_inputs",
-            "value_targets",
-            "raw_advantages",
-        ]
+        batch["raw_advantages"] = batch["value_targets"] - module.forward_train(batch)["embeddings"]
+        names = ["actions", "action_logp", "action_dist_inputs", "value_targets", "raw_advantages"]
+        columns = batch["obs"] | {name: batch[name].detach() for name in [*names, "rewards"]}
+        if "loss_mask" in batch:
+            places = list(enumerate(batch["loss_mask"]))
+        else:
+            places = torch.arange(len(batch["actions"])).split(batch["seq_lens"].tolist())
         rows = [
-            {"state": state.numpy(), **{name: batch[name][row][real].numpy() for name in names}}
-            for row, (real, state) in enumerate(
-                zip(batch["loss_mask"], batch["state_in"]["memory"], strict=True)
-            )
-            if real.any()
+            {"state": state.numpy(), **{name: x[place].numpy() for name, x in columns.items()}}
+            for place, state in zip(places, batch["state_in"]["memory"], strict=True)
         ]
-        sequences += sorted(rows, key=lambda row: row["obs"][0, 0])
+        rows = [row for row in rows if len(row["actions"])]
+        sequences += sorted(rows, key=lambda row: row["rewards"][0])
     return sequences, summaries, batches
 
 
@@ -72,10 +71,56 @@ def test_the_same_data_as_the_stock_path(build, core, actions):
 
 def test_advantages_are_standardised_over_the_real_steps(build):
     (batch,) = sequences_of(build("train.lr=0"), iterations=1)[2]
-    raw, given = (
-        batch[name][batch["loss_mask"]].numpy() for name in ("raw_advantages", "advantages")
-    )
+    raw, given = (batch[name].detach().numpy() for name in ("raw_advantages", "advantages"))
     np.testing.assert_allclose(given, (raw - raw.mean()) / raw.std(), atol=1e-4)
+
+
+def test_a_rollout_holds_each_step_once_and_only_the_core_sees_padding(build):
+    algorithm = build("env.kwargs.rich=true", "train.minibatch_size=96")
+    network, seen = algorithm.learner_group._learner.module["default_policy"].network, {}
+    for name in ("trunk", "core", "policy"):
+        getattr(network, name).register_forward_pre_hook(
+            lambda _, inputs, name=name: seen.update({name: inputs[0].shape[:2].numel()})
+        )
+    _, (summary,), (batch,) = sequences_of(algorithm, iterations=1)
+    picture, mask = batch["obs"]["obs/observations/picture"], batch["obs"]["mask"]
+    assert picture.shape == (summary["steps"], 3, 9, 5) and mask.shape == (summary["steps"], 4)
+    assert picture.dtype == mask.dtype == torch.uint8
+    assert seen["trunk"] == seen["policy"] == summary["steps"] < seen["core"]
+
+
+@pytest.mark.parametrize("setting", ["train.runner=stock", "train.algorithm=impala"])
+def test_rllibs_own_runner_keeps_bytes_too(build, setting):
+    algorithm, types = build("env.kwargs.rich=true", setting), set()
+    network = algorithm.learner_group._learner.module["default_policy"].network
+    run = network.run
+
+    def recording(observation, *others):
+        types.update(observation[name].dtype for name in ("obs/observations/picture", "mask"))
+        return run(observation, *others)
+
+    network.run = recording
+    while not types:
+        algorithm.train()
+    assert types == {torch.uint8}
+
+
+def test_sequences_are_as_long_as_asked_once_the_notice_is_heeded(build, caplog):
+    settings = ["env.id=Taxi-v3", "model.max_seq_len=48"]
+    assert max(sequences_of(build(*settings), 1)[2][0]["seq_lens"]) == 32
+    assert "only about 32 steps" in caplog.text and "train.batch_size to 144" in caplog.text
+    caplog.clear()
+    assert max(sequences_of(build(*settings, "train.batch_size=144"), 1)[2][0]["seq_lens"]) == 48
+    assert "only about" not in caplog.text
+
+
+def test_fractions_in_an_image_of_bytes_train_or_are_named(build):
+    env = f"env.id={ENVS}:bytes_in_name_only"
+    build(env, "train.runner=stock").train()
+    late = build(env, "train.runner=stock", "env.kwargs.after=300")
+    with pytest.raises(UserError, match="no uint8. Declare it as float32"):
+        for _ in range(12):
+            late.train()
 
 
 def test_every_epoch_trains_on_every_step(build):

@@ -9,12 +9,18 @@ from my_agent import Agent
 from my_agent.network import model
 from my_agent.network.runtime import count_gpus
 from my_agent.storage.checkpoint import Checkpoint
+from my_agent.storage.policy import StoredPolicy
+from my_agent.wrapping.packing import Packer
 
 from faults import FAULTS
 from helpers import ENVS, metrics, sets
 
 IS_OLD_STACK = os.environ["BACK_END"] != "torch-new"
 SLOPPY = [f"env.id={ENVS}:Sloppy", "env.obs_key=real_obs", "env.mask_key=legal"]
+
+
+def checkpoint_of(run):
+    return Checkpoint.load(run / "checkpoint", StoredPolicy.load(run).layout)
 
 
 def test_check_shows_spaces_mask_and_layers(cli):
@@ -31,6 +37,40 @@ def test_check_shows_spaces_mask_and_layers(cli):
     ):
         assert words in output.out
     assert "['note'] is left out" in output.err
+
+
+def test_an_edit_to_the_packer_reaches_every_command_and_agent(cli, train, tmp_path, monkeypatch):
+    pack, sizes = Packer.pack, []
+
+    def edited(packer, copies, *others):
+        sizes.append(len(copies))
+        return pack(packer, copies, *others)
+
+    def rows_packed(command, *arguments, **options):
+        sizes.clear()
+        command(*arguments, **options)
+        return sum(sizes)
+
+    monkeypatch.setattr(Packer, "pack", edited)
+    assert rows_packed(cli, "check") > 5000
+    for runner in ("batched", "stock"):
+        rows = rows_packed(train, f"train.runner={runner}", steps=500, out=tmp_path / runner)
+        assert rows > 500 + 256  # beyond the survey's
+    # Once for the env, and once in Agent.
+    assert rows_packed(cli, "evaluate", tmp_path / "stock", "--episodes", 1) > 2 * 4
+
+
+@pytest.mark.skipif(IS_OLD_STACK, reason="it has no batched runner")
+def test_an_error_in_the_batched_path_is_not_swallowed(build, monkeypatch):
+    algorithm, pack = build(), Packer.pack
+    monkeypatch.setattr(Packer, "pack", lambda *a: pack(*a) if len(a[1]) == 1 else 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        algorithm.train()
+
+
+def test_check_and_train_say_when_sequences_are_cut_short(cli, train):
+    assert "only about 64 steps" in cli("check", *sets("model.max_seq_len=256")).err
+    assert "only about 32 steps" in train("model.max_seq_len=48", steps=1).err
 
 
 def test_check_lists_every_fault_once(cli):
@@ -135,12 +175,12 @@ def test_the_same_seed_gives_the_same_run(train, tmp_path, algorithm):
 @pytest.mark.parametrize("algorithm", ["ppo", "appo"])
 def test_resume_restores_everything(cli, train, tmp_path, algorithm):
     train(f"train.algorithm={algorithm}", steps=400)
-    saved, rows = Checkpoint.load(tmp_path / "checkpoint"), metrics(tmp_path)
+    saved, rows = checkpoint_of(tmp_path), metrics(tmp_path)
     with (tmp_path / "metrics.jsonl").open("a") as file:
         file.write('{"steps": 9000, "return_mean": 0}\n{"steps": 90')  # as after a kill
 
     cli("train", "--out", tmp_path, "--resume")  # nothing is left to do, so it loads and saves
-    restored = Checkpoint.load(tmp_path / "checkpoint")
+    restored = checkpoint_of(tmp_path)
     assert any(array.ndim and array.any() for array in saved.optimizer.values())
     np.testing.assert_equal(restored.optimizer, saved.optimizer)
     np.testing.assert_equal(restored.weights, saved.weights)
@@ -152,7 +192,7 @@ def test_resume_restores_everything(cli, train, tmp_path, algorithm):
     cli("train", "--out", tmp_path, "--resume", "--steps", saved.steps + 1, *sets("train.lr=0"))
     assert metrics(tmp_path)[-1]["steps"] > saved.steps and metrics(tmp_path)[:-1] == rows
     assert metrics(tmp_path)[-1]["seconds"] > rows[-1]["seconds"]
-    np.testing.assert_equal(Checkpoint.load(tmp_path / "checkpoint").weights, saved.weights)
+    np.testing.assert_equal(checkpoint_of(tmp_path).weights, saved.weights)
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "impala"])

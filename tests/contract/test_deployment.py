@@ -5,17 +5,21 @@ import pickle
 import numpy as np
 import onnxruntime
 import pytest
+import safetensors.numpy
 
 from my_agent import Agent, UserError
 from my_agent.errors import MaskError, ObservationError
+from my_agent.network.runtime import numpy_forward
+from my_agent.network.scaling import as_vector
 from my_agent.network.weights import get_weights
 from my_agent.settings import load_settings
 from my_agent.storage.policy import StoredPolicy
+from my_agent.wrapping.normalizing import Normalizer
 from my_agent.wrapping.survey import survey_env
 
-from envs import Toy, random_toy
+from envs import Sparse, Toy, random_toy
 from helpers import ENVS
-from invariants import scrambled_network
+from invariants import assert_close, scrambled_network
 
 CORES = ["lstm", "gru", "attention", "none"]
 PREVIOUS = {"model.prev_action": True, "model.prev_reward": True}
@@ -108,6 +112,66 @@ def test_loading_runs_no_pickle_and_names_a_damaged_or_newer_policy(tmp_path, mo
             Agent.load(tmp_path)
     with pytest.raises(UserError, match="no policy in"):
         Agent.load(tmp_path / "elsewhere")
+
+
+def test_damage_to_any_part_of_the_weights_is_named(tmp_path):
+    store_policy(tmp_path)
+    file = tmp_path / "policy/weights.safetensors"
+    data, rng = file.read_bytes(), np.random.default_rng(0)
+    half, header = len(data) // 2, 8 + int.from_bytes(data[:8], "little")
+    flips = [bytearray(data) for _ in range(20)]
+    for flipped in flips:
+        flipped[rng.integers(header, len(data))] ^= 1
+    unsigned = {k: v for k, v in safetensors.numpy.load(data).items() if "checksum" not in k}
+    zeroed = [data[:keep] + bytes(len(data) - keep) for keep in (half, header)]
+    for damaged in (*zeroed, data[:half], *flips, safetensors.numpy.save(unsigned)):
+        file.write_bytes(damaged)
+        with pytest.raises(UserError, match="weights.safetensors is missing or damaged"):
+            Agent.load(tmp_path)
+
+
+def test_a_policy_opens_whatever_its_training_settings_were_called(tmp_path):
+    store_policy(tmp_path)
+    file = tmp_path / "policy/policy.json"
+    description = json.loads(file.read_text())
+    description["settings"]["train"]["patience"] = description["settings"]["custom"]["gone"] = 3
+    del description["settings"]["train"]["epochs"]
+    file.write_text(json.dumps(description))
+    Agent.load(tmp_path)
+
+    description["settings"]["model"]["dropout"] = 0.1  # which may change how it acts
+    file.write_text(json.dumps(description))
+    with pytest.raises(UserError, match="(?s)copier update.*no setting model.dropout"):
+        Agent.load(tmp_path)
+
+
+def test_the_network_takes_one_vector_as_it_takes_named_arrays():
+    settings = load_settings("config.toml", {"env.id": f"{ENVS}:Sparse", **PREVIOUS})
+    survey = survey_env(settings)
+    spec = survey.layout.network_spec(settings)
+    step = Normalizer(survey.layout, settings.env, survey.statistics).observation(survey.example)
+    named, network = {name: x[None] for name, x in step.items()}, scrambled_network(spec)
+    forward, state = numpy_forward(network), np.zeros((1, network.state_size), np.float32)
+    for one, other in zip(
+        forward(named, state), forward(as_vector(named, spec.arrays), state), strict=True
+    ):
+        assert_close(one, other)
+
+
+def test_onnx_tames_outliers_as_agent_does_and_asks_for_no_critic_key(cli, tmp_path):
+    agent = store_policy(tmp_path, "Sparse", {"env.critic_keys": ["secret"]}, secret=True)
+    cli("export", tmp_path, "--out", tmp_path / "policy.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    for seed in range(6):
+        obs, state = Sparse().reset(seed=seed)[0], agent.initial_state()
+        obs["observations"]["cue"] *= (-100.0) ** seed
+        obs["observations"]["planes"] *= 5 * seed
+        feed = {f"obs/observations/{k}": np.array([v]) for k, v in obs["observations"].items()}
+        feed |= {"mask": np.ones((1, 3), np.float32), "state": state.memory[None]}
+        assert set(feed) == {value.name for value in session.get_inputs()}
+        assert_close(
+            session.run(["logits"], feed)[0][0], agent.step(obs, state, mask=[1] * 3).logits
+        )
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,14 @@ import os
 import numpy as np
 import pytest
 
+from my_agent import Agent
 from my_agent.network.model import Network
 from my_agent.network.runtime import numpy_forward
 from my_agent.network.weights import set_weights
+from my_agent.storage.policy import StoredPolicy
 from my_agent.wrapping.canonical import CanonicalEnv
 
+from envs import Sparse
 from helpers import ENVS
 from probe import record_updates
 
@@ -28,7 +31,7 @@ COUNTER = [
 @pytest.mark.parametrize(
     "overrides",
     [
-        ["train.algorithm=ppo", "model.core=lstm"],
+        ["train.algorithm=ppo", "model.core=lstm", "env.kwargs.rich=true"],
         ["train.algorithm=appo", "model.core=attention", "env.kwargs.actions=multi"],
         [
             "train.algorithm=impala",
@@ -49,7 +52,19 @@ def test_replay_is_exact_with_three_envs_on_a_remote_runner(build, overrides):
     for update in list(updates):
         np.testing.assert_allclose(update["learner_logp"], update["sampler_logp"], atol=1e-5)
     assert any(update["states"].any() for update in updates), "none started in mid-episode"
-    assert algorithm.statistics.observations.count > 300, "the normaliser has moved meanwhile"
+    assert algorithm.statistics.observations["prev_reward"].count > 300, (
+        "the normaliser has moved meanwhile"
+    )
+
+
+def test_a_critic_key_trains_the_value_and_agent_does_without(train, cli, tmp_path):
+    train(
+        f"env.id={ENVS}:Sparse", "env.kwargs={secret=true,small=true}", 'env.critic_keys=["secret"]'
+    )
+    assert StoredPolicy.load(tmp_path).weights["critic_trunk.dense.0.bias"].any()
+    cli("evaluate", tmp_path, "--episodes", 1)
+    observation, info = Sparse(small=True).reset(seed=0)
+    assert Agent.load(tmp_path).act(observation, info=info) in (0, 2)
 
 
 def counter_values(algorithm):
@@ -128,14 +143,14 @@ def test_the_learning_rate_falls_to_its_final_share(build, name):
 
 
 def test_runs_with_neighbouring_seeds_share_no_env_seed(build, monkeypatch):
-    reset, seeds = CanonicalEnv.reset, []
+    reset, seeds = CanonicalEnv.restart, []
 
     def recording(env, seed=None):
         seeds.append(seed)
         return reset(env, seed)
 
     def start_recording(config):  # after the survey, which plays one env
-        monkeypatch.setattr(CanonicalEnv, "reset", recording)
+        monkeypatch.setattr(CanonicalEnv, "restart", recording)
 
     for seed in range(3):
         build(f"train.seed={seed}", change=start_recording).train()

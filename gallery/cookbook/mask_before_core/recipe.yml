@@ -17,5 +17,5 @@ fix: |
   [`old_stack_lstm.py`](../old_stack_lstm.py). To keep RLlib's LSTM,
   [put the mask outside it](../state_broadcast/README.md).
 generated: |
-  The mask is the last step of `Network.forward`. A generated test draws a million actions against a
+  The mask is the last step of `Network.run`. A generated test draws a million actions against a
   huge illegal logit, and `train` counts illegal actions in every iteration.

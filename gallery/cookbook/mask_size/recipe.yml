@@ -18,5 +18,5 @@ fix: |
   The mask belongs after the core. Drop `use_lstm`, and put an LSTM between the joined branches and the
   heads. To keep RLlib's LSTM, [put the mask outside it](../state_broadcast/README.md).
 generated: |
-  `Network.forward` is encode, join, remember, heads, mask, and `env.mask = "none"` is the switch.
+  `Network.run` is encode, join, remember, heads, mask, and `env.mask = "none"` is the switch.
   [Case 4](../../case4_branches/README.md) is this model as a project.

@@ -10,4 +10,4 @@ cause: |
   the space's own order. Here the mask, an array of `[4]`, comes first and meets the preprocessor of
   the nested Dict. With no nesting and equal shapes, [the parts swap silently](../swapped_keys/README.md).
 fix: Write the keys in alphabetical order, at every level.
-generated: The wrapper packs any nest of Dict and Tuple by key into one vector, so RLlib never sees a Dict.
+generated: On the old stack, the wrapper packs any nest of Dict and Tuple by key into one vector, so RLlib never sees a Dict.

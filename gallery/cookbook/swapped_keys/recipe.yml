@@ -17,4 +17,4 @@ cause: |
 fix: |
   Write the keys in alphabetical order, at every level. Passing a plain dict, as in
   `spaces.Dict({...})`, also sorts them in the tested version of Gymnasium.
-generated: The wrapper packs the observation by key into one vector, so RLlib never sees a Dict.
+generated: On the old stack, the wrapper packs any nest of Dict and Tuple by key into one vector, so RLlib never sees a Dict.

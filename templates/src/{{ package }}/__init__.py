@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from . import network as network  # sets up the framework before custom.py can import it
 from .errors import UserError
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from .network.weights import get_weights, set_weights
 from .storage.policy import StoredPolicy, check_weights_fit
 from .wrapping.masks import MaskReader
 from .wrapping.normalizing import Normalizer
-from .wrapping.packing import Packer, check_reward
+from .wrapping.packing import Packer, check_reward, copy_array
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Agent:
     """Use `reset` and `act` for one episode at a time, or `step` to hold the state yourself."""
 
     def __init__(self, policy: StoredPolicy, seed: int | None = None) -> None:
-        settings, layout = policy.settings, policy.layout
+        settings, layout = policy.settings, policy.layout.for_acting()
         self._network = load_network(policy)
         self._forward = numpy_forward(self._network)
-        self._actions = layout.actions
+        self._actions, self._leaves = layout.actions, layout.leaves
         self._masks = MaskReader(settings.env, layout.actions)
         self._packer = Packer(layout)
         self._normalizer = Normalizer(layout, settings.env, policy.statistics)
@@ -108,10 +108,12 @@ class Agent:
     def _advance(
         self, obs: Any, state: State, reward: float, info: Any, mask: Any, sample: bool
     ) -> tuple[Any, State, np.ndarray]:
-        mask = self._find_mask(obs, info, mask)
-        vector = self._packer.pack(obs, mask, state.prev_action, check_reward(reward))
-        observation = self._normalizer.observation(vector)
-        logits, _, memory = self._forward(observation[None, None], state.memory[None])
+        masks = self._masks.check([self._find_mask(obs, info, mask)])
+        rewards = np.array([check_reward(reward)])
+        arrays = [copy_array(obs, leaf) for leaf in self._leaves]
+        packed = self._packer.pack([arrays], masks, [state.prev_action], rewards)
+        step = {name: x[None] for name, x in self._normalizer.observation(packed).items()}
+        logits, _, memory = self._forward(step, state.memory[None])
         if math.isnan(logits.sum()):
             raise UserError("The policy's output is NaN: its weights are damaged or diverged.")
         choice = self._actions.choose(logits[0, 0], self._rng if sample else None)
@@ -119,10 +121,10 @@ class Agent:
 
     def _find_mask(self, obs: Any, info: Any, mask: Any) -> np.ndarray:
         if mask is None:
-            return self._masks.read(obs, info)
+            return self._masks.find(obs, info)
         if not self._actions.choices:
             raise MaskError("A Box action space has no mask. Leave mask= out.")
-        return self._masks.check(mask)
+        return self._masks.copy(mask)
 
 
 def load_network(policy: StoredPolicy) -> Network:

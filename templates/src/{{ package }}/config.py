@@ -1,5 +1,6 @@
 """config.toml -> an ordinary RLlib AlgorithmConfig."""
 
+import logging
 import math
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ from .rllib import backend
 from .rllib.overrides import apply_overrides
 from .rllib.training_env import TrainingEnv
 from .settings import Settings, load_settings
-from .settings.limits import check_sizes
+from .settings.limits import check_sizes, short_sequences
 from .settings.reader import Overrides
 from .wrapping.survey import Survey, survey_env
+
+logger = logging.getLogger(__name__)
 
 
 def build_config(path: str | Path = "config.toml", overrides: Overrides = ()) -> Any:
@@ -59,6 +62,10 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
         _configure_vtrace(config, settings)
     backend.configure(config, settings, spec)
     apply_overrides(config, settings.rllib)
+    if config.batch_mode == "truncate_episodes" and (
+        notice := short_sequences(settings, config.get_rollout_fragment_length())
+    ):
+        logger.warning(notice)
     return config
 
 

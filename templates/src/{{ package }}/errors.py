@@ -2,7 +2,11 @@
 
 import difflib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NoReturn
+
+_CUSTOM = str(Path(__file__).with_name("custom.py"))
 
 
 class UserError(ValueError):
@@ -21,6 +25,14 @@ class ObservationError(UserError):
     """An observation or a reward is not what the env declares."""
 
 
+# Takes a fault, and in a batch its row. If it returns, work goes on with a harmless value.
+Report = Callable[..., None]
+
+
+def raise_fault(fault: UserError, row: int = 0) -> NoReturn:
+    raise fault
+
+
 def nearest(word: str, known: Iterable[str]) -> str | None:
     """The known word that `word` is most likely a misspelling of."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
@@ -37,8 +49,15 @@ def describe(error: BaseException) -> str:
     """An exception from the user's code on one line, with the places that led to it."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     places = [f"{f.filename}:{f.lineno}" for f in frames if not f.filename.startswith("<")]
-    where = f" (at {', from '.join(reversed(places[-3:]))})" if places else ""
+    # A framework's own frames would crowd out the line of custom.py.
+    places = [place for place in places[:-3] if place.startswith(_CUSTOM)][-1:] + places[-3:]
+    where = f" (at {', from '.join(reversed(places))})" if places else ""
     return f"{type(error).__name__}: {error}{where}"
+
+
+def is_from_custom(error: BaseException) -> bool:
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    return _CUSTOM in (*files, getattr(error, "filename", None))  # a SyntaxError has no frame
 
 
 def root_cause(error: BaseException) -> BaseException:

@@ -7,15 +7,19 @@ from contextlib import closing
 
 import numpy as np
 
+from .. import custom
 from ..errors import MaskError, UserError
+from ..network.spec import MASK
 from ..settings import Settings
-from ..settings.limits import check_sizes
+from ..settings.limits import check_sizes, short_sequences
 from ..wrapping.canonical import CanonicalEnv
-from ..wrapping.survey import play_randomly, seed_globals
+from ..wrapping.group import Outcome
+from ..wrapping.survey import Survey, play_randomly, seed_globals, survey_of
 from .console import Console
+from .layers import describe_network
 from .options import settings_from
 
-_STEPS, _SECONDS = 5000, 5.0
+_STEPS, _SECONDS, _KEPT = 5000, 5.0, 32
 _PLACES = {
     "observation": "in the observation, under {key!r}",
     "info": "in info, under {key!r}",
@@ -37,18 +41,21 @@ def run(arguments: Namespace, console: Console) -> int:
         console.result(f"env           {settings.env.id}")
         console.result(f"observations  {env.env.observation_space}")
         console.result(f"actions       {env.env.action_space}")
-        for notice in env.layout.left_out(env.env.observation_space, settings.env):
+        for notice in env.layout.notices(env.env.observation_space, settings):
             console.note(f"note: {notice}")
+        played: list[Outcome] = []  # the first few
         try:
-            _play(env, settings, console)
+            _play(env, settings, console, played)
         except UserError as fault:
             # After a faulty mask, an env that refuses our guess is right to.
             if not any(isinstance(known, MaskError) for known in faults.values()):
                 remember(fault)
         try:
-            _show_network(env, settings, console)
-            if settings.rllib:
-                _check_rllib_settings(env, settings)
+            check_sizes(settings, env.layout.network_spec(settings))
+            if played:
+                survey = survey_of(env.layout, played)
+                console.result(describe_network(settings, survey))
+                _check_training(settings, survey, console)
         except UserError as fault:
             remember(fault)
 
@@ -58,17 +65,16 @@ def run(arguments: Namespace, console: Console) -> int:
     return 2 if faults else 0
 
 
-def _play(env: CanonicalEnv, settings: Settings, console: Console) -> None:
+def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[Outcome]) -> None:
     deadline = time.monotonic() + _SECONDS
-    legal, returns, total, steps = [], [], 0.0, 0
-    for _, reward, over in play_randomly(env, _STEPS, settings.train.seed):
-        steps += reward is not None
-        total += reward or 0.0
-        if over:
-            returns.append(total)
-            total = 0.0
-        else:
-            legal.append(env.mask.sum())
+    legal, returns, steps = [], [], 0
+    for outcome in play_randomly(env, _STEPS, settings.train.seed):
+        if len(played) < _KEPT:
+            played.append(outcome)
+        steps += outcome.stepped[0]
+        returns += [total for total, _ in outcome.episodes]
+        if MASK in outcome.observation and not outcome.done[0]:
+            legal.append(outcome.observation[MASK].sum())
         if time.monotonic() > deadline:
             break
 
@@ -84,39 +90,10 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console) -> None:
     console.result(f"random play   {steps} steps, {len(returns)} episodes{mean}")
 
 
-def _show_network(env: CanonicalEnv, settings: Settings, console: Console) -> None:
-    spec = env.layout.network_spec(settings)
-    check_sizes(settings, spec)
-    from ..network.model import Network
-    from ..network.runtime import layer_shapes
-    from ..network.weights import get_weights
+def _check_training(settings: Settings, survey: Survey, console: Console) -> None:
+    if settings.rllib or custom.LOSSES:
+        from ..config import algorithm_config  # imports RLlib, which is slow, but starts no Ray
 
-    network = Network(spec)
-    weights = sum(array.size for array in get_weights(network).values())
-    console.result(
-        f"\nnetwork       {spec.core}, {weights:,} weights, state [B, {network.state_size}]"
-    )
-    for index, branch in enumerate(env.layout.branches):
-        for leaf in branch:
-            console.result(f"  branch {index} reads {leaf.name} {list(leaf.shape)} as {leaf.kind}")
-    rows = [(name, _shape(a), _shape(b)) for name, a, b in layer_shapes(network)]
-    if spec.choices:
-        rows.append(("mask", rows[-2][2], rows[-2][2]))
-    width = max(len(name) for name, _, _ in rows)
-    for name, before, after in rows:
-        console.result(f"  {name:<{width}}  {before} -> {after}")
-
-
-def _shape(shape: tuple[int, ...]) -> str:
-    """Convolutions see batch and time as one axis."""
-    sides = ["B*T", *shape[1:]] if len(shape) == 4 else ["B", "T", *shape[2:]]
-    return f"[{', '.join(map(str, sides))}]"
-
-
-def _check_rllib_settings(env: CanonicalEnv, settings: Settings) -> None:
-    """This imports RLlib, which is slow, but starts no Ray."""
-    from ..config import algorithm_config
-    from ..wrapping.normalizing import Statistics
-    from ..wrapping.survey import Survey
-
-    algorithm_config(settings, Survey(env.layout, Statistics()))
+        algorithm_config(settings, survey)
+    elif notice := short_sequences(settings):
+        console.note(f"note: {notice}")

@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import UserError
+from ..errors import UserError, describe, is_from_custom, root_cause
 from .console import Console
 
 
@@ -22,6 +22,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             console.note("Interrupted.")
             return 130
+        except Exception as error:
+            if not is_from_custom(cause := root_cause(error)):
+                raise
+            console.note(f"error: custom.py failed. {describe(cause)}")
+            return 2
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -3,7 +3,6 @@
 import json
 from argparse import Namespace
 from contextlib import closing
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -12,6 +11,7 @@ from ..agent import Agent
 from ..errors import MaskError, UserError
 from ..storage.policy import StoredPolicy
 from ..wrapping.canonical import CanonicalEnv
+from ..wrapping.group import EnvGroup
 from ..wrapping.masks import MaskReader
 from ..wrapping.survey import seed_globals
 from .console import Console
@@ -32,8 +32,9 @@ def run(arguments: Namespace, console: Console) -> int:
         any_mask = policy.settings.env.model_copy(update={"mask": "auto"})
         judge = MaskReader(any_mask, env.layout.actions, env.env)
         unmasked = policy.settings.env.mask == "none"
+        group = EnvGroup([env])
         episodes = [
-            _play(env, agent, judge if unmasked else None, seed, arguments.sample)
+            _play(group, agent, judge if unmasked else None, seed, arguments.sample)
             for seed in tqdm(seeds, file=console.err, unit="episode", leave=False, disable=None)
         ]
     returns, lengths, illegal = np.array(episodes).T
@@ -42,7 +43,7 @@ def run(arguments: Namespace, console: Console) -> int:
         "return_mean": returns.mean(),
         "return_std": returns.std(),
         "length_mean": lengths.mean(),
-        "illegal_actions": int(illegal.sum()) + env.illegal_actions,
+        "illegal_actions": int(illegal.sum()),
     }
     lines = (f"{name.replace('_', ' '):<17}{value:.6g}" for name, value in result.items())
     console.result(json.dumps(result) if arguments.json else "\n".join(lines))
@@ -50,23 +51,25 @@ def run(arguments: Namespace, console: Console) -> int:
 
 
 def _play(
-    env: CanonicalEnv, agent: Agent, judge: MaskReader | None, seed: int | None, sample: bool
+    group: EnvGroup, agent: Agent, judge: MaskReader | None, seed: int | None, sample: bool
 ) -> tuple[float, int, int]:
-    """The return, the length, and how many actions `judge` found illegal."""
-    env.reset(seed)
-    state, reward, total, illegal, over = agent.initial_state(), 0.0, 0.0, 0, False
-    while not over:
-        mask = env.mask if env.mask.size else None
-        state = agent.step(env.observation, state, reward, mask=mask, sample=sample).state
+    """The return, the length, and the count of illegal actions."""
+    (env,), outcome = group.envs, group.reset([seed])
+    state, illegal = agent.initial_state(), 0
+    while not outcome.episodes:
+        mask = group.masks[0] if group.masks.size else None
+        state = agent.step(env.observation, state, env.reward, mask=mask, sample=sample).state
+        actions = np.array([state.prev_action])
         if judge is not None:
-            illegal += _is_illegal(env, judge, state.prev_action)
-        _, reward, terminated, truncated = env.step(state.prev_action)
-        total, over = total + reward, terminated or truncated
-    return total, env.steps, illegal
+            illegal += _is_illegal(env, judge, actions)
+        outcome = group.step(actions)
+        illegal += outcome.illegal_actions
+    return *outcome.episodes[0], illegal
 
 
-def _is_illegal(env: CanonicalEnv, judge: MaskReader, action: Any) -> bool:
+def _is_illegal(env: CanonicalEnv, judge: MaskReader, actions: np.ndarray) -> bool:
     try:
-        return not env.layout.actions.is_legal(action, judge.read(env.observation, env.info))
+        masks = judge.check([judge.find(env.observation, env.info)])
     except MaskError:  # the env has no usable mask
         return False
+    return not env.layout.actions.are_legal(actions, masks)[0]

@@ -1,5 +1,6 @@
 """`train`: check everything that can be checked at once, then train into a run folder."""
 
+import logging
 import os
 import time
 from argparse import Namespace
@@ -10,11 +11,14 @@ from ..errors import UserError
 from ..settings import Settings
 from ..settings.limits import check_sizes
 from ..storage.checkpoint import Checkpoint
-from ..storage.policy import StoredPolicy
+from ..storage.policy import read_description
 from ..storage.run import Run
+from ..wrapping.leaves import path_name
 from ..wrapping.survey import Survey, survey_env
 from .console import Console
 from .options import settings_from
+
+logger = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace, console: Console) -> int:
@@ -31,12 +35,13 @@ def run(arguments: Namespace, console: Console) -> int:
         stack.enter_context(run.held())
         checkpoint = None
         if arguments.resume:
-            checkpoint = Checkpoint.load(run.checkpoint)
+            survey = _with_stored_layout(run, survey)
+            checkpoint = Checkpoint.load(run.checkpoint, survey.layout)
         else:
             run.require_unused()  # again, now that no other train can fill it
         stack.enter_context(console.noise_to(run.log))
         if checkpoint:
-            survey = _resumed_survey(run, survey, checkpoint)
+            survey = replace(survey, statistics=checkpoint.statistics)
             started -= checkpoint.seconds
         else:
             run.write_config(settings)
@@ -61,10 +66,15 @@ def _choose_run(arguments: Namespace) -> tuple[Run | None, Settings]:
     return run, settings
 
 
-def _resumed_survey(run: Run, survey: Survey, checkpoint: Checkpoint) -> Survey:
-    if run.policy.exists():
-        StoredPolicy.load(run.policy).layout.require_equal(survey.layout)
-    return replace(survey, statistics=checkpoint.statistics)
+def _with_stored_layout(run: Run, survey: Survey) -> Survey:
+    if not (run.policy.exists() and run.checkpoint.exists()):
+        return survey
+    _, layout = read_description(run.policy)
+    layout.require_equal(survey.layout)
+    for key in survey.layout.own_encoders:
+        if key not in layout.own_encoders:
+            logger.warning("This run goes on with the built-in encoder for %s.", path_name(key))
+    return replace(survey, layout=layout)
 
 
 def _require_local_cpus(workers: int) -> None:

@@ -1,27 +1,83 @@
-"""The sizes that a network is built from, as plain data.
+"""What a network is built from, as plain data.
 
-An observation reaches the network as one float32 vector:
-
-    | branch | branch | ... | previous action and reward | mask |
-
-and each of its parts but the mask is laid out as `| numbers | categories | images |`.
+An observation is a dict of arrays, named as the ONNX file's inputs are: `obs` or `obs/KEY/...`,
+`prev_reward`, `prev_action` and `mask`.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self
 
 ImageShape = tuple[int, int, int]  # height, width, channels
+Kind = Literal["numbers", "bits", "categories", "image"]
 
+MASK = "mask"
 EMBEDDING_SIZE = 64  # at most, for all the categories of a branch
 IMAGE_FEATURES = 128
 _SMALL_SIDE = 8
 
 
 @dataclass(frozen=True)
+class ArraySpec:
+    name: str
+    kind: Kind
+    shape: tuple[int, ...]  # of one step, as the env declares it
+    sizes: tuple[int, ...] = ()  # how many values each category can take; it holds an index from 0
+    channels_first: bool = False
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def image_shape(self) -> ImageShape:
+        a, b, c = (*self.shape, 1)[:3]
+        return (b, c, a) if self.channels_first else (a, b, c)
+
+
+@dataclass(frozen=True)
+class OwnEncoderSpec:
+    """An encoder of custom.py, and the arrays under its key, by the rest of their path."""
+
+    build: Callable[..., Any]
+    arrays: Mapping[str, ArraySpec] = field(hash=False)  # under "", if the key is one array
+
+
+@dataclass(frozen=True)
 class BranchSpec:
+    """The first three fields sum up what the built-in encoders read."""
+
     numbers: int = 0
-    categories: tuple[int, ...] = ()  # how many values each can take; stored as its index
+    categories: tuple[int, ...] = ()
     images: tuple[ImageShape, ...] = ()
+    arrays: tuple[ArraySpec, ...] = ()
+    own: tuple[OwnEncoderSpec, ...] = ()
+
+    @classmethod
+    def of(cls, arrays: Iterable[ArraySpec], own: Iterable[OwnEncoderSpec] = ()) -> Self:
+        branch = cls(arrays=tuple(arrays), own=tuple(own))
+        return replace(
+            branch,
+            numbers=sum(array.size for array in branch.built_in("numbers", "bits")),
+            categories=tuple(n for array in branch.built_in("categories") for n in array.sizes),
+            images=tuple(array.image_shape for array in branch.built_in("image")),
+        )
+
+    def built_in(self, *kinds: Kind) -> list[ArraySpec]:
+        """The arrays of these kinds that no encoder of custom.py takes."""
+        taken = [array for own in self.own for array in own.arrays.values()]
+        return [array for array in self.arrays if array.kind in kinds and array not in taken]
+
+    def named(self, name: str) -> Self:
+        """A branch that was given by its sizes alone gets arrays to match."""
+        arrays = [
+            ArraySpec(f"{name}/numbers", "numbers", (self.numbers,)),
+            ArraySpec(f"{name}/categories", "categories", (len(self.categories),), self.categories),
+            *(ArraySpec(f"{name}/{i}", "image", shape) for i, shape in enumerate(self.images)),
+        ]
+        return self if self.arrays else self.of(array for array in arrays if array.size)
 
     @property
     def widths(self) -> list[int]:
@@ -51,15 +107,31 @@ class NetworkSpec:
     attention_layers: int = 2
     attention_heads: int = 4
     attention_window: int = 32
+    core_options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    critic: BranchSpec = BranchSpec()  # what only the value function sees
+    custom: Any = field(default=None, hash=False)  # [custom] of config.toml
 
-    @property
-    def widths(self) -> list[int]:
-        """The widths of the parts of an observation, with the mask last."""
-        return [*(sum(part.widths) for part in (*self.branches, self.previous)), sum(self.choices)]
+    def __post_init__(self) -> None:
+        branches = tuple(branch.named(f"obs/{i}") for i, branch in enumerate(self.branches))
+        object.__setattr__(self, "branches", branches)
+        for name in ("previous", "critic"):
+            object.__setattr__(self, name, getattr(self, name).named(name))
+
+    @cached_property
+    def arrays(self) -> tuple[ArraySpec, ...]:
+        """All of an observation, with the mask last."""
+        mask = [ArraySpec(MASK, "bits", (sum(self.choices),))] if self.choices else []
+        branches = (*self.branches, self.previous, self.critic)
+        return (*(array for branch in branches for array in branch.arrays), *mask)
+
+    @cached_property
+    def acting_arrays(self) -> tuple[ArraySpec, ...]:
+        """What the logits need."""
+        return tuple(array for array in self.arrays if array not in self.critic.arrays)
 
     @property
     def observation_size(self) -> int:
-        return sum(self.widths)
+        return sum(array.size for array in self.arrays)
 
     @property
     def logits_size(self) -> int:

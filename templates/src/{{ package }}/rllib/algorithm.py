@@ -12,11 +12,13 @@ from ray.rllib.algorithms.algorithm import Algorithm
 
 from ..errors import UserError, diverged, root_cause
 from ..network.runtime import count_gpus, use_threads
+from ..storage.arrays import read_arrays, write_arrays
 from ..storage.checkpoint import Checkpoint
-from ..storage.files import Arrays, read_arrays, write_arrays
-from ..wrapping.normalizing import Normalizer, Statistics
+from ..storage.files import Arrays
+from ..wrapping.normalizing import Normalizer
+from ..wrapping.statistics import Statistics
 from .cluster import require_cpus, start_private_ray
-from .training_env import Tally
+from .env_batch import Tally
 
 _STATISTICS_FILE = "statistics.safetensors"
 _MAX_RESTARTS_IN_VAIN = 5  # per worker, with no iteration done in between
@@ -91,8 +93,9 @@ class MaskedAlgorithm(Algorithm):
     def load_checkpoint(self, checkpoint_dir: str) -> None:
         folder = Path(checkpoint_dir).resolve()
         super().load_checkpoint(str(folder))
-        groups = read_arrays(folder / _STATISTICS_FILE, required=("statistics", "steps"))
-        self.statistics = Statistics.from_arrays(groups["statistics"])
+        layout = self.config.env_config["survey"].layout
+        groups = read_arrays(folder / _STATISTICS_FILE, layout, required=("statistics", "steps"))
+        self.statistics = Statistics.from_arrays(groups["statistics"], layout)
         self.steps = groups["steps"][""].item()
         self._share_statistics()
 
@@ -205,4 +208,5 @@ def pick_losses(stats: Mapping[str, Any]) -> dict[str, float]:
         "vf_loss": "value_loss",
         "entropy": "entropy",
     }
+    names |= {name: name for name in stats if name.startswith("loss/")}  # from custom.py
     return {ours: float(stats[theirs]) for theirs, ours in names.items() if theirs in stats}

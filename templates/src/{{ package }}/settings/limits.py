@@ -1,6 +1,7 @@
-"""Refuse sizes that are each within their limit, but together far beyond any machine's memory."""
+"""Sizes that are each within their limit, but together too large, or not what they seem."""
 
 import itertools
+import math
 
 from ..errors import UserError
 from ..network.spec import NetworkSpec
@@ -8,6 +9,13 @@ from .schema import Settings
 
 MAX_WEIGHTS = 500_000_000
 MAX_NUMBERS = 8_000_000_000  # in one batch or one update; 32 GB of float32
+_FRAGMENT_SETTINGS = (
+    "rollout_fragment_length",
+    "train_batch_size",
+    "train_batch_size_per_learner",
+    "num_envs_per_env_runner",
+    "num_env_runners",
+)
 
 
 def check_sizes(settings: Settings, spec: NetworkSpec) -> None:
@@ -15,12 +23,13 @@ def check_sizes(settings: Settings, spec: NetworkSpec) -> None:
     size = 0 if model.core == "none" else model.core_size
     blocks = model.attention_layers if model.core == "attention" else 0
 
-    inputs = sum(branch.features for branch in spec.branches)
+    branches = (*spec.branches, spec.critic)
+    inputs = sum(branch.features for branch in branches)
     widths = [inputs, *(model.branch_hidden if len(spec.branches) > 1 else ()), *model.hidden]
     widths += [4 * size] if size else []
     weights = sum(a * b for a, b in itertools.pairwise(widths)) + (4 + 18 * blocks) * size**2
     weights += (size or widths[-1]) * spec.logits_size
-    weights += sum(sum(branch.categories) * branch.embedding_size for branch in spec.branches)
+    weights += sum(sum(branch.categories) * branch.embedding_size for branch in branches)
     _require(weights, MAX_WEIGHTS, "The network", "model.hidden, core_size or attention_layers")
 
     state = blocks * model.attention_window * size or 2 * size
@@ -33,6 +42,25 @@ def check_sizes(settings: Settings, spec: NetworkSpec) -> None:
     per_step = 3 * sum(widths[1:]) + blocks * model.attention_heads * 3 * (keys + size)
     fix = "train.minibatch_size, model.max_seq_len or the model's sizes"
     _require(train.minibatch_size * per_step, MAX_NUMBERS, "An update", fix)
+
+
+def short_sequences(settings: Settings, fragment: int | None = None) -> str | None:
+    """A notice if an env's `fragment` of steps per batch cuts its sequences short."""
+    model, train = settings.model, settings.train
+    envs = max(train.workers, 1) * train.envs_per_worker
+    if fragment is None and train.algorithm == "ppo":  # APPO and IMPALA lengthen theirs
+        fragment = math.ceil(train.batch_size / envs)
+    if model.core == "none" or fragment is None or fragment >= model.max_seq_len:
+        return None
+    fix = f"Set train.batch_size to {envs * model.max_seq_len}"
+    if fewer := train.batch_size // (max(train.workers, 1) * model.max_seq_len):
+        fix += f", or train.envs_per_worker to {fewer}"
+    if overridden := [name for name in _FRAGMENT_SETTINGS if name in settings.rllib]:
+        fix = f"Change or remove rllib.{overridden[0]}"
+    return (
+        f"model.max_seq_len is {model.max_seq_len}, but sequences will have only about {fragment} "
+        f"steps: that is all that each env plays for one batch. {fix}."
+    )
 
 
 def _require(numbers: int, limit: int, what: str, settings: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from ..custom import CustomSettings
 from ..errors import UserError, nearest
 from .schema import EnvSettings, ModelSettings, Settings, TrainSettings
 
@@ -18,6 +19,7 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "env": EnvSettings,
     "model": ModelSettings,
     "train": TrainSettings,
+    "custom": CustomSettings,
 }
 _TEXT_SETTINGS = {"env.id", "env.obs_key", "env.mask_key"}
 _PLAIN_WORDS = {
@@ -49,6 +51,20 @@ def build_settings(table: dict[str, Any], overrides: Overrides) -> Settings:
         return Settings.model_validate(table)
     except ValidationError as error:
         raise UserError("\n".join(map(_explain, error.errors()))) from None
+
+
+def stored_settings(table: dict[str, Any], file: Path) -> Settings:
+    """A policy acts alike with any [train], and outlives a setting that the user has removed."""
+    for section in ("train", "custom"):
+        known = _SECTIONS[section].model_fields
+        table[section] = {k: v for k, v in table.get(section, {}).items() if k in known}
+    try:
+        return build_settings(table, ())
+    except UserError as fault:
+        raise UserError(
+            f"{file} has settings that this project does not take. Restore what they need in "
+            f"custom.py or network/, or run `copier update`.\n{fault}"
+        ) from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -109,6 +125,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
     message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "extra_forbidden":
         return f"There is no setting {name}.{_nearest_setting(name)}"
+    if problem["type"] == "missing" and name.startswith("custom."):
+        return f"{name} is missing. Set it under [custom], or give it a default in custom.py."
     if problem["type"] == "missing":
         return f'{name} is missing. Name an env with --env, or with id = "..." under [env].'
     if problem["type"] == "value_error" and "." not in name:
@@ -120,6 +138,8 @@ def _nearest_setting(name: str) -> str:
     """Looks in every section, since a setting under the wrong heading is as common as a typo."""
     homes = {key: section for section, cls in _SECTIONS.items() for key in cls.model_fields}
     key = nearest(name.rpartition(".")[2], [*homes, *Settings.model_fields])
+    if key is None and name.startswith("custom."):
+        return " Declare it as a field of CustomSettings in custom.py."
     if key is None:
         return " RLlib's own settings go under [rllib]."
     return f" Did you mean {homes[key]}.{key}?" if key in homes else f" Did you mean [{key}]?"

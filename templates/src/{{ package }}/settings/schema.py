@@ -7,7 +7,10 @@ import re
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from ..custom import CustomSettings
+from .cores import checked_options, own_core
 
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
 
@@ -32,11 +35,16 @@ def _flag(value: Any) -> Any:
     return word == "true" if word in ("true", "false") else value
 
 
+def _path(value: Any) -> Any:
+    return (value,) if isinstance(value, str) else value
+
+
 Word = BeforeValidator(_word)
 Flag = Annotated[bool, Field(strict=True), BeforeValidator(_flag)]
 Whole = Annotated[int, BeforeValidator(_number)]
 Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
 Key = Annotated[str, Field(min_length=1)]
+KeyOrPath = Annotated[tuple[Key | int, ...], Field(min_length=1), BeforeValidator(_path)]
 Width = Annotated[Whole, Field(ge=1, le=8192)]
 
 
@@ -55,6 +63,7 @@ class EnvSettings(_Section):
     check_bounds: Flag = True
     normalize_observations: Flag = True
     normalize_rewards: Flag = True
+    critic_keys: tuple[KeyOrPath, ...] = ()
 
     @model_validator(mode="after")
     def _keys_differ(self) -> Self:
@@ -80,6 +89,20 @@ class ModelSettings(_Section):
     attention_layers: Whole = Field(default=2, ge=1, le=24)
     attention_heads: Whole = Field(default=4, ge=1, le=64)
     attention_window: Whole = Field(default=32, ge=1, le=4096)
+    core_options: dict[str, Any] = {}
+
+    @field_validator("core", mode="wrap")
+    @classmethod
+    def _or_a_core_of_ones_own(cls, value: Any, built_in: Any) -> Any:
+        try:
+            return built_in(value)
+        except ValueError:
+            return own_core(value)
+
+    @field_validator("core_options")
+    @classmethod
+    def _options_fit_the_core(cls, options: dict[str, Any], info: Any) -> dict[str, Any]:
+        return checked_options(info.data["core"], options) if "core" in info.data else options
 
     @model_validator(mode="after")
     def _heads_divide_the_core(self) -> Self:
@@ -114,6 +137,7 @@ class Settings(_Section):
     env: EnvSettings
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
+    custom: CustomSettings = Field(default={}, validate_default=True)
     rllib: dict[str, Any] = {}
 
     @model_validator(mode="after")

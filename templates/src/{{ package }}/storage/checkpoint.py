@@ -9,23 +9,24 @@ from typing import Self
 
 import numpy as np
 
-from ..wrapping.normalizing import Statistics
-from .files import Arrays, check_version, read_arrays, write_arrays
+from ..wrapping.layout import Layout
+from ..wrapping.statistics import Statistics
+from .arrays import read_arrays, write_arrays
+from .files import Arrays
 
-FORMAT_VERSION = 1
 _FILE = "state.safetensors"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     weights: Arrays
-    optimizer: Arrays
+    optimizer: Arrays  # and the weights of extra losses, which only training needs too
     statistics: Statistics
     steps: int
     seconds: float
 
     def save(self, folder: Path) -> None:
-        progress = {"format_version": FORMAT_VERSION, "steps": self.steps, "seconds": self.seconds}
+        progress = {"steps": self.steps, "seconds": self.seconds}
         groups = {
             "weights": self.weights,
             "optimizer": self.optimizer,
@@ -35,18 +36,17 @@ class Checkpoint:
         write_arrays(folder / _FILE, groups)
 
     @classmethod
-    def load(cls, folder: Path) -> Self | None:
+    def load(cls, folder: Path, layout: Layout) -> Self | None:
         """None if the run ended before its first save."""
         file = folder / _FILE
         if not file.exists():
             return None
-        groups = read_arrays(file, required=("progress", "weights", "statistics"))
+        groups = read_arrays(file, layout, required=("progress", "weights", "statistics"))
         progress = {name: value.item() for name, value in groups["progress"].items()}
-        check_version(file, progress.get("format_version"), FORMAT_VERSION)
         return cls(
             groups["weights"],
             groups.get("optimizer", {}),
-            Statistics.from_arrays(groups["statistics"]),
+            Statistics.from_arrays(groups["statistics"], layout),
             progress["steps"],
             progress["seconds"],
         )

@@ -11,11 +11,13 @@ from typing import Self
 
 from ..errors import UserError
 from ..settings import Settings
+from ..settings.reader import stored_settings
 from ..wrapping.layout import Layout
-from ..wrapping.normalizing import Statistics
-from .files import Arrays, check_version, damaged, read_arrays, write_arrays, write_atomically
+from ..wrapping.statistics import Statistics
+from .arrays import read_arrays, write_arrays
+from .files import Arrays, damaged, write_atomically
+from .migrations import FORMAT_VERSION, check_version, migrate_description
 
-FORMAT_VERSION = 1
 _DESCRIPTION, _WEIGHTS = "policy.json", "weights.safetensors"
 
 
@@ -29,7 +31,7 @@ class StoredPolicy:
     def save(self, folder: Path) -> None:
         description = {
             "format_version": FORMAT_VERSION,
-            "settings": self.settings.model_dump(mode="json", include={"env", "model", "train"}),
+            "settings": self.settings.model_dump(mode="json", exclude={"rllib"}),
             "spaces": json.loads(self.layout.model_dump_json()),
         }
         write_atomically(folder / _DESCRIPTION, json.dumps(description, indent=1).encode())
@@ -40,24 +42,32 @@ class StoredPolicy:
     def load(cls, path: Path) -> Self:
         """`path` is a run folder, or the `policy/` folder of one."""
         folder = path if (path / _DESCRIPTION).is_file() else path / "policy"
-        file = folder / _DESCRIPTION
-        if not file.is_file():
+        if not (folder / _DESCRIPTION).is_file():
             raise UserError(
                 f"There is no policy in {path}. Name a folder that `train` wrote, such as "
                 "runs/first, or its policy/ folder."
             )
+        settings, layout = read_description(folder)
+        groups = read_arrays(folder / _WEIGHTS, layout, required=("weights", "statistics"))
         try:
-            description = json.loads(file.read_bytes())
-            check_version(file, description["format_version"], FORMAT_VERSION)
-            settings = Settings.model_validate(description["settings"])
-            layout = Layout.model_validate(description["spaces"])
-            groups = read_arrays(folder / _WEIGHTS, required=("weights", "statistics"))
-            statistics = Statistics.from_arrays(groups["statistics"])
-        except UserError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise damaged(file, f"{error!r:.200}") from error
+            statistics = Statistics.from_arrays(groups["statistics"], layout)
+        except KeyError as error:
+            raise damaged(folder / _WEIGHTS, f"it has no statistics {error}") from error
         return cls(settings, layout, groups["weights"], statistics)
+
+
+def read_description(folder: Path) -> tuple[Settings, Layout]:
+    file = folder / _DESCRIPTION
+    try:
+        description = json.loads(file.read_bytes())
+        check_version(file, description["format_version"])
+        migrate_description(description, description["format_version"])
+        layout = Layout.model_validate(description["spaces"])
+        return stored_settings(description["settings"], file), layout
+    except UserError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise damaged(file, f"{error!r:.200}") from error
 
 
 def check_weights_fit(stored: Arrays, expected: Arrays) -> None:
@@ -68,5 +78,6 @@ def check_weights_fit(stored: Arrays, expected: Arrays) -> None:
         if shapes[0] != shapes[1]:
             raise UserError(
                 f"The stored weights do not fit the network: {name} is {shapes[0]} in the file "
-                f"and {shapes[1]} in the network. Use network/ as it was when they were trained."
+                f"and {shapes[1]} in the network. Use network/ and custom.py as they were "
+                "when the weights were trained."
             )

@@ -19,7 +19,13 @@ _RUNS = Path("runs")
 # What a train that stopped before its first save leaves behind.
 _LEFTOVERS = {".lock", "train.log", "config.toml", ".config.toml.partial"}
 # With another value of one of these, the stored weights would mean something else.
-_FIXED_ENV_SETTINGS = ("obs_key", "branch_keys", "normalize_observations", "normalize_rewards")
+_FIXED_ENV_SETTINGS = (
+    "obs_key",
+    "branch_keys",
+    "critic_keys",
+    "normalize_observations",
+    "normalize_rewards",
+)
 
 
 @dataclass(frozen=True)
@@ -111,4 +117,6 @@ class Run:
             lock.release()
 
     def write_config(self, settings: Settings) -> None:
-        write_atomically(self.config, tomli_w.dumps(settings.model_dump()).encode())
+        # The user's own settings may have types that TOML lacks.
+        plain = settings.model_dump(mode="json", include={"model", "custom"}, exclude_none=True)
+        write_atomically(self.config, tomli_w.dumps(settings.model_dump() | plain).encode())

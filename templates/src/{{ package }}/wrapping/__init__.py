@@ -1,1 +1,1 @@
-"""From whatever an env offers to the one vector that the network reads, and back to an action."""
+"""From whatever an env offers to the named arrays that the network reads, and back to an action."""

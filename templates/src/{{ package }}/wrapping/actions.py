@@ -1,6 +1,7 @@
 """The env's action space, and the plainer one that the network acts in."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -66,14 +67,13 @@ class Actions(BaseModel):
         return _flat(np.clip((first + last) / 2, low, high)), _flat((last - first) / 2)
 
     def to_env(self, action: Any) -> Any:
-        if self.kind == "discrete":
-            return int(action) + self.starts[0]
-        return self.many_to_env(np.reshape(action, (1, -1)))[0]
+        return self.many_to_env(np.asarray(action)[None])[0]
 
     def many_to_env(self, actions: np.ndarray) -> Any:
         """A row per env in, and a sequence of the envs' own actions out."""
         if self.kind == "discrete":
             return (actions + self.starts[0]).tolist()
+        actions = actions.reshape(len(actions), -1)
         if self.kind == "box":
             centre, radius = self.centre_and_radius
             actions = np.clip(actions * radius + centre, self.low, self.high)
@@ -83,18 +83,24 @@ class Actions(BaseModel):
             actions = actions + self.starts
         return actions.astype(self.dtype).reshape(-1, *self.shape)
 
-    def as_input(self, actions: np.ndarray) -> np.ndarray:
-        """Rows of actions as the next step's input: an index from 1, or what a Box env was given."""
+    def as_input(self, actions: Sequence[Any]) -> np.ndarray:
+        """As the next step's input: an index from 1, or what a Box env was given. None gives 0."""
+        axes = len(self.choices) + len(self.low)
+        taken = np.array([action is not None for action in actions])[:, None]
+        rows = np.array([np.zeros(axes) if a is None else np.ravel(a) for a in actions])
         if self.choices:
-            return actions + 1
+            return (taken * (rows + 1)).astype(np.int32)
         centre, radius = map(np.array, self.centre_and_radius)
-        given = self.many_to_env(actions).reshape(actions.shape)
-        return np.clip((given - centre) / np.where(radius, radius, 1.0), -1.0, 1.0)
+        given = self.many_to_env(rows).reshape(rows.shape)
+        scaled = (given - centre) / np.where(radius, radius, 1.0)
+        return (taken * scaled.clip(-1.0, 1.0)).astype(np.float32)
 
-    def is_legal(self, action: Any, mask: np.ndarray) -> bool:
-        if len(self.choices) == 1:
-            return bool(mask[action])
-        return not self.choices or bool(mask[np.add(action, self.offsets)].all())
+    def are_legal(self, actions: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        """Each has a row per env."""
+        if not self.choices:
+            return np.ones(len(actions), bool)
+        columns = actions.reshape(len(actions), -1) + self.offsets
+        return masks[np.arange(len(masks))[:, None], columns].all(axis=1)
 
     def choose(self, logits: np.ndarray, rng: np.random.Generator | None) -> Any:
         """The likeliest action, or with `rng` a sample."""

@@ -15,8 +15,9 @@ from typing import Any
 
 import gymnasium as gym
 
+from .. import custom
 from ..errors import UserError, describe, did_you_mean
-from ..settings import EnvSettings
+from ..settings import EnvSettings, Settings
 
 
 def load_env(settings: EnvSettings) -> gym.Env:
@@ -38,13 +39,17 @@ def load_env(settings: EnvSettings) -> gym.Env:
         )
     if isinstance(env, gym.vector.VectorEnv):
         raise UserError(f"{settings.id!r} is a vector env. Name a single env: RLlib makes copies.")
-    for name in ("observation_space", "action_space"):
-        if not isinstance(getattr(env, name, None), gym.Space):
-            raise UserError(
-                f"{settings.id!r} gave a {type(env).__name__} with no Gymnasium {name}. It must "
-                "return an env whose spaces come from gymnasium.spaces."
-            )
+    _require_spaces(env, repr(settings.id))
     _accept_older_conventions(inner)
+    return env
+
+
+def with_own_wrapper(env: gym.Env, settings: Settings) -> gym.Env:
+    try:
+        env = custom.wrap_env(env, settings.custom)
+    except Exception as error:
+        raise UserError(f"wrap_env of custom.py failed. {describe(error)}") from error
+    _require_spaces(env, "wrap_env of custom.py")
     return env
 
 
@@ -52,6 +57,15 @@ def env_file(env_id: str) -> Path | None:
     """The file of an id in the form `path/to/file.py:callable`."""
     source = env_id.rpartition(":")[0]
     return Path(source).expanduser() if source.endswith(".py") else None
+
+
+def _require_spaces(env: Any, source: str) -> None:
+    for name in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, name, None), gym.Space):
+            raise UserError(
+                f"{source} gave a {type(env).__name__} with no Gymnasium {name}. It must return "
+                "an env whose spaces come from gymnasium.spaces."
+            )
 
 
 def _call(factory: Callable[..., gym.Env], kwargs: dict[str, Any]) -> gym.Env:

@@ -1,11 +1,11 @@
 """Find the action mask wherever the env keeps it, and check it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..errors import EmptyMaskError, MaskError
+from ..errors import EmptyMaskError, MaskError, Report, raise_fault
 from ..settings import EnvSettings
 from .actions import Actions
 
@@ -30,51 +30,44 @@ class MaskReader:
         elif settings.mask == "auto":
             self._sources = ("observation", "info", "method")
 
-    def read(self, observation: Any, info: Any, last: bool = False) -> np.ndarray:
-        """The flat mask. No action follows an episode's `last` observation, so it needs none."""
-        mask = self.find(observation, info, last)
-        return mask if mask is self.all_legal else self.check(mask)
-
-    def find(self, observation: Any, info: Any, last: bool = False) -> Any:
-        """The mask as the env gives it, unchecked."""
-        if last or not self._sources:
+    def find(self, observation: Any, info: Any) -> np.ndarray:
+        """A flat copy of the mask. Its values are not yet checked."""
+        if not self._sources:
             return self.all_legal
         for source in self._sources:
             holder = observation if source == "observation" else info
             if source == "method" and self._method is not None:
                 self.source = source
-                return self._method()
+                return self.copy(self._method())
             if source != "method" and isinstance(holder, _MAPPINGS) and self._key in holder:
                 self.source = source
-                return holder[self._key]
+                return self.copy(holder[self._key])
         raise MaskError(self._not_found(observation, info))
 
-    def check(self, mask: Any) -> np.ndarray:
-        """Any usual form of mask as a new flat bool array."""
+    def copy(self, mask: Any) -> np.ndarray:
         flat = flatten_mask(mask)
         if flat.size != self.all_legal.size:
             raise MaskError(self._wrong_length(flat.size))
-        legal = flat == 1
-        count = np.count_nonzero(legal)
-        if count != np.count_nonzero(flat):
-            raise MaskError(
-                f"The action mask holds {flat[~legal & (flat != 0)][0]}, but only 0 and 1 are "
-                "allowed: 1 for legal and 0 for illegal. For a mask of 0 and -inf that was meant "
-                "to be added to logits, give `mask == 0`."
-            )
-        choices = self._actions.choices
-        if len(choices) == 1 and count:
+        return flat
+
+    def check(self, copies: Sequence[np.ndarray], report: Report = raise_fault) -> np.ndarray:
+        """A row of bools for each copy."""
+        masks = np.array(copies)
+        legal = masks == 1
+        if not legal.size:
             return legal
-        empty = ~np.logical_or.reduceat(legal, self._actions.offsets)
-        if not empty.any():
+        if np.count_nonzero(legal) != np.count_nonzero(masks):
+            strange = ~legal & (masks != 0)
+            for row in np.flatnonzero(strange.any(axis=1)).tolist():
+                report(_neither_0_nor_1(copies[row][strange[row]][0]), row)
+                legal[row] = True
+        has_choice = np.logical_or.reduceat(legal, self._actions.offsets, axis=1)
+        if has_choice.all():
             return legal
-        if self._settings.empty_mask == "allow_all":
-            return legal | np.repeat(empty, choices)
-        axis = f" on axis {empty.argmax()}" if len(choices) > 1 else ""
-        raise EmptyMaskError(
-            f"The action mask is empty in mid-episode: no action is legal{axis}. Keep a no-op "
-            'legal, or set env.empty_mask to "allow_all" or "end_episode".'
-        )
+        if self._settings.empty_mask != "allow_all":
+            for row in np.flatnonzero(~has_choice.all(axis=1)):
+                report(_empty(has_choice[row]), row)
+        return legal | np.repeat(~has_choice, self._actions.choices, axis=1)
 
     def _not_found(self, observation: Any, info: Any) -> str:
         looked = {
@@ -103,6 +96,21 @@ class MaskReader:
         )
 
 
+def _neither_0_nor_1(value: float) -> MaskError:
+    return MaskError(
+        f"The action mask holds {value}, but only 0 and 1 are allowed: 1 for legal and 0 for "
+        "illegal. For a mask of 0 and -inf that was meant to be added to logits, give `mask == 0`."
+    )
+
+
+def _empty(has_choice: np.ndarray) -> MaskError:
+    axis = f" on axis {has_choice.argmin()}" if len(has_choice) > 1 else ""
+    return EmptyMaskError(
+        f"The action mask is empty in mid-episode: no action is legal{axis}. Keep a no-op legal, "
+        'or set env.empty_mask to "allow_all" or "end_episode".'
+    )
+
+
 def find_method(env: Any) -> Callable[[], Any] | None:
     """Gymnasium's wrappers do not pass attributes on, so look at each, from the outside in."""
     while env is not None:
@@ -114,9 +122,9 @@ def find_method(env: Any) -> Callable[[], Any] | None:
 
 def flatten_mask(mask: Any) -> np.ndarray:
     try:
-        if isinstance(mask, list | tuple) and mask and np.ndim(mask[0]):
+        if isinstance(mask, (list, tuple)) and mask and np.ndim(mask[0]):
             mask = np.concatenate([np.ravel(axis) for axis in mask])
-        flat = np.asarray(mask).ravel()
+        flat = np.asarray(mask).flatten()
     except (TypeError, ValueError):
         flat = np.empty(0, object)
     if flat.dtype.kind not in "biuf":

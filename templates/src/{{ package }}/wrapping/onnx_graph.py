@@ -6,28 +6,28 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from ..network.scaling import TAIL_WIDTH
+from ..network.spec import MASK
 from ..settings import EnvSettings
 from .actions import Actions
-from .layout import Layout
-from .normalizing import Normalizer, Statistics
+from .layout import PREV_ACTION, PREV_REWARD, Layout
+from .normalizing import Normalizer
+from .statistics import Statistics
 
 
 def wrap_network(
     network: onnx.ModelProto, layout: Layout, settings: EnvSettings, statistics: Statistics
 ) -> onnx.ModelProto:
-    """`network` is `(observation[B,1,F], state[B,S]) -> (logits[B,1,A], value[B,1], state)`."""
+    """`network` is `(vector[B,1,F], state[B,S]) -> (logits[B,1,A], state)`."""
     model = onnx.compose.add_prefix(network, "network.")
     inner = model.graph
     constant = {tensor.name for tensor in inner.initializer}
     observation, state = (value.name for value in inner.input if value.name not in constant)
-    logits, _, next_state = (value.name for value in inner.output)
+    logits, next_state = (value.name for value in inner.output)
     state_size = inner.input[1].type.tensor_type.shape.dim[1].dim_value
 
-    graph = _Graph()
-    normalizer = Normalizer(layout, settings, statistics)
-    vector = graph.node("Sub", _pack(graph, layout), normalizer.shift)
-    vector = graph.node("Mul", vector, normalizer.scale)
-    vector = graph.node("Min", graph.node("Max", vector, -normalizer.limit), normalizer.limit)
+    graph, layout = _Graph(), layout.for_acting()
+    vector = _vector(graph, layout, Normalizer(layout, settings, statistics))
     graph.node("Unsqueeze", graph.cast(vector, "float32"), [1], output=observation)
     graph.node("Identity", graph.input("state", "float32", (state_size,)), output=state)
     graph.nodes += inner.node
@@ -55,23 +55,30 @@ def describe_interface(model: onnx.ModelProto) -> str:
     return "\n".join(lines)
 
 
-def _pack(graph: "_Graph", layout: Layout) -> str:
-    """As `Packer.pack`, without its checks."""
+def _vector(graph: "_Graph", layout: Layout, normalizer: Normalizer) -> str:
+    """As `Packer.pack` without its checks, `Normalizer.observation` and `as_vector`."""
+
+    def given(name: str, dtype: str, shape: tuple[int, ...]) -> str:
+        value = graph.cast(graph.input(name, dtype, shape), "float64")
+        scaling = normalizer.scalings.get(name)
+        return value if scaling is None else _standardise(graph, value, *scaling)
 
     def flat(value: str) -> str:
-        return graph.node("Flatten", graph.cast(value, "float64"), axis=1)
+        return graph.node("Flatten", value, axis=1)
 
     parts = []
-    for leaf in layout.leaves:
-        value = graph.input("/".join(map(str, ("obs", *leaf.path))), leaf.dtype, leaf.shape)
+    for name, leaf in layout.named_leaves.items():
+        value = given(name, leaf.dtype, leaf.shape)
         if leaf.channels_first:
             value = graph.node("Transpose", value, perm=[0, 2, 3, 1])
+        if any(leaf.starts):
+            value = graph.node("Sub", value, np.reshape(leaf.starts, leaf.shape).astype(float))
         parts.append(flat(value))
     actions = layout.actions
     if layout.prev_reward:
-        parts.append(flat(graph.input("prev_reward", "float32", ())))
+        parts.append(flat(given(PREV_REWARD, "float32", ())))
     if layout.prev_action:
-        action = flat(graph.input("prev_action", actions.dtype, actions.shape))
+        action = flat(given(PREV_ACTION, actions.dtype, actions.shape))
         if actions.choices:
             action = graph.node("Sub", action, np.subtract(actions.starts, 1.0))
         else:
@@ -80,11 +87,19 @@ def _pack(graph: "_Graph", layout: Layout) -> str:
                 "Div", graph.node("Sub", action, centre), np.where(radius, radius, 1)
             )
             action = graph.node("Min", graph.node("Max", action, [-1.0]), [1.0])
-        is_first = flat(graph.input("first", "bool", ()))
+        is_first = flat(given("first", "bool", ()))
         parts.append(graph.node("Mul", action, graph.node("Sub", [1.0], is_first)))
     if actions.choices:
-        parts.append(flat(graph.input("mask", "float32", (sum(actions.choices),))))
+        parts.append(flat(given(MASK, "float32", (sum(actions.choices),))))
     return graph.node("Concat", *parts, axis=1)
+
+
+def _standardise(graph: "_Graph", x: str, shift: Any, scale: Any, limit: Any, tail: Any) -> str:
+    z = graph.node("Mul", graph.node("Sub", x, shift), scale)
+    inside = graph.node("Min", graph.node("Max", z, -limit), limit)
+    excess = graph.node("Div", graph.node("Abs", graph.node("Sub", z, inside)), TAIL_WIDTH)
+    growth = graph.node("Mul", graph.node("Log", graph.node("Add", excess, 1.0)), tail)
+    return graph.node("Add", inside, graph.node("Mul", graph.node("Sign", z), growth))
 
 
 def _greedy(graph: "_Graph", actions: Actions, logits: str) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -10,8 +10,10 @@ import numpy as np
 
 from ..settings import Settings
 from .canonical import CanonicalEnv
+from .group import EnvGroup, Outcome
 from .layout import Layout
-from .normalizing import Statistics, StatisticsRecorder
+from .packing import Observation
+from .statistics import Statistics, StatisticsRecorder
 
 _STEPS = 256
 
@@ -22,30 +24,37 @@ logger = logging.getLogger(__name__)
 class Survey:
     layout: Layout
     statistics: Statistics
+    example: Observation  # one packed step, each array in a dtype that holds all that was seen
 
 
 def survey_env(settings: Settings) -> Survey:
     seed_globals(settings.train.seed)
-    recorder = StatisticsRecorder(settings.train.gamma)
     with closing(CanonicalEnv(settings)) as env:
-        for notice in env.layout.left_out(env.env.observation_space, settings.env):
+        for notice in env.layout.notices(env.env.observation_space, settings):
             logger.warning(notice)
-        for vector, reward, _ in play_randomly(env, _STEPS, settings.train.seed):
-            recorder.record(vector, reward)
-    return Survey(env.layout, recorder.drain())
+        return survey_of(env.layout, play_randomly(env, _STEPS, settings.train.seed))
 
 
-def play_randomly(
-    env: CanonicalEnv, steps: int, seed: int
-) -> Iterator[tuple[np.ndarray, float | None, bool]]:
-    """Yields each vector, its reward (None after a reset), and whether the episode is over."""
-    rng = np.random.default_rng(seed)
-    yield env.reset(seed), None, False
+def survey_of(layout: Layout, outcomes: Iterable[Outcome]) -> Survey:
+    recorder = StatisticsRecorder(layout)
+    example: Observation = {}
+    for outcome in outcomes:
+        recorder.record(outcome)
+        for name, array in outcome.observation.items():
+            if name not in example or not np.can_cast(array.dtype, example[name].dtype):
+                example[name] = array
+    return Survey(layout, recorder.drain(), example)
+
+
+def play_randomly(env: CanonicalEnv, steps: int, seed: int) -> Iterator[Outcome]:
+    """Yields each reset as well."""
+    rng, group = np.random.default_rng(seed), EnvGroup([env])
+    yield group.reset([seed])
     for _ in range(steps):
-        vector, reward, terminated, truncated = env.step(env.layout.actions.random(env.mask, rng))
-        yield vector, reward, terminated or truncated
-        if terminated or truncated:
-            yield env.reset(), None, False
+        action = env.layout.actions.random(group.masks[0], rng)
+        yield (outcome := group.step(np.array([action])))
+        if outcome.done[0]:
+            yield group.reset([None])
 
 
 def seed_globals(seed: int) -> None:

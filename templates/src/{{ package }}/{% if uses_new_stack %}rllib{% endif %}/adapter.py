@@ -18,14 +18,18 @@ from torch import Tensor
 
 from ..network.distributions import Choices
 from ..network.model import Network
+from ..network.padding import RealSteps
+from .losses import ExtraLosses
 
 MEMORY = "memory"  # the one entry of RLlib's state dict
+EXTRA_LOSSES = "extra_losses"
 
 
 class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
     def setup(self) -> None:
         spec = self.model_config["spec"]
         self.network = Network(spec)
+        self.losses = ExtraLosses(self.network)
         self.action_dist_cls = TorchDiagGaussian
         if spec.choices:
             self.action_dist_cls = type("Choices", (ChoicesDistribution,), {"sizes": spec.choices})
@@ -38,9 +42,23 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
         return {Columns.ACTION_DIST_INPUTS: logits, Columns.STATE_OUT: {MEMORY: state}}
 
     def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        logits, values, _ = self.network(*_inputs(batch))
-        # RLlib hands the "embeddings" back to compute_values, which saves a second pass.
-        return {Columns.ACTION_DIST_INPUTS: logits, Columns.EMBEDDINGS: values}
+        """The batched runner's steps lie end to end. RLlib's own runners pad theirs."""
+        observation, state, lengths = _inputs(batch)
+        real, mask = RealSteps(lengths), batch.get(Columns.LOSS_MASK)
+
+        def pack(column: Tensor) -> Tensor:
+            return column[None] if mask is None else real.pack(column)
+
+        def unpack(steps: Tensor) -> Tensor:
+            return steps[0] if mask is None else real.unpack(steps, mask.shape[1])
+
+        output = self.network.run({name: pack(x) for name, x in observation.items()}, state, real)
+        return {
+            Columns.ACTION_DIST_INPUTS: unpack(output.logits),
+            # RLlib hands the "embeddings" back to compute_values, which saves a second pass.
+            Columns.EMBEDDINGS: unpack(output.value),
+            EXTRA_LOSSES: self.losses(output, batch, pack),
+        }
 
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
         return self.network(*_inputs(batch))[1] if embeddings is None else embeddings
@@ -57,10 +75,10 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
         return {TARGET_NETWORK_ACTION_DIST_INPUTS: self.target(*_inputs(batch))[0]}
 
     def get_non_inference_attributes(self) -> list[str]:
-        return ["target"]
+        return ["target", "losses"]
 
 
-def _inputs(batch: dict[str, Any]) -> tuple[Tensor, Tensor, Tensor | None]:
+def _inputs(batch: dict[str, Any]) -> tuple[dict[str, Tensor], Tensor, Tensor | None]:
     """Only a training batch has lengths."""
     return batch[Columns.OBS], batch[Columns.STATE_IN][MEMORY], batch.get(Columns.SEQ_LENS)
 

@@ -56,8 +56,12 @@ class _NewStack(MaskedAlgorithm):
 
     def _get_learner_state(self) -> tuple[Arrays, Arrays]:
         def read(learner: Any) -> tuple[Arrays, Arrays]:
-            network = learner.module[DEFAULT_MODULE_ID].unwrapped().network
-            return get_weights(network), get_optimizer_state(network, learner.get_optimizer())
+            module, optimizer = (
+                learner.module[DEFAULT_MODULE_ID].unwrapped(),
+                learner.get_optimizer(),
+            )
+            state = get_optimizer_state(module.network, optimizer) | module.losses.stored(optimizer)
+            return get_weights(module.network), state
 
         return next(iter(self.learner_group.foreach_learner(read))).get()
 
@@ -68,6 +72,7 @@ class _NewStack(MaskedAlgorithm):
             if hasattr(module, "target"):
                 set_weights(module.target, checkpoint.weights)
             set_optimizer_state(module.network, learner.get_optimizer(), checkpoint.optimizer)
+            module.losses.restore(learner.get_optimizer(), checkpoint.optimizer)
 
         for outcome in self.learner_group.foreach_learner(write):
             outcome.get()

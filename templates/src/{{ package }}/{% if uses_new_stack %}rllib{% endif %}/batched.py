@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import ALL_MODULES, DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
@@ -73,7 +72,7 @@ def batched_training_step(algorithm: Any) -> None:
         )
 
 
-def _sample(algorithm: Any) -> list[dict[str, np.ndarray]]:
+def _sample(algorithm: Any) -> list[dict[str, Any]]:
     runners = algorithm.env_runner_group
     batches, steps = [], 0
     while steps < algorithm.config.total_train_batch_size:
@@ -96,9 +95,8 @@ def _sample(algorithm: Any) -> list[dict[str, np.ndarray]]:
 
 
 def _train_batch(columns: dict[str, Any]) -> MultiAgentBatch:
-    advantages, real = columns[Columns.ADVANTAGES], columns[Columns.LOSS_MASK]
-    mean, deviation = advantages[real].mean(), max(advantages[real].std(), 1e-4)
-    columns[Columns.ADVANTAGES] = real * (advantages - mean) / deviation
+    advantages = columns[Columns.ADVANTAGES]
+    columns[Columns.ADVANTAGES] = (advantages - advantages.mean()) / max(advantages.std(), 1e-4)
     columns[Columns.STATE_IN] = {MEMORY: columns[Columns.STATE_IN]}
-    batch = SampleBatch(columns, _zero_padded=True)
+    batch = SampleBatch(columns)
     return MultiAgentBatch({DEFAULT_MODULE_ID: batch}, env_steps=len(batch))

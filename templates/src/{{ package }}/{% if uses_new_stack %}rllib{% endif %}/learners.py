@@ -13,7 +13,8 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
-from ..errors import diverged
+from ..errors import UserError, diverged
+from .adapter import EXTRA_LOSSES, MEMORY
 from .thread_guard import ThreadGuard
 
 _PPO_COLUMNS = (
@@ -27,7 +28,10 @@ _PPO_COLUMNS = (
 
 class StrictLearner(TorchLearner):
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
-        parameters = list(self.module[module_id].unwrapped().network.parameters())
+        module = self.module[module_id].unwrapped()
+        parameters = list(
+            dict.fromkeys([*module.network.parameters(), *module.losses.parameters()])
+        )
         # RLlib would set a plain number anew after each update, and so undo its decay.
         schedule = config.lr if isinstance(config.lr, list) else None
         self.register_optimizer(
@@ -36,6 +40,17 @@ class StrictLearner(TorchLearner):
             params=parameters,
             lr_or_lr_schedule=schedule,
         )
+
+    def compute_losses(self, *, fwd_out: Any, batch: Any) -> dict[str, torch.Tensor]:
+        extras = {module_id: outputs.pop(EXTRA_LOSSES) for module_id, outputs in fwd_out.items()}
+        totals = super().compute_losses(fwd_out=fwd_out, batch=batch)
+        for module_id, losses in extras.items():
+            for name, loss in losses.items():
+                if not loss.isfinite():
+                    raise UserError(f"LOSSES[{name!r}] of custom.py is not finite: {loss.item()}.")
+                self.metrics.log_value((module_id, f"loss/{name}"), loss.item(), window=1)
+                totals[module_id] = totals[module_id] + loss
+        return totals
 
     def compute_gradients(self, loss_per_module: dict[str, Any], **kwargs: Any) -> dict[Any, Any]:
         if not all(loss.isfinite() for loss in loss_per_module.values()):
@@ -94,6 +109,8 @@ class VTraceLearner(StrictLearner):
 class PPOLearner(StrictLearner, PPOTorchLearner):
     def compute_loss_for_module(self, *, batch: Any, fwd_out: Any, **kwargs: Any) -> torch.Tensor:
         """RLlib's loss on the real steps alone, which spares it masking each term by itself."""
+        if Columns.LOSS_MASK not in batch:  # from the batched runner, with no padding
+            return super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **kwargs)
         real = batch[Columns.LOSS_MASK].flatten().nonzero()[:, 0]
 
         def select(columns: Any, names: Iterable[str]) -> dict[str, torch.Tensor]:
@@ -118,17 +135,20 @@ def _minibatches(
     shuffle_batch_per_epoch: bool,
     **_: Any,
 ) -> Iterator[MultiAgentBatch]:
-    columns, sequences = dict(batch), len(batch[Columns.SEQ_LENS])
-    states = columns.pop(Columns.STATE_IN)
-    count = min(max(round(len(batch) / (minibatch_size or len(batch))), 1), sequences)
+    columns = dict(batch)
+    lengths, states = columns.pop(Columns.SEQ_LENS), columns.pop(Columns.STATE_IN)[MEMORY]
+    observation = columns.pop(Columns.OBS)
+    steps_of = torch.arange(len(batch), device=states.device).split(lengths.tolist())
+    count = min(max(round(len(batch) / (minibatch_size or len(batch))), 1), len(lengths))
+    arrange = np.random.permutation if shuffle_batch_per_epoch else np.arange
     for _epoch in range(num_epochs):
-        order = (
-            np.random.permutation(sequences) if shuffle_batch_per_epoch else np.arange(sequences)
-        )
-        for rows in torch.from_numpy(order).to(columns[Columns.OBS].device).tensor_split(count):
-            chosen = {name: column.index_select(0, rows) for name, column in columns.items()}
-            chosen[Columns.STATE_IN] = {name: state[rows] for name, state in states.items()}
-            yield SampleBatch(chosen, _zero_padded=True).as_multi_agent()
+        for sequences in np.array_split(arrange(len(lengths)), count):
+            steps = torch.cat([steps_of[index] for index in sequences])
+            chosen: dict[str, Any] = {n: x.index_select(0, steps) for n, x in columns.items()}
+            chosen[Columns.OBS] = {n: x.index_select(0, steps) for n, x in observation.items()}
+            chosen[Columns.STATE_IN] = {MEMORY: states[sequences]}
+            chosen[Columns.SEQ_LENS] = lengths[sequences]
+            yield SampleBatch(chosen).as_multi_agent()
 
 
 class APPOLearner(VTraceLearner, APPOTorchLearner):

@@ -7,6 +7,8 @@ import torch
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from ..errors import UserError
+from ..network.runtime import as_tensors
+from ..wrapping.packing import Observation
 from .env_batch import EnvBatch
 from .sequences import Rollout, Tick, to_sequences
 
@@ -19,7 +21,7 @@ class BatchedRunner(SingleAgentEnvRunner):
         self._batch: EnvBatch | None = None
 
     def sample_sequences(self) -> dict[str, Any] | UserError:
-        """One fragment from each env, as padded sequences with advantages.
+        """One fragment from each env, as sequences with advantages.
 
         A fault is returned: if it were raised, RLlib would restart the worker and go on.
         """
@@ -32,13 +34,16 @@ class BatchedRunner(SingleAgentEnvRunner):
         return to_sequences(rollout, distribution, self.config.gamma, self.config.lambda_)
 
     def _start(self) -> EnvBatch:
-        observations, _ = self.env.reset(seed=self._seed)
         envs = [env.unwrapped for env in self.env.unwrapped.envs]
         for env in envs:
             if env.fault is not None:
                 raise env.fault
         self._state = np.zeros((self.num_envs, self.module.network.state_size), np.float32)
-        self._batch = EnvBatch(envs, observations)
+        self._batch = EnvBatch([env.inner for env in envs], envs[0].ledger)
+        first = self._seed  # as the vector env would seed them
+        self._batch.reset(
+            [env.own_seed(None if first is None else first + i) for i, env in enumerate(envs)]
+        )
         return self._batch
 
     def _roll_out(self, envs: EnvBatch) -> Rollout:
@@ -51,10 +56,10 @@ class BatchedRunner(SingleAgentEnvRunner):
         while steps < wanted:
             # At the tick of a reset the network sees the last observation of the episode before.
             # That is no step, but its value is what a truncation bootstraps from.
-            observations, live = envs.observations, ~envs.done
+            observation, live = envs.observation, ~envs.done
             starts = live & (into_sequence == 0)
             first_states.append(self._state[starts])
-            logits, values, self._state = self._forward(observations)
+            logits, values, self._state = self._forward(observation)
             self._state[envs.done] = 0
             policy = distribution.from_logits(logits)
             actions = (
@@ -63,18 +68,16 @@ class BatchedRunner(SingleAgentEnvRunner):
             rewards, terminated = envs.step(actions)
             ticks.append(
                 Tick(
-                    observations, logits.numpy(), values, actions, rewards, terminated, live, starts
+                    observation, logits.numpy(), values, actions, rewards, terminated, live, starts
                 )
             )
             into_sequence = (into_sequence + 1) * live % max_seq_len
             steps += int(np.count_nonzero(live))
             episodes += int(np.count_nonzero(envs.done))
         self._increase_sampled_metrics(steps, episodes)
-        return Rollout(ticks, np.concatenate(first_states), self._forward(envs.observations)[1])
+        return Rollout(ticks, np.concatenate(first_states), self._forward(envs.observation)[1])
 
-    def _forward(self, observations: np.ndarray) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
-        inputs = (
-            torch.from_numpy(x).to(self._device) for x in (observations[:, None], self._state)
-        )
-        logits, values, state = self.module.network(*inputs)
+    def _forward(self, observation: Observation) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
+        step = as_tensors({name: x[:, None] for name, x in observation.items()}, self._device)
+        logits, values, state = self.module.network(step, as_tensors(self._state, self._device))
         return logits[:, 0].cpu(), values.cpu().numpy()[:, 0], state.cpu().numpy()

@@ -14,6 +14,8 @@ from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 from ray.rllib.utils import metrics as keys
 
+from .. import custom
+from ..errors import UserError
 from ..network.optimizer import get_optimizer_state, set_learning_rate, set_optimizer_state
 from ..network.spec import NetworkSpec
 from ..network.weights import get_weights, set_weights
@@ -28,13 +30,19 @@ logger = logging.getLogger(__name__)
 
 
 def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
+    if custom.LOSSES:
+        raise UserError(
+            "LOSSES in custom.py needs torch on RLlib's new API stack. Move there with "
+            "`copier update --data framework=torch --data api_stack=new`, or leave it empty."
+        )
     train = settings.train
     exploration = config.exploration_config or {"type": "StochasticSampling"}
     config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
     config.exploration_config = exploration
     config.learners(num_learners=0)
     config.resources(num_gpus=train.gpus)
-    config.experimental(_disable_preprocessor_api=True)  # the observation is flat already
+    config.env_config["as_vector"] = True
+    config.experimental(_disable_preprocessor_api=True)  # it could swap the keys of a Dict
     config.simple_optimizer = True  # the other one exists for several GPUs
     config.training(model={"max_seq_len": settings.model.max_seq_len})
     configure_model(config, spec)

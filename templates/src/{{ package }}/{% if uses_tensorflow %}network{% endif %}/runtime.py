@@ -1,6 +1,7 @@
 """What the rest of the package needs from the framework, in terms of numpy."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -8,32 +9,41 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from .inputs import split
 from .model import Network
+from .scaling import as_vector
+from .spec import ArraySpec
 from .weights import named_layers
 
-Forward = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
+Shapes = dict[str, tuple[tuple[int, ...], tuple[int, ...]]]
 
 
-def numpy_forward(network: Network) -> Forward:
-    """`Network.call`, from and to float32 arrays."""
-    one_step, any_steps = (_traced(network, steps) for steps in (1, None))
+def numpy_forward(network: Network) -> Callable[[Any, np.ndarray], tuple[Any, ...]]:
+    """`Network.call`, from and to arrays."""
+    traced = functools.cache(functools.partial(_traced, network))
 
-    def forward(observation: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, ...]:
-        function = one_step if observation.shape[1] == 1 else any_steps
-        return tuple(output.numpy() for output in function(observation, state))
+    def forward(observation: Any, state: np.ndarray) -> tuple[Any, ...]:
+        arrays = network.spec.arrays
+        if isinstance(observation, Mapping):
+            arrays = tuple(array for array in arrays if array.name in observation)
+            observation = as_vector(observation, arrays)
+        outputs = traced(arrays, 1 if observation.shape[1] == 1 else None)(observation, state)
+        return tuple(None if output is None else output.numpy() for output in outputs)
 
     return forward
 
 
-def layer_shapes(network: Network) -> list[tuple[str, tuple[int, ...], tuple[int, ...]]]:
-    """Each layer's name, input shape and output shape, for one step."""
-    rows = []
+def layer_shapes(network: Network, observation: Mapping[str, np.ndarray], batch: int) -> Shapes:
+    """The shapes of each layer's first input and output."""
+    shapes: Shapes = {}
 
     def recording(name: str, call: Callable[..., Any]) -> Callable[..., Any]:
-        def record(x: tf.Tensor, *others: Any) -> Any:
-            output = call(x, *others)
-            first = output[0] if isinstance(output, tuple) else output
-            rows.append((name, tuple(x.shape), tuple(first.shape)))
+        @functools.wraps(call)
+        def record(before: Any, *others: Any, **options: Any) -> Any:
+            output = call(before, *others, **options)
+            after = output[0] if isinstance(output, tuple | list) else output
+            if tf.is_tensor(before) and tf.is_tensor(after):
+                shapes.setdefault(name, (tuple(before.shape), tuple(after.shape)))
             return output
 
         return record
@@ -41,22 +51,24 @@ def layer_shapes(network: Network) -> list[tuple[str, tuple[int, ...], tuple[int
     shown = {
         path[:-1]: layer
         for path, layer in named_layers(network)
-        if path == "core." or not (path.startswith("core.") or layer.submodules)
+        if path == "core." or not (path.startswith("core.") or len(list(named_layers(layer))) > 1)
     }
     for name, layer in shown.items():
         layer.call = recording(name, layer.call)
-    network(tf.zeros([1, 1, network.spec.observation_size]), tf.zeros([1, network.state_size]))
+    network(as_vector(observation, network.spec.arrays), tf.zeros([batch, network.state_size]))
     for layer in shown.values():
-        del layer.call
-    return rows
+        with suppress(AttributeError):  # one layer under two names
+            del layer.call
+    return shapes
 
 
 def write_onnx(network: Network, path: Path) -> None:
-    """One step, `(observation[B,1,F], state[B,S]) -> (logits, value, state)`, for any B."""
+    """One step, `(vector[B,1,F], state[B,S]) -> (logits, state)`, of `spec.acting_arrays`."""
     import tf2onnx
 
-    step = _traced(network, steps=1)
-    tf2onnx.convert.from_function(step, step.input_signature, opset=18, output_path=str(path))
+    step = _traced(network, network.spec.acting_arrays, steps=1)
+    acting = tf.function(lambda *inputs: step.python_function(*inputs)[::2], autograph=False)
+    tf2onnx.convert.from_function(acting, step.input_signature, opset=18, output_path=str(path))
 
 
 def count_gpus() -> int:
@@ -69,9 +81,9 @@ def use_threads(count: int) -> None:
         tf.config.threading.set_inter_op_parallelism_threads(count)
 
 
-def _traced(network: Network, steps: int | None) -> Any:
+def _traced(network: Network, arrays: tuple[ArraySpec, ...], steps: int | None) -> Any:
     signature = [
-        tf.TensorSpec([None, steps, network.spec.observation_size], name="observation"),
+        tf.TensorSpec([None, steps, sum(array.size for array in arrays)], name="observation"),
         tf.TensorSpec([None, network.state_size], name="state"),
     ]
-    return tf.function(lambda x, state: network(x, state), signature, autograph=False)
+    return tf.function(lambda x, s: network(split(x, arrays), s), signature, autograph=False)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
-from tf_keras import layers
+from tf_keras import Sequential, layers
 
 from .model import Network
 
@@ -21,22 +21,19 @@ _RNN_NAMES = ("weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0")
 
 
 def get_weights(network: Network) -> dict[str, np.ndarray]:
-    weights: dict[str, np.ndarray] = {}
+    weights = {name: v.numpy().transpose(axes) for name, v, axes in _variables(network)}
     for path, layer in named_layers(network):
         if _is_standard_rnn(layer):
             weights |= {path + n: w for n, w in zip(_RNN_NAMES, _read_rnn(layer), strict=True)}
-        else:
-            weights |= {path + n: v.numpy().transpose(axes) for n, v, axes in _variables(layer)}
     return weights
 
 
 def set_weights(network: Network, weights: Mapping[str, np.ndarray]) -> None:
+    for name, variable, axes in _variables(network):
+        variable.assign(weights[name].transpose(np.argsort(axes)))
     for path, layer in named_layers(network):
         if _is_standard_rnn(layer):
             _write_rnn(layer, *(weights[path + name] for name in _RNN_NAMES))
-        else:
-            for name, variable, axes in _variables(layer):
-                variable.assign(weights[path + name].transpose(np.argsort(axes)))
 
 
 def named_layers(layer: layers.Layer, path: str = "") -> Iterator[tuple[str, layers.Layer]]:
@@ -44,8 +41,9 @@ def named_layers(layer: layers.Layer, path: str = "") -> Iterator[tuple[str, lay
     yield path, layer
     if _is_standard_rnn(layer):
         return
-    for name, value in vars(layer).items():
-        if name.startswith("_"):
+    parts = enumerate(layer.layers) if isinstance(layer, Sequential) else vars(layer).items()
+    for name, value in parts:
+        if str(name).startswith("_"):
             continue
         items = enumerate(value) if isinstance(value, list | tuple) else [(None, value)]
         for index, item in items:
@@ -55,12 +53,20 @@ def named_layers(layer: layers.Layer, path: str = "") -> Iterator[tuple[str, lay
                 )
 
 
-def _variables(layer: layers.Layer) -> Iterator[tuple[str, tf.Variable, tuple[int, ...]]]:
-    for name, value in vars(layer).items():
-        if isinstance(value, tf.Variable) and not name.startswith("_"):
-            as_it_is = (name, tuple(range(value.shape.rank)))
-            stored_name, axes = _STORED.get(type(layer), {}).get(name, as_it_is)
-            yield stored_name, value, axes
+def _variables(network: Network) -> Iterator[tuple[str, tf.Variable, tuple[int, ...]]]:
+    """All but those of an LSTM or GRU. One that no public attribute leads to is numbered."""
+    found = set()
+    for path, layer in named_layers(network):
+        if _is_standard_rnn(layer):
+            found |= set(map(id, layer.variables))
+        for name, value in vars(layer).items():
+            if isinstance(value, tf.Variable) and not name.startswith("_"):
+                as_it_is = (name, tuple(range(value.shape.rank)))
+                stored_name, axes = _STORED.get(type(layer), {}).get(name, as_it_is)
+                found.add(id(value))
+                yield path + stored_name, value, axes
+    for index, value in enumerate(v for v in network.variables if id(v) not in found):
+        yield f"other.{index}", value, tuple(range(value.shape.rank))
 
 
 def _is_standard_rnn(layer: layers.Layer) -> bool:

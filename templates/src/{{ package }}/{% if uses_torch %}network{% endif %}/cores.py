@@ -1,7 +1,7 @@
 """The cores that remember. Each is `(x[B,T,F], state[B,S]) -> (y[B,T,output_size], state[B,S])`.
 
-The state has the fixed width `state_size` and starts as zeros. To add a core, keep to that, list
-it in `CORES`, and allow its name in `settings/schema.py`.
+The state has the fixed width `state_size` and starts as zeros. To add a core, keep to that and
+list it in `CORES`, here or from custom.py. Its keyword arguments come from `model.core_options`.
 """
 
 import torch
@@ -103,7 +103,7 @@ CORES = {"lstm": LSTMCore, "gru": GRUCore, "attention": AttentionCore, "none": N
 
 
 def build_core(spec: NetworkSpec, input_size: int) -> Core:
-    return CORES[spec.core](spec, input_size)
+    return CORES[spec.core](spec, input_size, **spec.core_options)
 
 
 def _initialised(layer: nn.RNNBase) -> nn.RNNBase:

@@ -3,12 +3,15 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .spec import IMAGE_FEATURES, BranchSpec, ImageShape, convolutions
+from .inputs import Observation
+from .own import check_output, output_size_of
+from .spec import IMAGE_FEATURES, ArraySpec, BranchSpec, NetworkSpec, OwnEncoderSpec, convolutions
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
@@ -57,50 +60,74 @@ class CategoryEncoder(nn.Module):
         self.register_buffer("first_rows", first_rows, persistent=False)
 
     def forward(self, indices: Tensor) -> Tensor:
-        return functional.embedding(indices.long() + self.first_rows, self.table).sum(dim=-2)
+        return functional.embedding(indices + self.first_rows, self.table).sum(dim=-2)
 
 
 class ImageEncoder(nn.Module):
-    """pixels[B,T,H*W*C] -> [B,T,IMAGE_FEATURES]"""
+    """pixels[B,T,*shape] -> [B,T,IMAGE_FEATURES]"""
 
-    def __init__(self, shape: ImageShape) -> None:
+    def __init__(self, array: ArraySpec) -> None:
         super().__init__()
-        self.shape = shape
-        layers, flat_size = convolutions(shape)
+        self.array = array
+        layers, flat_size = convolutions(array.image_shape)
         self.convolutions = nn.ModuleList()
-        channels = shape[-1]
+        channels = array.image_shape[-1]
         for next_channels, strides in layers:
             self.convolutions.append(nn.Conv2d(channels, next_channels, 3, strides, padding=1))
             channels = next_channels
         self.projection = linear(flat_size, IMAGE_FEATURES)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        x = pixels.reshape(-1, *self.shape).permute(0, 3, 1, 2)
+        x = pixels.flatten(0, 1)
+        if not self.array.channels_first:
+            x = x.reshape(-1, *self.array.image_shape).permute(0, 3, 1, 2)
         for convolution in self.convolutions:
             x = torch.relu(convolution(x))
         x = x.permute(0, 2, 3, 1).reshape(*pixels.shape[:2], self.projection.in_features)
         return torch.relu(self.projection(x))
 
 
-class BranchEncoder(nn.Module):
-    """branch[B,T,F] -> [B,T,output_size]"""
+class OwnEncoder(nn.Module):
+    """observation -> [B,T,output_size], by an encoder of custom.py that sees each step alone."""
 
-    def __init__(self, spec: BranchSpec, hidden: Sequence[int], activation: str) -> None:
+    def __init__(self, own: OwnEncoderSpec, spec: NetworkSpec) -> None:
         super().__init__()
-        self.widths = spec.widths
-        self.categories = (
-            CategoryEncoder(spec.categories, spec.embedding_size) if spec.categories else None
-        )
-        self.images = nn.ModuleList(ImageEncoder(shape) for shape in spec.images)
-        self.stack = DenseStack(spec.features, hidden, activation)
+        self.arrays = own.arrays
+        self.encoder = own.build(own.arrays.get("", own.arrays), spec)
+        self.output_size = output_size_of(self.encoder)
+
+    def forward(self, observation: Observation) -> Tensor:
+        given = {key: observation[array.name] for key, array in self.arrays.items()}
+        steps = {key: x.flatten(0, 1) for key, x in given.items()}
+        y = self.encoder(steps.get("", steps))
+        check_output(self.encoder, y.shape)
+        return y.reshape(*next(iter(given.values())).shape[:2], self.output_size)
+
+
+class BranchEncoder(nn.Module):
+    """observation -> [B,T,output_size], from the arrays of one branch."""
+
+    def __init__(self, branch: BranchSpec, hidden: Sequence[int], spec: NetworkSpec) -> None:
+        super().__init__()
+        self.numbers = [array.name for array in branch.built_in("numbers", "bits")]
+        self.indices = [array.name for array in branch.built_in("categories")]
+        if self.indices:
+            self.categories = CategoryEncoder(branch.categories, branch.embedding_size)
+        self.images: Any = nn.ModuleList(map(ImageEncoder, branch.built_in("image")))
+        own = [OwnEncoder(each, spec) for each in branch.own]
+        self.own = nn.ModuleList(own)
+        features = branch.features + sum(encoder.output_size for encoder in own)
+        self.stack = DenseStack(features, hidden, spec.activation)
         self.output_size = self.stack.output_size
 
-    def forward(self, branch: Tensor) -> Tensor:
-        if self.widths[0] == branch.shape[-1]:  # only numbers
-            return self.stack(branch)
-        numbers, indices, *images = branch.split_with_sizes(self.widths, dim=-1)
-        features = [numbers] if self.widths[0] else []
-        if self.categories is not None:
-            features.append(self.categories(indices))
-        features += [encode(x) for encode, x in zip(self.images, images, strict=True)]
+    def forward(self, observation: Observation) -> Tensor:
+        features = [_flat(observation[name]) for name in self.numbers]
+        if self.indices:
+            features.append(self.categories(join([_flat(observation[n]) for n in self.indices])))
+        features += [encode(observation[encode.array.name]) for encode in self.images]
+        features += [encode(observation) for encode in self.own]
         return self.stack(join(features))
+
+
+def _flat(x: Tensor) -> Tensor:
+    return x.flatten(2) if x.ndim > 2 else x[..., None]

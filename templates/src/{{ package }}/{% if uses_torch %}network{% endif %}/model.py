@@ -1,25 +1,35 @@
 """The whole network: encode, join, remember, heads, mask."""
 
+from typing import Any, NamedTuple
+
 from torch import Tensor, nn
 
 from .cores import build_core
 from .encoders import BranchEncoder, DenseStack, join, linear
 from .heads import GaussianHead
+from .inputs import Observation, read, split
 from .masking import apply_mask
-from .padding import RealSteps
-from .spec import NetworkSpec
+from .padding import ALL_STEPS, RealSteps
+from .spec import MASK, NetworkSpec
+
+
+class Output(NamedTuple):
+    logits: Tensor  # [B,T,A]
+    value: Any  # [B,T], or None if the observation lacks the critic's arrays
+    state: Tensor  # [B,S]
+    features: Tensor  # [B,T,F], from the core
+    observation: Observation  # as the encoders read it
 
 
 class Network(nn.Module):
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.widths = spec.widths
         own_layers = spec.branch_hidden if len(spec.branches) > 1 else ()
-        encoders = [BranchEncoder(branch, own_layers, spec.activation) for branch in spec.branches]
+        encoders = [BranchEncoder(branch, own_layers, spec) for branch in spec.branches]
         self.branches = nn.ModuleList(encoders)
         self.trunk = DenseStack(sum(e.output_size for e in encoders), spec.hidden, spec.activation)
-        self.previous = BranchEncoder(spec.previous, (), spec.activation)
+        self.previous = BranchEncoder(spec.previous, (), spec)
         self.core = build_core(spec, self.trunk.output_size + self.previous.output_size)
         self.policy: nn.Module
         if spec.choices:
@@ -27,33 +37,53 @@ class Network(nn.Module):
             self.policy = linear(self.core.output_size, spec.logits_size, gain=0.01)
         else:
             self.policy = GaussianHead(self.core.output_size, spec.continuous)
-        self.value = linear(self.core.output_size, 1, gain=1.0)
+        self.critic = BranchEncoder(spec.critic, (), spec)
+        joined = self.core.output_size + self.critic.output_size
+        critic_layers = spec.hidden if spec.critic.arrays else ()
+        self.critic_trunk = DenseStack(joined, critic_layers, spec.activation)
+        self.value = linear(self.critic_trunk.output_size, 1, gain=1.0)
 
     @property
     def state_size(self) -> int:
         """The state is one vector per episode, and starts as zeros."""
         return self.core.state_size
 
-    def forward(
-        self, observation: Tensor, state: Tensor, lengths: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """(observation[B,T,F], state[B,S]) -> (logits[B,T,A], value[B,T], state[B,S])
+    def run(self, observation: Observation, state: Tensor, real: RealSteps = ALL_STEPS) -> Output:
+        """With `real`, each [B,T] here is [1,R]: the real steps of sequences, end to end."""
+        observation = read(observation, self.spec.arrays, state.dtype)
 
-        No step sees a later one, so padding at the end of a sequence changes no real step, though
-        the state after it means nothing. With `lengths[B]`, the per-step layers skip the padding.
-        """
-        real = RealSteps(lengths)
-        *branches, previous, mask = real.pack(observation).split_with_sizes(self.widths, dim=-1)
-
-        encoded = [encode(x) for encode, x in zip(self.branches, branches, strict=True)]
-        x = self.trunk(join(encoded))
+        x = self.trunk(join([encode(observation) for encode in self.branches]))
         if self.previous.output_size:
-            x = join([x, self.previous(previous)])
+            x = join([x, self.previous(observation)])
 
         x, state = self.core.over(real, x, state)
 
-        logits, value = self.policy(x), self.value(x)
+        logits, value = self.policy(x), self._value(x, observation)
         if self.spec.choices:
-            logits = apply_mask(logits, mask)
-        steps = observation.shape[1]
-        return real.unpack(logits, steps), real.unpack(value, steps).squeeze(-1), state
+            logits = apply_mask(logits, observation[MASK])
+        return Output(logits, value, state, x, observation)
+
+    def forward(
+        self, observation: Observation | Tensor, state: Tensor, lengths: Tensor | None = None
+    ) -> tuple[Tensor, Any, Tensor]:
+        """(observation, state[B,S]) -> (logits[B,T,A], value[B,T], state[B,S])
+
+        The observation is named arrays, or one vector [B,T,F] of them all. No step sees a later
+        one, so padding at the end of a sequence changes no real step, though the state after it
+        means nothing. With `lengths[B]`, only the core sees the padding.
+        """
+        if isinstance(observation, Tensor):
+            observation = split(observation, self.spec.arrays)
+        if lengths is None:
+            return self.run(observation, state)[:3]
+        real, steps = RealSteps(lengths), next(iter(observation.values())).shape[1]
+        output = self.run({name: real.pack(x) for name, x in observation.items()}, state, real)
+        return real.unpack(output.logits, steps), real.unpack(output.value, steps), output.state
+
+    def _value(self, x: Tensor, observation: Observation) -> Tensor | None:
+        """The critic's arrays join after the core, so that they reach neither logits nor state."""
+        if self.spec.critic.arrays:
+            if self.spec.critic.arrays[0].name not in observation:
+                return None
+            x = self.critic_trunk(join([x, self.critic(observation)]))
+        return self.value(x).squeeze(-1)

@@ -5,11 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from .model import Network
-
 
 def get_optimizer_state(
-    network: Network, optimizer: torch.optim.Optimizer
+    network: torch.nn.Module, optimizer: torch.optim.Optimizer
 ) -> dict[str, np.ndarray]:
     return {
         f"{name}:{slot}": torch.as_tensor(value).cpu().numpy().copy()
@@ -19,7 +17,7 @@ def get_optimizer_state(
 
 
 def set_optimizer_state(
-    network: Network, optimizer: torch.optim.Optimizer, arrays: Mapping[str, np.ndarray]
+    network: torch.nn.Module, optimizer: torch.optim.Optimizer, arrays: Mapping[str, np.ndarray]
 ) -> None:
     """The learning rate stays as configured. Another framework's state is passed over."""
     parameters = dict(network.named_parameters())

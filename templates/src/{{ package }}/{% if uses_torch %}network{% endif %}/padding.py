@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 class RealSteps:
-    """Moves between `[B,T,F]` and `[1,R,F]`, which holds only the R real steps.
+    """Moves between `[B,T,...]` and `[1,R,...]`, which holds only the R real steps.
 
     Without `lengths`, every step is real and nothing moves.
     """
@@ -27,7 +27,7 @@ class RealSteps:
         if self._lengths is None:
             return x
         batch, steps = len(self._lengths), steps or self._longest
-        padded = x.new_zeros(batch * steps, x.shape[-1])
+        padded = x.new_zeros(batch * steps, *x.shape[2:])
         padded.index_copy_(0, self._rows * steps + self._columns, x.squeeze(0))
         return padded.unflatten(0, (batch, steps))
 

@@ -1,0 +1,62 @@
+"""The network's layers for `check`, with the shapes that they really get."""
+
+import numpy as np
+
+from ..errors import UserError, describe
+from ..settings import Settings
+from ..wrapping.normalizing import Normalizer
+from ..wrapping.survey import Survey
+
+# Two passes of other sizes tell which axis of a layer is the batch, which time, and which both.
+_PASSES = (2, 3), (5, 7)
+_AXES = {"B": (2, 5), "T": (3, 7), "B*T": (6, 35)}
+
+
+def describe_network(settings: Settings, survey: Survey) -> str:
+    from ..network.model import Network  # late: a framework is slow to import
+    from ..network.runtime import layer_shapes
+    from ..network.weights import get_weights
+
+    layout, spec = survey.layout, survey.layout.network_spec(settings)
+    step = Normalizer(layout, settings.env, survey.statistics).observation(survey.example)
+    try:
+        network = Network(spec)
+        first, second = (
+            layer_shapes(network, {n: x[np.zeros(size, int)] for n, x in step.items()}, size[0])
+            for size in _PASSES
+        )
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(
+            f"The network fails on the env's observations. {describe(error)}"
+        ) from error
+
+    weights = sum(array.size for array in get_weights(network).values())
+    lines = [f"\nnetwork       {spec.core}, {weights:,} weights, state [B, {network.state_size}]"]
+    readers = {f"branch {index}": branch for index, branch in enumerate(spec.branches)}
+    for reader, branch in {**readers, "the critic": spec.critic}.items():
+        own = {array: own.build for own in branch.own for array in own.arrays.values()}
+        for array in branch.arrays:
+            way = f"as {array.kind}"
+            if array in own:
+                way = f"with {getattr(own[array], '__name__', 'its own encoder')}"
+            name = layout.named_leaves[array.name].name
+            lines.append(f"  {reader} reads {name} {list(array.shape)} {way}")
+
+    rows = {name: " -> ".join(map(_shape, first[name], second[name])) for name in first}
+    if spec.choices:
+        rows["mask"] = " -> ".join([f"[B, T, {spec.logits_size}]"] * 2)
+    width = max(map(len, rows))
+    return "\n".join([*lines, *(f"  {name:<{width}}  {row}" for name, row in rows.items())])
+
+
+def _shape(first: tuple[int, ...], second: tuple[int, ...]) -> str:
+    return f"[{', '.join(map(_side, first, second))}]"
+
+
+def _side(first: int, second: int) -> str:
+    for name, (one, other) in _AXES.items():
+        if first * other == second * one:
+            return name if first == one else f"{name}*{first / one:g}"
+    return str(first) if first == second else "?"

@@ -1,0 +1,23 @@
+"""What an encoder of custom.py must keep to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import UserError
+
+
+def output_size_of(encoder: Any) -> int:
+    if not hasattr(encoder, "output_size"):
+        raise UserError(
+            f"{type(encoder).__name__} has no output_size. Set self.output_size in its __init__ "
+            "to the number of features that it gives for one step."
+        )
+    return int(encoder.output_size)
+
+
+def check_output(encoder: Any, shape: Sequence[int | None]) -> None:
+    if len(shape) != 2 or shape[1] not in (None, encoder.output_size):
+        raise UserError(
+            f"{type(encoder).__name__} gives {['N', *shape[1:]]} for N steps, but its output_size "
+            f"is {encoder.output_size}. It must give [N, output_size].".replace("'", "")
+        )

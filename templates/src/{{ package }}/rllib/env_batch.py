@@ -1,0 +1,59 @@
+"""Envs in training: scaled, and with a tally for the algorithm to collect. Every runner uses this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..errors import UserError
+from ..wrapping.canonical import CanonicalEnv
+from ..wrapping.group import EnvGroup, Outcome
+from ..wrapping.normalizing import Normalizer
+from ..wrapping.statistics import Statistics, StatisticsRecorder
+
+
+@dataclass
+class Tally:
+    """What envs have seen since they were last asked."""
+
+    steps: int = 0
+    illegal_actions: int = 0
+    episodes: list[tuple[float, int]] = field(default_factory=list)  # unscaled return, length
+    statistics: Statistics = field(default_factory=Statistics)
+    fault: UserError | None = None
+
+
+@dataclass
+class Ledger:
+    """What passes between the algorithm and its envs."""
+
+    normalizer: Normalizer
+    recorder: StatisticsRecorder
+    training: bool = False  # or else rewards are not scaled, and steps not counted
+    tally: Tally = field(default_factory=Tally)
+
+
+class EnvBatch:
+    def __init__(self, envs: Sequence[CanonicalEnv], ledger: Ledger) -> None:
+        self._group, self._ledger = EnvGroup(envs), ledger
+
+    def reset(self, seeds: Sequence[int | None]) -> None:
+        """Renews `observation` and `done`."""
+        self._enter(self._group.reset(seeds))
+
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Gives the rewards and `terminated`, and renews `observation` and `done`."""
+        outcome, ledger = self._group.step(actions), self._ledger
+        self._enter(outcome)
+        rewards = ledger.normalizer.rewards(outcome.rewards) if ledger.training else outcome.rewards
+        return rewards, outcome.terminated
+
+    def _enter(self, outcome: Outcome) -> None:
+        ledger = self._ledger
+        self.observation = ledger.normalizer.observation(outcome.observation)
+        self.done = outcome.done
+        ledger.tally.illegal_actions += outcome.illegal_actions
+        if ledger.training:
+            ledger.recorder.record(outcome)
+            ledger.tally.steps += int(np.count_nonzero(outcome.stepped))
+            ledger.tally.episodes += outcome.episodes

@@ -1,0 +1,83 @@
+"""The values that one array of an observation may hold."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import ObservationError, Report
+from .leaves import Leaf
+
+LARGEST = 1e100  # beyond float32, and its square is still a float64
+
+
+class Bounds:
+    def __init__(self, leaf: Leaf, spaces: Sequence[Any]) -> None:
+        """`spaces` has each row's observation space, which may differ. Without, a Box is open."""
+        self._leaf, self._is_whole = leaf, leaf.kind in ("categories", "bits")
+        pairs = [bounds_of(leaf, space) for space in spaces or [None]]
+        self._low, self._high = map(np.array, zip(*pairs, strict=True))
+        self._tightest = self._low.max(), self._high.min()
+
+    def check(self, array: np.ndarray, report: Report) -> np.ndarray:
+        """Gives the rows back, with harmless values wherever a fault was reported."""
+        may_be_fractional = self._is_whole and array.dtype.kind == "f"
+        # The usual case needs no array of flags. NaN fails each comparison.
+        low, high = self._tightest
+        if low <= array.min() and array.max() <= high and not may_be_fractional:
+            return array
+        inside = (array >= self._low) & (array <= self._high)
+        if may_be_fractional:
+            inside &= array == np.floor(array)
+        if inside.all():
+            return array
+        columns = [
+            x.reshape(len(array), -1) for x in np.broadcast_arrays(array, self._low, self._high)
+        ]
+        for row, flags in enumerate(inside.reshape(len(array), -1)):
+            if not flags.all():
+                place = max(
+                    np.flatnonzero(~flags), key=lambda i: not np.isfinite(columns[0][row, i])
+                )
+                report(self._fault(*(float(x[row, place]) for x in columns)), row)
+        return np.where(inside, array, np.clip(0.0, self._low, self._high))
+
+    def _fault(self, value: float, low: float, high: float) -> ObservationError:
+        name = self._leaf.name
+        if not abs(value) <= LARGEST:
+            return ObservationError(
+                f"{name} is not finite: it holds {spell(value)}. Fix the env: look for a "
+                "division by zero, or a value that is never set."
+            )
+        if low <= value <= high:
+            return ObservationError(
+                f"{name} is outside its space: {value:g} is not whole. Declare it as a Box."
+            )
+        bounds = f"{low:g} to {high:g}".replace("1e+100", "inf")
+        return ObservationError(
+            f"{name} is outside its space: it holds {value:g}, and the bounds are {bounds}. Fix "
+            "the value or widen the observation_space"
+            f"{'' if self._is_whole else ', or set env.check_bounds = false'}."
+        )
+
+
+def bounds_of(leaf: Leaf, space: Any) -> tuple[np.ndarray, np.ndarray]:
+    if leaf.kind == "categories":
+        first = np.reshape(leaf.starts, leaf.shape)
+        return first, first + np.reshape(leaf.sizes, leaf.shape) - 1
+    if leaf.kind == "bits":
+        return np.zeros(leaf.shape), np.ones(leaf.shape)
+    if space is None:
+        return np.full(leaf.shape, -LARGEST), np.full(leaf.shape, LARGEST)
+    for key in leaf.path:
+        space = space[key]
+    low, high = (
+        bound.astype(np.float64).clip(-LARGEST, LARGEST) for bound in (space.low, space.high)
+    )
+    # A float64 value at the bound may lie just beyond that bound as a float32.
+    return low - 1e-6 * np.abs(low), high + 1e-6 * np.abs(high)
+
+
+def spell(value: float) -> str:
+    return "NaN" if math.isnan(value) else f"{value:g}"

@@ -1,0 +1,98 @@
+"""Step envs together, and check, pack and count what they give. One env is a group of one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import EmptyMaskError, UserError
+from .canonical import CanonicalEnv
+from .packing import Observation, Packer
+
+
+class Outcome(NamedTuple):
+    """Of one tick, with a row per env, in the env's own units."""
+
+    observation: Observation  # checked, and not yet scaled
+    rewards: np.ndarray
+    discounted: np.ndarray  # the discounted sum of the episode's rewards so far
+    stepped: np.ndarray  # or else it was reset
+    terminated: np.ndarray
+    done: np.ndarray
+    illegal_actions: int
+    episodes: list[tuple[float, int]]  # the return and length of each that has just ended
+
+
+class EnvGroup:
+    """As in Gymnasium's vector envs, an env that is done spends the next tick on its reset."""
+
+    def __init__(self, envs: Sequence[CanonicalEnv]) -> None:
+        self.envs, self._settings = envs, envs[0].settings
+        self._actions = envs[0].layout.actions
+        spaces = [env.env.observation_space for env in envs if self._settings.env.check_bounds]
+        self._packer = Packer(envs[0].layout, bounded_by=spaces)
+        self._returns = self._discounted = np.zeros(len(envs))
+
+    def reset(self, seeds: Sequence[int | None]) -> Outcome:
+        for env, seed in zip(self.envs, seeds, strict=True):
+            env.restart(seed)
+        return self._observe([None] * len(seeds), np.zeros(len(seeds), bool), illegal_actions=0)
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        """`actions` are the network's, with a row per env."""
+        stepped = ~self._done
+        illegal = np.count_nonzero(stepped & ~self._actions.are_legal(actions, self.masks))
+        taken: list[np.ndarray | None] = list(actions)
+        for row, env_action in enumerate(self._actions.many_to_env(actions)):
+            env = self.envs[row]
+            if env.terminated or env.truncated:
+                env.restart()
+                taken[row] = None
+            else:
+                env.advance(env_action)
+        return self._observe(taken, stepped, int(illegal))
+
+    def _observe(
+        self, taken: Sequence[object], stepped: np.ndarray, illegal_actions: int
+    ) -> Outcome:
+        envs = self.envs
+        self.masks = self._check_masks()
+        rewards = np.array([env.reward for env in envs])
+        copies = [env.arrays for env in envs]
+        observation = self._packer.pack(copies, self.masks, taken, rewards, self._report)
+
+        terminated = np.array([env.terminated for env in envs])
+        self._done = done = np.array([env.terminated or env.truncated for env in envs])
+        self._returns = stepped * (self._returns + rewards)
+        self._discounted = stepped * (self._settings.train.gamma * self._discounted + rewards)
+        episodes = [
+            (float(self._returns[row]), envs[row].steps) for row in done.nonzero()[0].tolist()
+        ]
+        return Outcome(
+            observation,
+            rewards,
+            self._discounted,
+            stepped,
+            terminated,
+            done,
+            illegal_actions,
+            episodes,
+        )
+
+    def _check_masks(self, attempts_left: int = 100) -> np.ndarray:
+        stuck = []
+
+        def report(fault: UserError, row: int) -> None:
+            ends = self._settings.env.empty_mask == "end_episode"
+            if ends and attempts_left and isinstance(fault, EmptyMaskError):
+                stuck.append(self.envs[row])
+            else:
+                self._report(fault, row)
+
+        masks = self.envs[0].masks.check([env.mask for env in self.envs], report)
+        for env in stuck:
+            env.give_up()
+        return self._check_masks(attempts_left - 1) if stuck else masks
+
+    def _report(self, fault: UserError, row: int) -> None:
+        self.envs[row].report(fault)

@@ -1,0 +1,150 @@
+"""The arrays of an observation space, and which of them the settings pick."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from pydantic import BaseModel, ConfigDict
+
+from ..errors import UserError, did_you_mean
+from ..network.spec import Kind
+from ..settings import EnvSettings
+
+KeyPath = tuple[str | int, ...]
+
+_KINDS_IN_ORDER = ("numbers", "bits", "categories", "image")
+_BYTE_TYPES = {"uint8": np.uint8, "int8": np.int8, "bool": np.uint8}
+_MAX_CATEGORIES = 2**24  # float32 holds whole numbers exactly up to here
+
+
+class Leaf(BaseModel):
+    """One array of the observation, at `observation[path[0]][path[1]]...`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    path: KeyPath
+    kind: Kind
+    shape: tuple[int, ...]
+    dtype: str
+    sizes: tuple[int, ...] = ()  # of categories
+    starts: tuple[int, ...] = ()
+    channels_first: bool = False
+
+    @property
+    def name(self) -> str:
+        return path_name(self.path)
+
+    @property
+    def byte_type(self) -> Any:
+        """For an image that travels as bytes."""
+        return _BYTE_TYPES.get(self.dtype) if self.kind == "image" else None
+
+    @property
+    def shared_axes(self) -> tuple[int, ...]:
+        """Along these, values share their statistics: the pixels of a channel."""
+        return () if self.kind != "image" else (1, 2) if self.channels_first else (0, 1)
+
+
+def as_path(key: Any) -> KeyPath:
+    return tuple(key) if isinstance(key, tuple | list) else (key,)
+
+
+def path_name(path: KeyPath) -> str:
+    return "observation" + "".join(f"[{key!r}]" for key in path)
+
+
+def branch_leaves(
+    space: gym.Space, settings: EnvSettings, critic: tuple[Leaf, ...]
+) -> Iterator[tuple[Leaf, ...]]:
+    roots: dict[KeyPath, str] = {(): "env.obs_key"}
+    if isinstance(space, spaces.Dict):
+        roots = {(key,): "env.branch_keys" for key in (settings.obs_key, *settings.branch_keys)}
+        roots[(settings.obs_key,)] = "env.obs_key"
+    for root, setting in roots.items():
+        leaves = [leaf for leaf in _leaves_under(space, root, setting) if leaf not in critic]
+        if not leaves:
+            raise UserError(
+                f"env.critic_keys leaves the policy nothing of {path_name(root)}. Take it out of "
+                f"either env.critic_keys or {setting}."
+            )
+        yield _in_order(leaves)
+
+
+def critic_leaves(space: gym.Space, settings: EnvSettings) -> tuple[Leaf, ...]:
+    found = (_leaves_under(space, as_path(key), "env.critic_keys") for key in settings.critic_keys)
+    return _in_order(list(dict.fromkeys(itertools.chain(*found))))
+
+
+def _leaves_under(space: gym.Space, root: KeyPath, setting: str) -> list[Leaf]:
+    for depth, key in enumerate(root):
+        parts = _parts(space)
+        if key not in parts:
+            holder = path_name(root[:depth]) if depth else "The observation"
+            found = f"Its keys are {list(parts)}." if parts else f"It is one array: {space}."
+            raise UserError(
+                f"{holder} has no key {key!r}, which {setting} names. {found}"
+                f"{did_you_mean(str(key), map(str, parts))}"
+            )
+        space = parts[key]
+    leaves = [_leaf(path, part) for path, part in walk(space, root) if not is_text(part)]
+    leaves = [leaf for leaf in leaves if all(leaf.shape)]
+    if not leaves:
+        raise UserError(
+            f"{path_name(root)} holds no numbers for the network to read: it is {space}. "
+            f"Name another key in {setting}."
+        )
+    return leaves
+
+
+def _in_order(leaves: list[Leaf]) -> tuple[Leaf, ...]:
+    return tuple(sorted(leaves, key=lambda leaf: _KINDS_IN_ORDER.index(leaf.kind)))
+
+
+def _parts(space: gym.Space) -> dict[Any, gym.Space]:
+    if isinstance(space, spaces.Dict):
+        return dict(space.spaces)
+    return dict(enumerate(space)) if isinstance(space, spaces.Tuple) else {}
+
+
+def walk(space: gym.Space, path: KeyPath) -> Iterator[tuple[KeyPath, gym.Space]]:
+    if isinstance(space, spaces.Dict):
+        for key in sorted(space.spaces, key=str):
+            yield from walk(space[key], (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space):
+            yield from walk(part, (*path, index))
+    else:
+        yield path, space
+
+
+def is_text(space: gym.Space) -> bool:
+    # MiniGrid's MissionSpace is text without being a Text.
+    return isinstance(space, spaces.Text) or (space.dtype is not None and space.dtype.kind in "US")
+
+
+def _leaf(path: KeyPath, space: gym.Space) -> Leaf:
+    common: dict[str, Any] = {"path": path, "shape": space.shape, "dtype": str(space.dtype)}
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+        if sum(sizes) > _MAX_CATEGORIES:
+            raise UserError(
+                f"{path_name(path)} has {sum(sizes):,} categories, and the limit is "
+                f"{_MAX_CATEGORIES:,}. Declare it as a Box if it is a quantity."
+            )
+        return Leaf(kind="categories", sizes=sizes, starts=np.ravel(space.start).tolist(), **common)
+    if isinstance(space, spaces.MultiBinary):
+        return Leaf(kind="bits", **common)
+    if not isinstance(space, spaces.Box):
+        raise UserError(
+            f"{path_name(path)} is a {type(space).__name__} space, which is not supported. Use "
+            "Box, Discrete, MultiDiscrete or MultiBinary, in any nest of Dict and Tuple."
+        )
+    shape = space.shape
+    if len(shape) == 3:
+        # The channels are the shorter end.
+        return Leaf(kind="image", channels_first=shape[0] < shape[2], **common)
+    is_grey_image = len(shape) == 2 and space.dtype == np.uint8 and min(shape) >= 8
+    return Leaf(kind="image" if is_grey_image else "numbers", **common)

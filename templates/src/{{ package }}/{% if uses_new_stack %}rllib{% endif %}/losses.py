@@ -1,0 +1,84 @@
+"""The extra losses of custom.py."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from ray.rllib.core.columns import Columns
+from torch import Tensor, nn
+
+from .. import custom
+from ..errors import UserError, describe
+from ..network.model import Network, Output
+from ..network.optimizer import get_optimizer_state, set_optimizer_state
+from ..network.steps import Steps
+from ..storage.files import Arrays
+
+_WEIGHTS = "loss weights/"  # in a checkpoint
+
+
+class ExtraLosses(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self._settings = network.spec.custom
+        self._losses = {
+            name: loss(network) if isinstance(loss, type) else loss
+            for name, loss in custom.LOSSES.items()
+        }
+        for name, loss in self._losses.items():
+            if isinstance(loss, nn.Module):
+                self.add_module(f"loss/{name.replace('.', '_')}", loss)
+
+    def forward(
+        self, output: Output, batch: Mapping[str, Any], pack: Callable[[Tensor], Tensor]
+    ) -> dict[str, Tensor]:
+        if not self._losses:
+            return {}
+        steps = self._steps(output, batch, pack)
+        results = {}
+        for name, loss in self._losses.items():
+            try:
+                results[name] = result = loss(steps)
+            except Exception as error:
+                raise UserError(
+                    f"LOSSES[{name!r}] of custom.py failed. {describe(error)}"
+                ) from error
+            if not isinstance(result, Tensor) or result.ndim:
+                raise UserError(
+                    f"LOSSES[{name!r}] of custom.py gave {getattr(result, 'shape', result)!r:.80}. "
+                    "It must give one number as a tensor: take the mean over the steps."
+                )
+        return results
+
+    def stored(self, optimizer: torch.optim.Optimizer) -> Arrays:
+        weights = {_WEIGHTS + name: x.cpu().numpy().copy() for name, x in self.state_dict().items()}
+        return weights | get_optimizer_state(self, optimizer)
+
+    def restore(self, optimizer: torch.optim.Optimizer, arrays: Arrays) -> None:
+        """Losses that have been added or reshaped since then start afresh."""
+        fitting = {
+            name: torch.tensor(stored)
+            for name, x in self.state_dict().items()
+            if (stored := arrays.get(_WEIGHTS + name)) is not None and stored.shape == x.shape
+        }
+        self.load_state_dict(fitting, strict=False)
+        slots = {key: value for key, value in arrays.items() if key.partition(":")[0] in fitting}
+        set_optimizer_state(self, optimizer, slots)
+
+    def _steps(
+        self, output: Output, batch: Mapping[str, Any], pack: Callable[[Tensor], Tensor]
+    ) -> Steps:
+        # RLlib's own runners add a step after an episode's last, which is not to be learned from.
+        mask = batch.get(Columns.LOSS_MASK)
+        real = slice(None) if mask is None else pack(mask)[0].bool()
+        sequence = torch.repeat_interleave(batch[Columns.SEQ_LENS].long())[real]
+        return Steps(
+            observation={name: x[0, real] for name, x in output.observation.items()},
+            features=output.features[0, real],
+            logits=output.logits[0, real],
+            value=output.value[0, real],
+            actions=pack(batch[Columns.ACTIONS])[0, real],
+            rewards=pack(batch[Columns.REWARDS])[0, real],
+            continues=sequence.diff(append=sequence.new_tensor([-1])) == 0,
+            custom=self._settings,
+        )

@@ -1,0 +1,34 @@
+"""From an observation as it is stored and sent to the tensors that encoders read."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from .scaling import SCALING, standardise
+from .spec import ArraySpec
+
+Observation = Mapping[str, Tensor]  # each is [B,T,*shape]
+
+
+def read(observation: Observation, arrays: Sequence[ArraySpec], dtype: torch.dtype) -> Observation:
+    """Categories become int64, and all else `dtype`. Only now are images of bytes standardised."""
+    tensors = {}
+    for array in arrays:
+        if (x := observation.get(array.name)) is None:
+            continue
+        if (scaling := observation.get(array.name + SCALING)) is not None:
+            shift, scale, limit, tail = scaling.unbind(2)
+            x = standardise(x, shift, scale, limit, tail, torch)
+        wanted = torch.int64 if array.kind == "categories" else dtype
+        tensors[array.name] = x if x.dtype == wanted else x.to(wanted)
+    return tensors
+
+
+def split(vector: Tensor, arrays: Sequence[ArraySpec]) -> Observation:
+    """Undoes `scaling.as_vector`."""
+    observation = {}
+    for array, x in zip(arrays, vector.split([a.size for a in arrays], dim=-1), strict=True):
+        x = x.reshape(*x.shape[:2], *(array.image_shape if array.channels_first else array.shape))
+        observation[array.name] = x.movedim(-1, 2) if array.channels_first else x
+    return observation
