@@ -17,7 +17,8 @@ TAIL_WIDTH = 5.0
 
 def standardise(x: Any, shift: Any, scale: Any, limit: Any, tail: Any, xp: Any = np) -> Any:
     """Linear up to `limit` deviations. Beyond that it grows as a logarithm, times `tail`."""
-    z = (x - shift) * scale
+    z = x - shift
+    z *= scale  # in place: a batch of images is large
     if max(z.max(), -z.min()) <= limit.min():
         return z
     inside = z.clip(-limit, limit)

@@ -65,7 +65,7 @@ class MaskReader:
         if has_choice.all():
             return legal
         if self._settings.empty_mask != "allow_all":
-            for row in np.flatnonzero(~has_choice.all(axis=1)):
+            for row in np.flatnonzero(~has_choice.all(axis=1)).tolist():
                 report(_empty(has_choice[row]), row)
         return legal | np.repeat(~has_choice, self._actions.choices, axis=1)
 

@@ -47,8 +47,8 @@ class Normalizer:
         for name, scaling in self.scalings.items():
             if name not in self._bytes:
                 scaled[name] = standardise(packed[name], *scaling).astype(np.float32)
-        for name, scaling in self._carried.items():
-            scaled[name + SCALING] = scaling.repeat(len(packed[name]), axis=0)
+        for name, carried in self._carried.items():
+            scaled[name + SCALING] = carried.repeat(len(packed[name]), axis=0)
         return scaled
 
     def rewards(self, rewards: np.ndarray) -> np.ndarray:

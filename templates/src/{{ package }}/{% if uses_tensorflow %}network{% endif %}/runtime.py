@@ -42,7 +42,8 @@ def layer_shapes(network: Network, observation: Mapping[str, np.ndarray], batch:
         def record(before: Any, *others: Any, **options: Any) -> Any:
             output = call(before, *others, **options)
             after = output[0] if isinstance(output, tuple | list) else output
-            if tf.is_tensor(before) and tf.is_tensor(after):
+            # A Sequential also calls its layers with placeholders.
+            if tf.executing_eagerly() and tf.is_tensor(before) and tf.is_tensor(after):
                 shapes.setdefault(name, (tuple(before.shape), tuple(after.shape)))
             return output
 
