@@ -140,7 +140,7 @@ def test_a_critic_key_that_reaches_the_logits_is_caught(tmp_path, back_end):
 
 @pytest.mark.slow
 def test_correct_edits_pass_and_check_shows_their_shapes(tmp_path):
-    """A head of two layers, and an encoder that knows the env's own key and width."""
+    """A head of two layers, an encoder that knows the env's key and width, and a new setting."""
     project = generate(tmp_path)
     model = project / "src/my_agent/network/model.py"
     head = "linear(self.core.output_size, spec.logits_size, gain=0.01)"
@@ -149,6 +149,9 @@ def test_correct_edits_pass_and_check_shows_their_shapes(tmp_path):
     replace_in(model, "self.branches = nn.ModuleList(encoders)", "self.pairs = nn.Linear(2, 2)")
     own = 'self.pairs(observation["obs/observations"].unflatten(2, (3, 2))).flatten(2)'
     replace_in(model, "join([encode(observation) for encode in self.branches])", own)
+
+    schema = project / "src/my_agent/settings/schema.py"
+    replace_in(schema, "    core_size: Width", "    dropout: Real = 0.0\n    core_size: Width")
 
     python(project, "-m", "pytest")
     report = command(project, "check").stdout

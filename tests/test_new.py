@@ -52,6 +52,7 @@ def test_an_untouched_third_party_env_trains(tmp_path, env_id):
         ("Toy", ["env.kwargs.key=erlaubt"], {"mask_key": "erlaubt", "mask": "observation"}),
         ("Toy", ["env.kwargs.actions=box"], {"mask": "auto", "kwargs": {"actions": "box"}}),
         ("Toy", ["env.kwargs.fault=empty mask"], {"empty_mask": "allow_all"}),
+        ("Sparse", ["env.kwargs.secret=true", 'env.critic_keys=["secret"]'], {"branch_keys": []}),
         ("Toy", ["env.kwargs.fault=outside"], {"check_bounds": False}),
     ],
 )

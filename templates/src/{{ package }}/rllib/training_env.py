@@ -41,10 +41,7 @@ class TrainingEnv(gym.Env):
         self.fault: UserError | None = None
         try:
             self.inner = CanonicalEnv(self._settings)
-            if (self.inner.layout.actions, self.inner.layout.leaves) != (
-                layout.actions,
-                layout.leaves,
-            ):
+            if self.inner.layout.spaces != layout.spaces:
                 raise UserError(
                     "Two copies of the env have different spaces. Their keys, shapes and actions "
                     "must agree: fix the env's size with env.kwargs, or pad to the largest."
@@ -113,7 +110,5 @@ class TrainingEnv(gym.Env):
 def _space_of(example: Any) -> gym.Space:
     if isinstance(example, dict):
         return gym.spaces.Dict({name: _space_of(array) for name, array in example.items()})
-    limits: Any = np.finfo if example.dtype.kind == "f" else np.iinfo
-    return gym.spaces.Box(
-        limits(example.dtype).min, limits(example.dtype).max, example.shape, example.dtype
-    )
+    limits: Any = np.finfo(example.dtype) if example.dtype.kind == "f" else np.iinfo(example.dtype)
+    return gym.spaces.Box(limits.min, limits.max, example.shape, example.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from ..wrapping.layout import Layout
+from ..wrapping.statistics import Statistics
 from .files import Arrays, damaged, write_atomically
 from .migrations import FORMAT_VERSION, check_version, migrate_arrays
 
@@ -47,8 +48,9 @@ def read_arrays(path: Path, layout: Layout, required: tuple[str, ...]) -> dict[s
         raise damaged(path, f"it has no {missing[0]}")
     try:
         migrate_arrays(groups, version, layout)
+        Statistics.from_arrays(groups["statistics"], layout)
     except (KeyError, ValueError) as error:
-        raise damaged(path, f"it does not fit the policy's spaces ({error!r:.100})") from error
+        raise damaged(path, f"its statistics do not fit the spaces ({error!r:.100})") from error
     return groups
 
 

@@ -49,10 +49,7 @@ class StoredPolicy:
             )
         settings, layout = read_description(folder)
         groups = read_arrays(folder / _WEIGHTS, layout, required=("weights", "statistics"))
-        try:
-            statistics = Statistics.from_arrays(groups["statistics"], layout)
-        except KeyError as error:
-            raise damaged(folder / _WEIGHTS, f"it has no statistics {error}") from error
+        statistics = Statistics.from_arrays(groups["statistics"], layout)
         return cls(settings, layout, groups["weights"], statistics)
 
 

@@ -24,24 +24,20 @@ class Bounds:
         """Gives the rows back, with harmless values wherever a fault was reported."""
         may_be_fractional = self._is_whole and array.dtype.kind == "f"
         # The usual case needs no array of flags. NaN fails each comparison.
-        low, high = self._tightest
-        if low <= array.min() and array.max() <= high and not may_be_fractional:
+        floor, ceiling = self._tightest
+        if floor <= array.min() and array.max() <= ceiling and not may_be_fractional:
             return array
         inside = (array >= self._low) & (array <= self._high)
         if may_be_fractional:
             inside &= array == np.floor(array)
         if inside.all():
             return array
-        columns = [
-            x.reshape(len(array), -1) for x in np.broadcast_arrays(array, self._low, self._high)
-        ]
-        for row, flags in enumerate(inside.reshape(len(array), -1)):
-            if not flags.all():
-                place = max(
-                    np.flatnonzero(~flags), key=lambda i: not np.isfinite(columns[0][row, i])
-                )
-                report(self._fault(*(float(x[row, place]) for x in columns)), row)
-        return np.where(inside, array, np.clip(0.0, self._low, self._high))
+        low, high = (np.broadcast_to(bound, array.shape) for bound in (self._low, self._high))
+        for row in np.flatnonzero(~inside.reshape(len(array), -1).all(axis=1)).tolist():
+            places = [(row, *place) for place in np.argwhere(~inside[row])]
+            worst = min(places, key=lambda place: bool(np.isfinite(array[place])))
+            report(self._fault(*(float(x[worst]) for x in (array, low, high))), row)
+        return np.where(inside, array, np.clip(0.0, low, high))
 
     def _fault(self, value: float, low: float, high: float) -> ObservationError:
         name = self._leaf.name

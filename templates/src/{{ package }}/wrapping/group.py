@@ -36,7 +36,7 @@ class EnvGroup:
     def reset(self, seeds: Sequence[int | None]) -> Outcome:
         for env, seed in zip(self.envs, seeds, strict=True):
             env.restart(seed)
-        return self._observe([None] * len(seeds), np.zeros(len(seeds), bool), illegal_actions=0)
+        return self._observe([None] * len(seeds), np.zeros(len(seeds), bool), illegal=0)
 
     def step(self, actions: np.ndarray) -> Outcome:
         """`actions` are the network's, with a row per env."""
@@ -52,9 +52,7 @@ class EnvGroup:
                 env.advance(env_action)
         return self._observe(taken, stepped, int(illegal))
 
-    def _observe(
-        self, taken: Sequence[object], stepped: np.ndarray, illegal_actions: int
-    ) -> Outcome:
+    def _observe(self, taken: Sequence[object], stepped: np.ndarray, illegal: int) -> Outcome:
         envs = self.envs
         self.masks = self._check_masks()
         rewards = np.array([env.reward for env in envs])
@@ -65,18 +63,10 @@ class EnvGroup:
         self._done = done = np.array([env.terminated or env.truncated for env in envs])
         self._returns = stepped * (self._returns + rewards)
         self._discounted = stepped * (self._settings.train.gamma * self._discounted + rewards)
-        episodes = [
-            (float(self._returns[row]), envs[row].steps) for row in done.nonzero()[0].tolist()
-        ]
+        ended = done.nonzero()[0].tolist()
+        episodes = [(float(self._returns[row]), envs[row].steps) for row in ended]
         return Outcome(
-            observation,
-            rewards,
-            self._discounted,
-            stepped,
-            terminated,
-            done,
-            illegal_actions,
-            episodes,
+            observation, rewards, self._discounted, stepped, terminated, done, illegal, episodes
         )
 
     def _check_masks(self, attempts_left: int = 100) -> np.ndarray:

@@ -50,6 +50,10 @@ class Layout(BaseModel):
     def leaves(self) -> list[Leaf]:
         return [*itertools.chain(*self.branches, self.critic)]
 
+    @property
+    def spaces(self) -> list[Actions | Leaf]:
+        return [self.actions, *self.leaves]
+
     @cached_property
     def named_leaves(self) -> dict[str, Leaf]:
         named: dict[str, Leaf] = {}
@@ -94,8 +98,7 @@ class Layout(BaseModel):
 
     def require_equal(self, other: "Layout") -> None:
         """Raise unless `other`, from a live env, is what a policy with this layout was trained on."""
-        pairs = itertools.zip_longest([self.actions, *self.leaves], [other.actions, *other.leaves])
-        for stored, live in pairs:
+        for stored, live in itertools.zip_longest(self.spaces, other.spaces):
             if stored != live:
                 raise UserError(
                     f"The env's spaces have changed since training: it had {stored!r:.200}, and "

@@ -1,5 +1,6 @@
 """The extra losses of custom.py."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -27,7 +28,7 @@ class ExtraLosses(nn.Module):
         }
         for name, loss in self._losses.items():
             if isinstance(loss, nn.Module):
-                self.add_module(f"loss/{name.replace('.', '_')}", loss)
+                self.add_module("loss/" + re.sub("[.:]", "_", name), loss)
 
     def forward(
         self, output: Output, batch: Mapping[str, Any], pack: Callable[[Tensor], Tensor]
