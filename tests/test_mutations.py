@@ -103,6 +103,13 @@ OLD_STACK_MUTATIONS = {
 }
 
 
+MEMORYLESS = """
+from .network.cores import CORES, NoCore
+
+CORES["plain"] = NoCore
+"""
+
+
 def assert_fails(project, test, tests, file, old, new):
     replace_in(project / "src/my_agent" / file, old, new)
     output = python(project, "-m", "pytest", tests, "-xq", "-k", test, status=1).stdout
@@ -146,12 +153,18 @@ def test_correct_edits_pass_and_check_shows_their_shapes(tmp_path):
     head = "linear(self.core.output_size, spec.logits_size, gain=0.01)"
     layers = "linear(self.core.output_size, 5), nn.Tanh(), nn.Linear(5, spec.logits_size, False)"
     replace_in(model, head, f"nn.Sequential({layers})")
-    replace_in(model, "self.branches = nn.ModuleList(encoders)", "self.pairs = nn.Linear(2, 2)")
-    own = 'self.pairs(observation["obs/observations"].unflatten(2, (3, 2))).flatten(2)'
+    parts = "self.pairs = nn.Linear(2, 2); self.register_buffer('unit', torch.full((6,), 0.01))"
+    replace_in(model, "self.branches = nn.ModuleList(encoders)", parts)
+    replace_in(model, "from torch import", "import torch\nfrom torch import")
+    normed = 'torch.layer_norm(observation["obs/observations"], [6], eps=0.1) * self.unit.sqrt()'
+    own = f"self.pairs(({normed}).unflatten(2, (3, 2))).flatten(2)"
     replace_in(model, "join([encode(observation) for encode in self.branches])", own)
 
     schema = project / "src/my_agent/settings/schema.py"
     replace_in(schema, "    core_size: Width", "    dropout: Real = 0.0\n    core_size: Width")
+
+    with (project / "src/my_agent/custom.py").open("a") as custom:
+        custom.write(MEMORYLESS)
 
     python(project, "-m", "pytest")
     report = command(project, "check").stdout
@@ -179,6 +192,7 @@ def test_a_fault_in_custom_py_is_named_with_its_line(tmp_path):
     encoder = "ENCODERS['observations'] = lambda array, spec: torch.nn.Linear(-1, 1)"
     for text, name, words in [
         ("\nx = (", "check", f"line {line}"),
+        ("\ndel ENCODERS", "check", "no attribute 'ENCODERS'"),
         ("\nimport no_such_module", "check", f"custom.py:{line}"),
         (f"import torch\n{encoder}", "check", f"custom.py:{line}"),
         (f"import torch\n{encoder}", "train", f"custom.py:{line}"),

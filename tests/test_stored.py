@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import yaml
 
-from helpers import ENVS, ROOT, command, generate, metrics, python
+from helpers import ENVS, ROOT, SMALL, command, generate, metrics, python, replace_in, sets
 
 # For runs on the stub, and on `envs.Sparse`, which gets outliers.
 LOGITS = """
@@ -51,3 +51,28 @@ def test_a_stored_run_acts_as_it_did_and_resumes(tmp_path, stored):
     steps = metrics(stored)[-1]["steps"] + 1
     command(tmp_path, "train", "--out", run, "--resume", "--steps", steps)
     assert metrics(run)[:-1] == metrics(stored)
+
+
+OWN_SETTINGS = """
+from pydantic import Field
+
+class CustomSettings(BaseModel, extra="forbid", frozen=True):
+    decay: float = Field(0.5, alias="lambda")
+    note: str | None = None
+    gone: int = 1
+"""
+
+
+@pytest.mark.slow
+def test_a_run_outlives_changes_to_its_own_settings(tmp_path):
+    file = generate(tmp_path) / "src/my_agent/custom.py"
+    file.write_text(file.read_text() + OWN_SETTINGS)
+    command(tmp_path, "train", "--out", "run", "--steps", 1, *sets(*SMALL, "custom.lambda=0.1"))
+    replace_in(file, "gone: int", "new: int")
+    replace_in(tmp_path / "run/config.toml", "[train]", "[train]\nretired = 1")
+
+    command(tmp_path, "evaluate", "run", "--episodes", 1)
+    notices = command(tmp_path, "train", "--out", "run", "--resume", "--set=custom.new=2").stderr
+    for words in ("has custom.gone", "has train.retired", "custom.new changes from 1 to 2"):
+        assert words in notices
+    assert "lambda = 0.1" in (tmp_path / "run/config.toml").read_text()

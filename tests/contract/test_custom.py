@@ -196,10 +196,32 @@ def test_an_extra_loss_sees_real_steps_trains_is_logged_and_resumes(
     [
         (lambda steps: steps.value, "one number"),
         (lambda steps: steps.value.mean() * np.nan, "not finite"),
-        (lambda steps: steps.observation["wear"], "KeyError: 'wear' (at "),
+        (lambda steps: steps.observation["wear"], "The arrays are ['obs/observations', 'mask']"),
     ],
 )
-def test_a_wrong_extra_loss_is_named(train, monkeypatch, loss, words):
+def test_a_wrong_extra_loss_is_named(cli, train, monkeypatch, loss, words):
     monkeypatch.setitem(custom.LOSSES, "mine", loss)
-    error = train(status=2).err
-    assert "LOSSES['mine']" in error and words in error
+    errors = [train(status=2).err]
+    if words != "not finite":  # which made-up steps cannot tell
+        errors.append(cli("check", status=2).err)
+    assert all("LOSSES['mine']" in error and words in error for error in errors)
+
+
+def test_a_core_whose_state_has_the_wrong_shape_is_named(cli, train, monkeypatch):
+    class Slip(NoCore):
+        def forward(self, x, state):
+            return x, state[None]
+
+        call = forward
+
+    monkeypatch.setitem(CORES, "slip", Slip)
+    for output in (
+        cli("check", *sets("model.core=slip"), status=2),
+        train("model.core=slip", status=2),
+    ):
+        assert "Slip gives a state of shape [1, " in output.err
+
+
+def test_a_finished_layer_is_no_encoder(cli, monkeypatch):
+    monkeypatch.setitem(custom.ENCODERS, "observations", Module())
+    assert "Give its class" in cli("check", status=2).err

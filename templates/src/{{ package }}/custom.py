@@ -1,6 +1,7 @@
 """Your own parts. Each is one class or function here, and needs no edit to another file.
 
 The template's docs/customizing.md has an example of each. `check` shows the layers that result.
+Keep the four names below. Import from network/ alone: the rest of the package imports this file.
 """
 
 from collections.abc import Callable

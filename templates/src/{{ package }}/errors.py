@@ -57,7 +57,9 @@ def describe(error: BaseException) -> str:
 
 def is_from_custom(error: BaseException) -> bool:
     files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-    return _CUSTOM in (*files, getattr(error, "filename", None))  # a SyntaxError has no frame
+    # A syntax error, and a name that the file lacks, have no frame in it.
+    files += [getattr(error, "filename", ""), getattr(error, "path", "")]
+    return _CUSTOM in (*files, getattr(getattr(error, "obj", None), "__file__", ""))
 
 
 def root_cause(error: BaseException) -> BaseException:

@@ -7,7 +7,6 @@ from contextlib import closing
 
 import numpy as np
 
-from .. import custom
 from ..errors import MaskError, UserError
 from ..network.spec import MASK
 from ..settings import Settings
@@ -91,7 +90,7 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[
 
 
 def _check_training(settings: Settings, survey: Survey, console: Console) -> None:
-    if settings.rllib or custom.LOSSES:
+    if settings.rllib:
         from ..config import algorithm_config  # imports RLlib, which is slow, but starts no Ray
 
         algorithm_config(settings, survey)

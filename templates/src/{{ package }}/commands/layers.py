@@ -16,6 +16,7 @@ def describe_network(settings: Settings, survey: Survey) -> str:
     from ..network.model import Network  # late: a framework is slow to import
     from ..network.runtime import layer_shapes
     from ..network.weights import get_weights
+    from ..rllib.losses import try_losses
 
     layout, spec = survey.layout, survey.layout.network_spec(settings)
     step = Normalizer(layout, settings.env, survey.statistics).observation(survey.example)
@@ -25,6 +26,7 @@ def describe_network(settings: Settings, survey: Survey) -> str:
             layer_shapes(network, {n: x[np.zeros(size, int)] for n, x in step.items()}, size[0])
             for size in _PASSES
         )
+        try_losses(network, {name: x[np.zeros((1, 7), int)] for name, x in step.items()})
     except UserError:
         raise
     except Exception as error:

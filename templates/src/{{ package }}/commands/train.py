@@ -10,6 +10,7 @@ from dataclasses import replace
 from ..errors import UserError
 from ..settings import Settings
 from ..settings.limits import check_sizes
+from ..settings.reader import load_stored_settings
 from ..storage.checkpoint import Checkpoint
 from ..storage.policy import read_description
 from ..storage.run import Run
@@ -61,8 +62,9 @@ def _choose_run(arguments: Namespace) -> tuple[Run | None, Settings]:
         return run, settings_from(arguments)
     run = run or Run.latest()
     run.require_resumable()
-    settings = settings_from(arguments, default_file=run.config)
-    run.require_same_network(settings)
+    stored = load_stored_settings(run.config)
+    settings = settings_from(arguments, stored)
+    run.require_same_network(stored, settings)
     return run, settings
 
 

@@ -1,4 +1,4 @@
-"""What an encoder of custom.py must keep to."""
+"""What an encoder or a core of the user's own must keep to."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,4 +20,12 @@ def check_output(encoder: Any, shape: Sequence[int | None]) -> None:
         raise UserError(
             f"{type(encoder).__name__} gives {['N', *shape[1:]]} for N steps, but its output_size "
             f"is {encoder.output_size}. It must give [N, output_size].".replace("'", "")
+        )
+
+
+def check_state(core: Any, shape: Sequence[int]) -> None:
+    if tuple(shape[1:]) != (core.state_size,):
+        raise UserError(
+            f"{type(core).__name__} gives a state of shape {list(shape)}. It must be "
+            f"[B, state_size], and its state_size is {core.state_size}."
         )

@@ -81,6 +81,7 @@ class BranchSpec:
 
     @property
     def widths(self) -> list[int]:
+        """Of its parts in one vector, for code that calls `Network` with one."""
         return [self.numbers, len(self.categories), *map(math.prod, self.images)]
 
     @property

@@ -23,11 +23,14 @@ def checked_options(core: str, options: dict[str, Any]) -> dict[str, Any]:
 
     _spec, _input_size, *own = inspect.signature(CORES[core], eval_str=True).parameters.values()
     types = {p.name: Any if p.annotation is p.empty else p.annotation for p in own}
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in own):
+        types = dict.fromkeys(options, Any) | types
     checked = {}
     for name, value in options.items():
         if name not in types:
             known = f"only {', '.join(types)}" if types else "nothing"
-            raise ValueError(f"should hold {known} for the core {core!r}")
+            clear = "--set model.core_options={} clears it"
+            raise ValueError(f"should hold {known} for the core {core!r} ({clear})")
         try:
             checked[name] = TypeAdapter(types[name]).validate_python(value)
         except ValidationError as error:

@@ -1,6 +1,7 @@
 """Read config.toml and `--set` overrides, and word what is wrong with them."""
 
 import codecs
+import logging
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -37,6 +38,8 @@ _PLAIN_WORDS = {
 
 Overrides = Iterable[str] | Mapping[str, Any]
 
+logger = logging.getLogger(__name__)
+
 
 def load_settings(path: str | Path = "config.toml", overrides: Overrides = ()) -> Settings:
     """`overrides` is `["train.lr=1e-3"]`, as on the command line, or `{"train.lr": 1e-3}`."""
@@ -53,11 +56,15 @@ def build_settings(table: dict[str, Any], overrides: Overrides) -> Settings:
         raise UserError("\n".join(map(_explain, error.errors()))) from None
 
 
+def load_stored_settings(path: Path) -> Settings:
+    table = _read_toml(path)
+    for name in _drop_retired(table):
+        logger.warning("%s has %s, which is passed over.%s", path, name, _nearest_setting(name))
+    return stored_settings(table, path)
+
+
 def stored_settings(table: dict[str, Any], file: Path) -> Settings:
-    """A policy acts alike with any [train], and outlives a setting that the user has removed."""
-    for section in ("train", "custom"):
-        known = _SECTIONS[section].model_fields
-        table[section] = {k: v for k, v in table.get(section, {}).items() if k in known}
+    _drop_retired(table)
     try:
         return build_settings(table, ())
     except UserError as fault:
@@ -65,6 +72,17 @@ def stored_settings(table: dict[str, Any], file: Path) -> Settings:
             f"{file} has settings that this project does not take. Restore what they need in "
             f"custom.py or network/, or run `copier update`.\n{fault}"
         ) from None
+
+
+def _drop_retired(table: dict[str, Any]) -> list[str]:
+    """A run outlives a key of [train], by which no policy acts, or one that the user has removed."""
+    dropped = []
+    for section in ("train", "custom"):
+        known = {field.alias or key for key, field in _SECTIONS[section].model_fields.items()}
+        if isinstance(stored := table.get(section), dict):
+            dropped += [f"{section}.{key}" for key in stored if key not in known]
+            table[section] = {key: value for key, value in stored.items() if key in known}
+    return dropped
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -126,7 +144,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "extra_forbidden":
         return f"There is no setting {name}.{_nearest_setting(name)}"
     if problem["type"] == "missing" and name.startswith("custom."):
-        return f"{name} is missing. Set it under [custom], or give it a default in custom.py."
+        return f"{name} is missing. Give it a default in custom.py, which earlier runs need too."
     if problem["type"] == "missing":
         return f'{name} is missing. Name an env with --env, or with id = "..." under [env].'
     if problem["type"] == "value_error" and "." not in name:

@@ -31,7 +31,7 @@ class StoredPolicy:
     def save(self, folder: Path) -> None:
         description = {
             "format_version": FORMAT_VERSION,
-            "settings": self.settings.model_dump(mode="json", exclude={"rllib"}),
+            "settings": self.settings.model_dump(mode="json", by_alias=True, exclude={"rllib"}),
             "spaces": json.loads(self.layout.model_dump_json()),
         }
         write_atomically(folder / _DESCRIPTION, json.dumps(description, indent=1).encode())

@@ -1,6 +1,7 @@
 """The run folder: choosing it, holding it, and keeping what is in it safe."""
 
 import itertools
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ import filelock
 import tomli_w
 
 from ..errors import UserError
-from ..settings import Settings, load_settings
+from ..settings import Settings
 from .files import write_atomically, writing
 
 _RUNS = Path("runs")
@@ -26,6 +27,8 @@ _FIXED_ENV_SETTINGS = (
     "normalize_observations",
     "normalize_rewards",
 )
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -87,8 +90,14 @@ class Run:
                 f"There is no run in {self.folder} to resume. Check --out, or drop --resume."
             )
 
-    def require_same_network(self, settings: Settings) -> None:
-        before = load_settings(self.config)
+    @staticmethod
+    def require_same_network(before: Settings, settings: Settings) -> None:
+        for name, old in before.custom:
+            if old != (new := getattr(settings.custom, name)):
+                logger.warning(
+                    f"custom.{name} changes from {old!r} to {new!r}. If an encoder, a core or the "
+                    "wrapper reads it, the stored weights now mean something else."
+                )
         model = [name for name in type(settings.model).model_fields if name != "max_seq_len"]
         for section, names in {"model": model, "env": _FIXED_ENV_SETTINGS}.items():
             for name in names:
@@ -118,5 +127,6 @@ class Run:
 
     def write_config(self, settings: Settings) -> None:
         # The user's own settings may have types that TOML lacks.
-        plain = settings.model_dump(mode="json", include={"model", "custom"}, exclude_none=True)
+        own = {"model", "custom"}
+        plain = settings.model_dump(mode="json", include=own, by_alias=True, exclude_none=True)
         write_atomically(self.config, tomli_w.dumps(settings.model_dump() | plain).encode())

@@ -24,6 +24,11 @@ def own_encoder(
             f"This policy was trained with an encoder of its own for {path_name(key)}. Put that "
             "back into ENCODERS in custom.py."
         )
+    if hasattr(encoders[key], "training") or hasattr(encoders[key], "built"):
+        raise UserError(
+            f"ENCODERS of custom.py holds a finished layer for {path_name(key)}. Give its class: "
+            "each network builds its own, as Encoder(array, spec)."
+        )
     rests = {array: _rest(key, path, settings) for path, array in branch.items()}
     arrays = {rest: array for array, rest in rests.items() if rest is not None}
     return OwnEncoderSpec(encoders[key], arrays) if arrays else None

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.distribution.distribution import Distribution
 from ray.rllib.core.distribution.torch.torch_distribution import TorchDiagGaussian
@@ -52,12 +53,15 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
         def unpack(steps: Tensor) -> Tensor:
             return steps[0] if mask is None else real.unpack(steps, mask.shape[1])
 
+        def packed_column(name: str) -> Tensor:
+            return pack(batch[name]) if name in batch else torch.ones_like(output.value)  # no mask
+
         output = self.network.run({name: pack(x) for name, x in observation.items()}, state, real)
         return {
             Columns.ACTION_DIST_INPUTS: unpack(output.logits),
             # RLlib hands the "embeddings" back to compute_values, which saves a second pass.
             Columns.EMBEDDINGS: unpack(output.value),
-            EXTRA_LOSSES: self.losses(output, batch, pack),
+            EXTRA_LOSSES: self.losses(output, lengths, packed_column),
         }
 
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:

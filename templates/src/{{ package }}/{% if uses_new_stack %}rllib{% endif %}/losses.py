@@ -1,17 +1,18 @@
-"""The extra losses of custom.py."""
+"""The extra losses of custom.py. It imports no Ray, so that `check` can try them."""
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
 
+import numpy as np
 import torch
-from ray.rllib.core.columns import Columns
 from torch import Tensor, nn
 
 from .. import custom
 from ..errors import UserError, describe
+from ..network.distributions import Choices
 from ..network.model import Network, Output
 from ..network.optimizer import get_optimizer_state, set_optimizer_state
+from ..network.runtime import as_tensors
 from ..network.steps import Steps
 from ..storage.files import Arrays
 
@@ -22,8 +23,8 @@ class ExtraLosses(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self._settings = network.spec.custom
-        self._losses = {
-            name: loss(network) if isinstance(loss, type) else loss
+        self._losses = {  # `func` is a partial's
+            name: loss(network) if isinstance(getattr(loss, "func", loss), type) else loss
             for name, loss in custom.LOSSES.items()
         }
         for name, loss in self._losses.items():
@@ -31,18 +32,20 @@ class ExtraLosses(nn.Module):
                 self.add_module("loss/" + re.sub("[.:]", "_", name), loss)
 
     def forward(
-        self, output: Output, batch: Mapping[str, Any], pack: Callable[[Tensor], Tensor]
+        self, output: Output, lengths: Tensor, column: Callable[[str], Tensor]
     ) -> dict[str, Tensor]:
+        """`column` gives a column of the batch, as [1,R,...] like `output`."""
         if not self._losses:
             return {}
-        steps = self._steps(output, batch, pack)
+        steps = self._steps(output, lengths, column)
         results = {}
         for name, loss in self._losses.items():
             try:
                 results[name] = result = loss(steps)
             except Exception as error:
+                names = f" The arrays are {list(steps.observation)}." * isinstance(error, KeyError)
                 raise UserError(
-                    f"LOSSES[{name!r}] of custom.py failed. {describe(error)}"
+                    f"LOSSES[{name!r}] of custom.py failed. {describe(error)}{names}"
                 ) from error
             if not isinstance(result, Tensor) or result.ndim:
                 raise UserError(
@@ -66,20 +69,27 @@ class ExtraLosses(nn.Module):
         slots = {key: value for key, value in arrays.items() if key.partition(":")[0] in fitting}
         set_optimizer_state(self, optimizer, slots)
 
-    def _steps(
-        self, output: Output, batch: Mapping[str, Any], pack: Callable[[Tensor], Tensor]
-    ) -> Steps:
+    def _steps(self, output: Output, lengths: Tensor, column: Callable[[str], Tensor]) -> Steps:
         # RLlib's own runners add a step after an episode's last, which is not to be learned from.
-        mask = batch.get(Columns.LOSS_MASK)
-        real = slice(None) if mask is None else pack(mask)[0].bool()
-        sequence = torch.repeat_interleave(batch[Columns.SEQ_LENS].long())[real]
+        real = column("loss_mask")[0].bool()
+        sequence = torch.repeat_interleave(lengths.long())[real]
         return Steps(
             observation={name: x[0, real] for name, x in output.observation.items()},
             features=output.features[0, real],
             logits=output.logits[0, real],
             value=output.value[0, real],
-            actions=pack(batch[Columns.ACTIONS])[0, real],
-            rewards=pack(batch[Columns.REWARDS])[0, real],
+            actions=column("actions")[0, real],
+            rewards=column("rewards")[0, real],
             continues=sequence.diff(append=sequence.new_tensor([-1])) == 0,
             custom=self._settings,
         )
+
+
+def try_losses(network: Network, observation: Mapping[str, np.ndarray]) -> None:
+    """On one sequence of observations [1,T,...], with made-up actions and rewards."""
+    output = network.run(as_tensors(observation), torch.zeros(1, network.state_size))
+    spec, logits = network.spec, output.logits.detach()
+    actions = Choices(logits, spec.choices).mode() if spec.choices else logits.chunk(2, -1)[0]
+    ones = torch.ones(logits.shape[:2])
+    columns = {"actions": actions, "rewards": ones, "loss_mask": ones}
+    ExtraLosses(network)(output, torch.tensor([ones.numel()]), columns.__getitem__)

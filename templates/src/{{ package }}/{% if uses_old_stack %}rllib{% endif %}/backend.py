@@ -14,8 +14,6 @@ from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 from ray.rllib.utils import metrics as keys
 
-from .. import custom
-from ..errors import UserError
 from ..network.optimizer import get_optimizer_state, set_learning_rate, set_optimizer_state
 from ..network.spec import NetworkSpec
 from ..network.weights import get_weights, set_weights
@@ -24,17 +22,14 @@ from ..storage.checkpoint import Checkpoint
 from ..storage.files import Arrays
 from .adapter import configure_model
 from .algorithm import MaskedAlgorithm, pick_losses
+from .losses import try_losses
 from .thread_guard import ThreadGuard
 
 logger = logging.getLogger(__name__)
 
 
 def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
-    if custom.LOSSES:
-        raise UserError(
-            "LOSSES in custom.py needs torch on RLlib's new API stack. Move there with "
-            "`copier update --data framework=torch --data api_stack=new`, or leave it empty."
-        )
+    try_losses()
     train = settings.train
     exploration = config.exploration_config or {"type": "StochasticSampling"}
     config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)

@@ -10,6 +10,7 @@ from .encoders import BranchEncoder, DenseStack, linear
 from .heads import GaussianHead
 from .inputs import Observation, split
 from .masking import apply_mask
+from .own import check_state
 from .spec import MASK, NetworkSpec
 
 if not tf.executing_eagerly():  # importing RLlib before TensorFlow turns that off
@@ -37,7 +38,8 @@ class Network(layers.Layer):
         self.critic_trunk = DenseStack(joined, critic_layers, spec.activation)
         self.value = linear(1, gain=1.0)
         # Keras makes its variables in the first call.
-        self(tf.zeros([1, 1, spec.observation_size]), tf.zeros([1, self.state_size]))
+        *_, state = self(tf.zeros([1, 1, spec.observation_size]), tf.zeros([1, self.state_size]))
+        check_state(self.core, state.shape)
 
     @property
     def state_size(self) -> int:

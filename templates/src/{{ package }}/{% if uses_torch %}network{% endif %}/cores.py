@@ -7,8 +7,10 @@ list it in `CORES`, here or from custom.py. Its keyword arguments come from `mod
 import torch
 from torch import Tensor, nn
 
+from ..errors import UserError
 from .attention import GatedBlock
 from .masking import illegal_logit
+from .own import check_state
 from .padding import ALL_STEPS, RealSteps
 from .spec import NetworkSpec
 
@@ -20,6 +22,7 @@ class Core(nn.Module):
     def over(self, real: RealSteps, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """`forward`, from and to the real steps alone."""
         y, state = self(real.unpack(x), state)
+        check_state(self, state.shape)
         return real.pack(y), state
 
 
@@ -103,7 +106,10 @@ CORES = {"lstm": LSTMCore, "gru": GRUCore, "attention": AttentionCore, "none": N
 
 
 def build_core(spec: NetworkSpec, input_size: int) -> Core:
-    return CORES[spec.core](spec, input_size, **spec.core_options)
+    core = CORES[spec.core](spec, input_size, **spec.core_options)
+    if not hasattr(core, "over"):
+        raise UserError(f"{type(core).__name__} must be a subclass of Core, in network/cores.py.")
+    return core
 
 
 def _initialised(layer: nn.RNNBase) -> nn.RNNBase:
