@@ -37,6 +37,12 @@ def rows_in(run):
     return file.read_text().count("\n") if file.exists() else 0
 
 
+def saved_steps(run):
+    if not (run / "checkpoint/state.safetensors").exists():
+        return 0
+    return Checkpoint.load(run / "checkpoint", StoredPolicy.load(run).layout).steps
+
+
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
@@ -66,7 +72,7 @@ def training(project, run, *arguments, env=None):
 
 
 def assert_resumes(project, run):
-    saved = Checkpoint.load(run / "checkpoint").steps
+    saved = saved_steps(run)
     StoredPolicy.load(run)
     command(project, "train", "--out", run, "--resume", "--steps", saved + 200)
     assert_in_order(run)
@@ -104,7 +110,7 @@ def test_a_signal_loses_nothing_and_leaves_no_ray_behind(project, tmp_path, numb
     assert len(children) > 3 and "Traceback" not in output
     if number != signal.SIGKILL:
         assert status == 128 + number and "--resume" in output
-        assert Checkpoint.load(tmp_path / "checkpoint").steps == metrics(tmp_path)[-1]["steps"]
+        assert saved_steps(tmp_path) == metrics(tmp_path)[-1]["steps"]
     assert_resumes(project, tmp_path)
 
 
@@ -116,18 +122,14 @@ def test_twenty_kills_at_random_moments(project, tmp_path):
             if kill % 4 == 3:  # while it starts
                 time.sleep(rng.uniform(0, 12))
             else:  # while it trains, which with these settings is mostly saving
-                wait_until(
-                    lambda floor=saved: (
-                        getattr(Checkpoint.load(tmp_path / "checkpoint"), "steps", 0) > floor
-                    )
-                )
+                wait_until(lambda floor=saved: saved_steps(tmp_path) > floor)
                 time.sleep(rng.uniform(0, 1))
             assert process.poll() is None, process.stdout.read()
             children = process.children(recursive=True)
         wait_until(lambda gone=children: not any(map(is_alive, gone)), seconds=90)
         StoredPolicy.load(tmp_path)
-        assert Checkpoint.load(tmp_path / "checkpoint").steps >= saved
-        saved = Checkpoint.load(tmp_path / "checkpoint").steps
+        assert saved_steps(tmp_path) >= saved
+        saved = saved_steps(tmp_path)
     assert_resumes(project, tmp_path)
     steps = [row["steps"] for row in metrics(tmp_path)]
     assert max(b - a for a, b in zip(steps, steps[1:], strict=False)) < 110, "a row is missing"
