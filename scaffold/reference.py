@@ -27,6 +27,12 @@ Any other attribute of RLlib's `AlgorithmConfig`, checked by name and type. Besi
 project sets `grad_clip = 0.5` (by global norm), `vf_loss_coeff = 0.5` and `clip_param = 0.2`, and for
 PPO `lambda_ = 0.95`, no KL term and no clip on the value loss.
 
+- A setting that would do nothing, because it is deprecated or belongs to another API stack, algorithm
+  or kind of training, is passed over with a notice that names what to use.
+- `lr` and `entropy_coeff` take a schedule, `[[step, value], ...]`, on every back end.
+- `use_kl_loss = true` turns the KL term on, with RLlib's `kl_coeff`.
+- `callbacks_class` is `module.Class`. See [callbacks](training.md#callbacks-and-rllibs-evaluation).
+
 ## Limits that join several settings
 
 - `max_seq_len` ≤ `minibatch_size` ≤ `batch_size`.
@@ -62,8 +68,11 @@ def settings_page() -> str:
 def _allowed(field: dict[str, Any]) -> str:
     if "enum" in field:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
-    if field["type"] == "array" and "anyOf" in field["items"]:
-        return "a key, or a list of nested keys"
+    if "anyOf" in field:
+        is_key = field["anyOf"][0]["type"] == "string"
+        return (
+            "a key, or a list of nested keys" if is_key else "a table, or `true` or `false` for all"
+        )
     if field["type"] == "array":
         count = f"up to {field['maxItems']} items" if "maxItems" in field else "any number of items"
         return f"{count}, each {_allowed(field['items'])}"

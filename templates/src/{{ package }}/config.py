@@ -46,6 +46,9 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
         num_envs_per_env_runner=train.envs_per_worker,
         sample_timeout_s=None,  # a slow env is not a failure
     )
+    # Of several envs, RLlib would count the episodes that end first, which favours short ones.
+    for_evaluation = {"num_envs_per_env_runner": 1, "env_config": {"evaluating": True}}
+    config.evaluation(evaluation_config=for_evaluation)
     config.reporting(min_time_s_per_iteration=None)
     config.training(
         lr=train.lr,
@@ -76,7 +79,6 @@ def _configure_ppo(config: Any, settings: Settings) -> None:
         lambda_=0.95,
         clip_param=0.2,
         use_kl_loss=False,
-        kl_coeff=0.0,
         # RLlib's clip, 10, stops the value function from learning wherever it is far off.
         vf_clip_param=math.inf,
     )

@@ -1,6 +1,8 @@
 """Faults that the user can fix. The commands print them without a traceback and exit with 2."""
 
 import difflib
+import functools
+import logging
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -24,6 +26,21 @@ class EmptyMaskError(MaskError):
 class ObservationError(UserError):
     """An observation or a reward is not what the env declares."""
 
+
+class EnvError(UserError):
+    """The env's own code raised an exception, or called sys.exit."""
+
+
+class CopyError(UserError):
+    """The env works alone, but not beside another copy of itself."""
+
+
+class DivergedError(UserError):
+    """Training has produced NaN or infinity."""
+
+
+# Some simulators give up with sys.exit(), which would end a command with status 0.
+FAILURES = (Exception, SystemExit)
 
 # Takes a fault, and in a batch its row. If it returns, work goes on with a harmless value.
 Report = Callable[..., None]
@@ -52,7 +69,22 @@ def describe(error: BaseException) -> str:
     # A framework's own frames would crowd out the line of custom.py.
     places = [place for place in places[:-3] if place.startswith(_CUSTOM)][-1:] + places[-3:]
     where = f" (at {', from '.join(reversed(places))})" if places else ""
+    if isinstance(error, SystemExit):
+        return f"It called sys.exit({'' if error.code is None else repr(error.code)}){where}"
     return f"{type(error).__name__}: {error}{where}"
+
+
+def env_failed(what: str, error: BaseException) -> EnvError:
+    *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+    if isinstance(error, SystemExit) and innermost.f_globals.get("__name__", "")[:4] == "ray.":
+        raise error  # Ray's answer to SIGTERM, which happened to find the env at work
+    return EnvError(f"{what} {describe(error)}")
+
+
+@functools.cache
+def warn_once(notice: str) -> None:
+    """For what each copy of the env would otherwise say."""
+    logging.getLogger(__name__).warning(notice)
 
 
 def is_from_custom(error: BaseException) -> bool:
@@ -69,9 +101,8 @@ def root_cause(error: BaseException) -> BaseException:
     return error
 
 
-def diverged(what: str) -> UserError:
-    """The error for training that has produced NaN or infinity."""
-    return UserError(
+def diverged(what: str) -> DivergedError:
+    return DivergedError(
         f"Training diverged: {what} is not finite (NaN or infinite). Lower train.lr, keep "
         "env.normalize_rewards and env.normalize_observations on, and look at recent edits to "
         "network/."

@@ -13,7 +13,8 @@ from ..settings import Settings
 from ..settings.limits import check_sizes, short_sequences
 from ..wrapping.canonical import CanonicalEnv
 from ..wrapping.group import Outcome
-from ..wrapping.survey import Survey, play_randomly, seed_globals, survey_of
+from ..wrapping.seeds import seed_globals
+from ..wrapping.survey import Survey, needs_copies, play_randomly, survey_of, try_another_copy
 from .console import Console
 from .layers import describe_network
 from .options import settings_from
@@ -45,6 +46,8 @@ def run(arguments: Namespace, console: Console) -> int:
         played: list[Outcome] = []  # the first few
         try:
             _play(env, settings, console, played)
+            if needs_copies(settings):
+                try_another_copy(env)
         except UserError as fault:
             # After a faulty mask, an env that refuses our guess is right to.
             if not any(isinstance(known, MaskError) for known in faults.values()):
@@ -78,7 +81,10 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[
             break
 
     if place := _PLACES.get(env.masks.source):
-        console.result(f"mask          {place.format(key=settings.env.mask_key)}")
+        key = settings.env.mask_key
+        console.result(
+            f"mask          {place.format(key=key if isinstance(key, str) else list(key))}"
+        )
         console.result(f"legal         {np.mean(legal):.2f} of {env.mask.size} on average")
     elif not env.mask.size:
         console.result("mask          none: a Box action space has no mask")
@@ -87,6 +93,13 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[
         console.result("mask          " + ("none: env.mask turns it off" if off else "not found"))
     mean = f", mean return {np.mean(returns):.3g}" if returns else ""
     console.result(f"random play   {steps} steps, {len(returns)} episodes{mean}")
+    if not returns:
+        console.note(
+            f"note: No episode ended in {steps} steps. Until one does, training has no return to "
+            "report. If the env has no end of its own, set env.max_episode_steps."
+        )
+    if env.restarts:
+        console.result(f"env restarts  {env.restarts}")
 
 
 def _check_training(settings: Settings, survey: Survey, console: Console) -> None:

@@ -5,28 +5,44 @@ import importlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import UserError, describe, is_from_custom, root_cause
+from ..errors import FAILURES, UserError, describe, is_from_custom, root_cause
 from .console import Console
+from .stopping import Stopper
+
+_BROKEN_PIPE = 128 + 13  # as if SIGPIPE had ended it
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    with Console() as console:
+    with Console() as console, Stopper(console) as stopper:
+        arguments.stopper = stopper
         try:
-            # Imported late, so that each command pays only for what it uses.
-            command = importlib.import_module(f".{arguments.command}", __package__)
-            return int(command.run(arguments, console))
-        except UserError as fault:
-            console.note(f"error: {fault}")
-            return 2
-        except KeyboardInterrupt:
-            console.note("Interrupted.")
-            return 130
-        except Exception as error:
-            if not is_from_custom(cause := root_cause(error)):
+            status = _run(arguments, console, stopper)
+        except OSError as error:
+            if not console.is_gone(error):
                 raise
-            console.note(f"error: custom.py failed. {describe(cause)}")
-            return 2
+            status = _BROKEN_PIPE
+    return 128 + stopper.signal if stopper.signal else status
+
+
+def _run(arguments: argparse.Namespace, console: Console, stopper: Stopper) -> int:
+    try:
+        # Imported late, so that each command pays only for what it uses.
+        command = importlib.import_module(f".{arguments.command}", __package__)
+        return int(command.run(arguments, console))
+    except UserError as fault:
+        console.note("\n".join([f"error: {fault}", *getattr(fault, "__notes__", [])]))
+        return 2
+    except KeyboardInterrupt:
+        console.note(f"Interrupted{stopper.where}.")
+        return 130
+    except FAILURES as error:
+        if stopper.signal:  # which Ray may answer with sys.exit, or with its own death
+            return 130
+        if not is_from_custom(cause := root_cause(error)):
+            raise
+        console.note(f"error: custom.py failed. {describe(cause)}")
+        return 2
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,6 +70,12 @@ def _parser() -> argparse.ArgumentParser:
     add = commands.add_parser("evaluate", parents=[stored], help="play a policy").add_argument
     add("--episodes", type=int, default=100, help="how many (default: 100)")
     add("--seed", type=int, default=0, help="for the env and for --sample (default: 0)")
+    add(
+        "--max-steps",
+        type=int,
+        metavar="N",
+        help="cut an episode there (default: the env's time limit, or 10,000 if it has none)",
+    )
     add("--sample", action="store_true", help="draw actions, rather than take the likeliest")
     add("--json", action="store_true", help="print the result as JSON")
 

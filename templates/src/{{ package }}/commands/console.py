@@ -1,5 +1,6 @@
 """Keeps standard output for results, whatever the env or a library prints."""
 
+import errno
 import logging
 import os
 import sys
@@ -18,11 +19,13 @@ class Console:
 
     def __enter__(self) -> Self:
         self._stack = ExitStack()
-        self.out, self.err = (self._stack.enter_context(_copy_of(fd)) for fd in (_STDOUT, _STDERR))
+        self.out, self.err = _copy_of(_STDOUT), _copy_of(_STDERR)
+        self._log: Path | None = None
         self._stack.enter_context(_redirected(_STDOUT, _STDERR))
         self._stack.enter_context(redirect_stdout(sys.stderr))
         handler = logging.StreamHandler(self.err)
-        handler.setFormatter(logging.Formatter("note: %(message)s"))
+        handler.setFormatter(logging.Formatter("note: %(message)s%(log)s"))
+        handler.addFilter(self._name_log)
         package_logger = logging.getLogger(__name__.partition(".")[0])
         package_logger.addHandler(handler)
         self._stack.callback(package_logger.removeHandler, handler)
@@ -30,6 +33,16 @@ class Console:
 
     def __exit__(self, *exception: Any) -> None:
         self._stack.close()
+        for stream, descriptor in ((self.out, _STDOUT), (self.err, _STDERR)):
+            try:
+                stream.close()
+            except OSError:  # nobody reads it, and Python would fail on that again as it exits
+                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+    @staticmethod
+    def is_gone(error: OSError) -> bool:
+        """Whether that comes of a pipe or terminal that has been closed."""
+        return error.errno in (errno.EPIPE, errno.EIO) and error.filename is None
 
     def result(self, text: str) -> None:
         print(text, file=self.out, flush=True)
@@ -41,15 +54,25 @@ class Console:
     def noise_to(self, path: Path) -> Iterator[None]:
         """Send all other output to a file: Python's, native code's and that of child processes."""
         with writing(path):
-            log = path.open("ab")
+            log, self._log = path.open("ab"), path
         with (
             log,
             _redirected(_STDOUT, log.fileno()),
             _redirected(_STDERR, log.fileno()),
-            redirect_stdout(sys.__stderr__),
-            redirect_stderr(sys.__stderr__),
+            # A new stream: on Windows, the old ones can write only to a console. It stays open
+            # for the loggers that take hold of it.
+            redirect_stdout(stream := _lasting_stream(_STDERR)),
+            redirect_stderr(stream),
         ):
             yield
+
+    def _name_log(self, record: logging.LogRecord) -> bool:
+        record.log = f" See also {self._log}." if self._log and hasattr(record, "names_log") else ""
+        return True
+
+
+def _lasting_stream(descriptor: int) -> TextIO:
+    return os.fdopen(descriptor, "w", 1, "utf-8", "backslashreplace", closefd=False)
 
 
 def _copy_of(descriptor: int) -> TextIO:

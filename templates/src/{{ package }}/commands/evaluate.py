@@ -1,6 +1,7 @@
 """`evaluate`: play a stored policy through `Agent`, as a deployment would."""
 
 import json
+import math
 from argparse import Namespace
 from contextlib import closing
 
@@ -8,68 +9,72 @@ import numpy as np
 from tqdm import tqdm
 
 from ..agent import Agent
-from ..errors import MaskError, UserError
+from ..errors import UserError, warn_once
 from ..storage.policy import StoredPolicy
 from ..wrapping.canonical import CanonicalEnv
 from ..wrapping.group import EnvGroup
-from ..wrapping.masks import MaskReader
-from ..wrapping.survey import seed_globals
+from ..wrapping.seeds import evaluation_seed, seed_globals
 from .console import Console
 
 
 def run(arguments: Namespace, console: Console) -> int:
-    if arguments.episodes < 1:
-        raise UserError(f"--episodes must be 1 or more, not {arguments.episodes}.")
+    for option in ("episodes", "max_steps"):
+        if (value := getattr(arguments, option)) is not None and value < 1:
+            raise UserError(f"--{option.replace('_', '-')} must be 1 or more, not {value}.")
     if not 0 <= arguments.seed < 2**32:
         raise UserError(f"--seed must be from 0 to {2**32 - 1}, not {arguments.seed}.")
     policy = StoredPolicy.load(arguments.run)
     agent = Agent(policy, arguments.seed)
-    seed_globals(arguments.seed)
+    seed_globals(evaluation_seed(arguments.seed))
     with closing(CanonicalEnv(policy.settings)) as env:
         policy.layout.require_equal(env.layout)
-        seeds = [arguments.seed] + [None] * (arguments.episodes - 1)
-        # The env's own mask is the judge, also of a policy that was trained without it.
-        any_mask = policy.settings.env.model_copy(update={"mask": "auto"})
-        judge = MaskReader(any_mask, env.layout.actions, env.env)
-        unmasked = policy.settings.env.mask == "none"
+        env.cut_endless_episodes(arguments.max_steps)
         group = EnvGroup([env])
-        episodes = [
-            _play(group, agent, judge if unmasked else None, seed, arguments.sample)
-            for seed in tqdm(seeds, file=console.err, unit="episode", leave=False, disable=None)
-        ]
-    returns, lengths, illegal = np.array(episodes).T
+        numbers = tqdm(
+            range(arguments.episodes), file=console.err, unit="episode", leave=False, disable=None
+        )
+        episodes = [_play(group, agent, (arguments.seed, n + 1), arguments.sample) for n in numbers]
+    returns, lengths, illegal, cut = np.array(episodes).T
     result = {
         "episodes": len(episodes),
         "return_mean": returns.mean(),
         "return_std": returns.std(),
         "length_mean": lengths.mean(),
-        "illegal_actions": int(illegal.sum()),
+        "illegal_actions": None if math.isnan(illegal.sum()) else int(illegal.sum()),
+        "cut_episodes": int(cut.sum()),
+        "env_restarts": env.restarts,
     }
-    lines = (f"{name.replace('_', ' '):<17}{value:.6g}" for name, value in result.items())
+    if cut.any():
+        console.note(
+            f"note: {cut.sum():g} of {len(cut)} episodes were cut, and count with their return so far."
+        )
+    lines = (
+        f"{name.replace('_', ' '):<17}{'unknown' if value is None else format(value, '.6g')}"
+        for name, value in result.items()
+    )
     console.result(json.dumps(result) if arguments.json else "\n".join(lines))
     return 0
 
 
 def _play(
-    group: EnvGroup, agent: Agent, judge: MaskReader | None, seed: int | None, sample: bool
-) -> tuple[float, int, int]:
-    """The return, the length, and the count of illegal actions."""
+    group: EnvGroup, agent: Agent, keys: tuple[int, ...], sample: bool
+) -> tuple[float, int, float, bool]:
+    """The return, the length, the count of illegal actions, and whether it was cut.
+
+    The instance depends on `keys` alone, and so not on what any policy did before.
+    """
+    seed_globals(seed := evaluation_seed(*keys))
     (env,), outcome = group.envs, group.reset([seed])
-    state, illegal = agent.initial_state(), 0
-    while not outcome.episodes:
+    state, illegal = agent.initial_state(), 0.0
+    while not outcome.done[0]:
         mask = group.masks[0] if group.masks.size else None
         state = agent.step(env.observation, state, env.reward, mask=mask, sample=sample).state
-        actions = np.array([state.prev_action])
-        if judge is not None:
-            illegal += _is_illegal(env, judge, actions)
-        outcome = group.step(actions)
+        outcome = group.step(np.array([state.prev_action]))
         illegal += outcome.illegal_actions
-    return *outcome.episodes[0], illegal
-
-
-def _is_illegal(env: CanonicalEnv, judge: MaskReader, actions: np.ndarray) -> bool:
-    try:
-        masks = judge.check([judge.find(env.observation, env.info)])
-    except MaskError:  # the env has no usable mask
-        return False
-    return not env.layout.actions.are_legal(actions, masks)[0]
+    if env.was_dropped:  # it might fail at the same step of this instance again
+        return _play(group, agent, (*keys, 1), sample)
+    if env.was_cut:
+        warn_once(
+            f"An episode had not ended after {env.cut_at:,} steps, and was cut. --max-steps sets that."
+        )
+    return *outcome.episodes[0], illegal, env.was_cut

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def run(arguments: Namespace, console: Console) -> int:
     started = time.monotonic()
-    run, settings = _choose_run(arguments)
+    run, settings, before = _choose_run(arguments)
     # With a share of a CPU for each worker, only the algorithm's own check can tell.
     if not arguments.address and "num_cpus_per_env_runner" not in settings.rllib:
         _require_local_cpus(settings.train.workers)
@@ -35,8 +35,8 @@ def run(arguments: Namespace, console: Console) -> int:
     with ExitStack() as stack:
         stack.enter_context(run.held())
         checkpoint = None
-        if arguments.resume:
-            survey = _with_stored_layout(run, survey)
+        if before:
+            survey, before = _as_stored(run, survey, before)
             checkpoint = Checkpoint.load(run.checkpoint, survey.layout)
         else:
             run.require_unused()  # again, now that no other train can fill it
@@ -47,36 +47,41 @@ def run(arguments: Namespace, console: Console) -> int:
         else:
             run.write_config(settings)
 
-        console.note(f"Training on {settings.env.id} into {run.folder}. Starting RLlib...")
+        console.note(
+            f"Training on {settings.env.id} into {run.folder}, with the log in {run.log}. Starting RLlib..."
+        )
         from .training import Training  # imports RLlib, which takes seconds
 
-        training = Training(run, settings, survey, console, started)
-        return training.run(checkpoint, arguments.address)
+        training = Training(run, settings, survey, console, arguments.stopper, started)
+        training.run(checkpoint, before, arguments.address)
+    return 0
 
 
-def _choose_run(arguments: Namespace) -> tuple[Run | None, Settings]:
+def _choose_run(arguments: Namespace) -> tuple[Run | None, Settings, Settings | None]:
+    """The run, its settings, and for a resume those that it had before."""
     run = Run(arguments.out) if arguments.out else None
     if not arguments.resume:
         if run:
             run.require_unused()
-        return run, settings_from(arguments)
+        return run, settings_from(arguments), None
     run = run or Run.latest()
     run.require_resumable()
     stored = load_stored_settings(run.config)
     settings = settings_from(arguments, stored)
     run.require_same_network(stored, settings)
-    return run, settings
+    return run, settings, stored
 
 
-def _with_stored_layout(run: Run, survey: Survey) -> Survey:
-    if not (run.policy.exists() and run.checkpoint.exists()):
-        return survey
-    _, layout = read_description(run.policy)
+def _as_stored(run: Run, survey: Survey, before: Settings) -> tuple[Survey, Settings]:
+    """The layout and settings of the last save. The run's config.toml may have been edited since."""
+    if not (any(run.policy.glob("*.json")) and run.checkpoint.exists()):
+        return survey, before
+    saved, layout = read_description(run.policy)
     layout.require_equal(survey.layout)
     for key in survey.layout.own_encoders:
         if key not in layout.own_encoders:
             logger.warning("This run goes on with the built-in encoder for %s.", path_name(key))
-    return replace(survey, layout=layout)
+    return replace(survey, layout=layout), saved.model_copy(update={"rllib": before.rllib})
 
 
 def _require_local_cpus(workers: int) -> None:

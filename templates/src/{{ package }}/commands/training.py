@@ -1,5 +1,7 @@
 """The training loop: iterate, record, save."""
 
+import shlex
+import threading
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -8,14 +10,19 @@ from typing import Any
 from tqdm import tqdm
 
 from ..config import algorithm_config
+from ..errors import DivergedError, EnvError, UserError
 from ..rllib.algorithm import MaskedAlgorithm
-from ..rllib.cluster import join_cluster, ray_session
+from ..rllib.cluster import join_cluster, ray_session, start_private_ray
+from ..rllib.worker_notes import relaying_notes
 from ..settings import Settings
 from ..storage.checkpoint import Checkpoint
-from ..storage.metrics import History, Row
-from ..storage.policy import StoredPolicy, check_weights_fit
+from ..storage.keeper import Keeper
+from ..storage.metrics import History
+from ..storage.policy import check_weights_fit
+from ..storage.resumes import count_resumes, record_resume
 from ..storage.run import Run
 from ..wrapping.loading import env_file
+from ..wrapping.seeds import training_seed
 from ..wrapping.survey import Survey
 from .console import Console
 from .stopping import Stopper
@@ -27,32 +34,62 @@ class Training:
     settings: Settings
     survey: Survey
     console: Console
+    stopper: Stopper
     started: float  # on the monotonic clock, less the time of earlier parts of the run
 
-    def run(self, checkpoint: Checkpoint | None, address: str | None) -> int:
-        done = checkpoint.steps if checkpoint else 0
+    def run(
+        self, checkpoint: Checkpoint | None, before: Settings | None, address: str | None
+    ) -> None:
+        """`before` are the settings that a resumed run had."""
+        folder, done = self.folder.folder, checkpoint.steps if checkpoint else 0
         config = algorithm_config(self.settings, self.survey)
-        config.seed = (config.seed + done) % 2**31  # or a resumed run would replay its episodes
+        if before:  # or it would replay its episodes, and meet the same failure
+            config.seed = training_seed(config.seed, done, count_resumes(folder) + 1)
         with ExitStack() as stack:
             stack.enter_context(ray_session())
+            stack.enter_context(relaying_notes())
             if address:
                 join_cluster(address, env_file(self.settings.env.id))
+            else:
+                start_private_ray()
+            self.stopper.listen()
             algorithm = config.build_algo()
             stack.callback(algorithm.stop)
+            algorithm.raise_env_faults()
             if checkpoint:
                 check_weights_fit(checkpoint.weights, algorithm.snapshot(0.0).weights)
                 algorithm.resume(checkpoint)
+            if before:
+                record_resume(folder, done, before, self.settings)
             self.folder.write_config(self.settings)
-            self._save(algorithm)
-            history = stack.enter_context(closing(History(self.folder.folder, done)))
-            with Stopper() as stopper:
-                self._iterate(algorithm, history, stopper)
-                self._save(algorithm)
-            history.draw_curve(self.settings.env.id)
-        self._report(history.read(), stopped=bool(stopper.signal))
-        return 128 + stopper.signal if stopper.signal else 0
+            self._keeper = Keeper(self.folder, self.settings, self.survey.layout)
+            self._keeper.keep(algorithm.snapshot(time.monotonic() - self.started))
+            self._keeper.save()
+            self._history = stack.enter_context(closing(History(folder, done)))
+            self._train_and_finish(algorithm)
 
-    def _iterate(self, algorithm: MaskedAlgorithm, history: History, stopper: Stopper) -> None:
+    def _train_and_finish(self, algorithm: MaskedAlgorithm) -> None:
+        self._finishing, self._is_reported = threading.Lock(), False
+        try:
+            with self.stopper.patient(self._keeper.save, self._finish):
+                self._iterate(algorithm)
+        except BaseException as error:
+            if self.stopper.signal:  # SIGHUP reaches Ray as well, and closes the terminal
+                return self._finish()
+            if isinstance(error, DivergedError):
+                self._keeper.distrust_latest()
+            self._save_and_draw()
+            if isinstance(error, EnvError):
+                error.add_note('If it fails only now and then, set env.on_error = "restart".')
+            if isinstance(error, UserError):
+                error.add_note(
+                    f"The run is saved as it was after {self._keeper.steps:,} steps, and its log is "
+                    f"{self.folder.log}. To go on: {self._command('train --out', '--resume')}"
+                )
+            raise
+        self._finish()
+
+    def _iterate(self, algorithm: MaskedAlgorithm) -> None:
         train = self.settings.train
         on_terminal = self.console.err.isatty()
         bar = tqdm(
@@ -66,42 +103,64 @@ class Training:
         )
         last_save = time.monotonic()
         with bar:
-            while algorithm.steps < train.steps and not stopper.signal:
+            while algorithm.steps < train.steps and not self.stopper.signal:
                 began, before = time.monotonic(), algorithm.steps
                 summary = algorithm.train()["summary"]
                 now = time.monotonic()
                 if algorithm.steps == before:  # the workers died, and are being replaced
                     continue
-                history.append({"steps": algorithm.steps, "seconds": now - self.started} | summary)
+                state = algorithm.snapshot(now - self.started)
+                self._history.append({"steps": state.steps, "seconds": state.seconds} | summary)
+                self._keeper.keep(state)
                 # Now, if the next iteration would end too late.
                 if (now - last_save) + (now - began) >= train.checkpoint_seconds:
-                    self._save(algorithm)
+                    self._keeper.save()
                     last_save = now
                 bar.total = max(train.steps, algorithm.steps)
                 bar.set_postfix_str(f"return {_number(summary['return_mean'])}", refresh=False)
                 bar.update(algorithm.steps - before)
 
-    def _save(self, algorithm: MaskedAlgorithm) -> None:
-        checkpoint = algorithm.snapshot(time.monotonic() - self.started)
-        policy = StoredPolicy(
-            self.settings, self.survey.layout, checkpoint.weights, checkpoint.statistics
-        )
-        policy.save(self.folder.policy)
-        checkpoint.save(self.folder.checkpoint)
+    def _save_and_draw(self) -> None:
+        self._keeper.save()
+        self._history.draw_curve(self.settings.env.id)
 
-    def _report(self, rows: list[Row], stopped: bool) -> None:
-        folder, command = self.folder.folder, __name__.partition(".")[0]
+    def _finish(self) -> None:
+        with self._finishing:  # the stopper's thread may come here too
+            if not self._is_reported:
+                self._is_reported = True
+                self._save_and_draw()
+                self._report()
+
+    def _report(self) -> None:
+        folder, stopped = self.folder.folder, bool(self.stopper.signal)
+        rows = [row for row in self._history.read() if row["steps"] <= self._keeper.steps]
         last = rows[-1] if rows else {"steps": 0, "seconds": 0, "return_mean": None}
-        following = f"train --out {folder} --resume" if stopped else f"evaluate {folder}"
+        if self.stopper.where:
+            self.console.note(f"Interrupted{self.stopper.where}.")
+        counts = [row["illegal_actions"] for row in rows]
+        illegal = "unknown: the env's mask cannot be read" if None in counts else sum(counts)
+        if illegal == 0 and self.settings.env.mask == "none":
+            illegal = "0 by the env's own mask, if it has one"
+        lines = {
+            "mean return": _number(last["return_mean"]),
+            "illegal actions": illegal,
+            "env restarts": sum(row.get("env_restarts", 0) for row in rows) or None,
+            "results": folder,
+            "curve": folder / "curve.png",
+            "log": self.folder.log if stopped else None,
+            "next": self._command("train --out", "--resume")
+            if stopped
+            else self._command("evaluate"),
+        }
         self.console.result(
             f"{'Stopped' if stopped else 'Done'} after {last['steps']:,} steps in "
-            f"{last['seconds']:.0f} s.\n"
-            f"mean return      {_number(last['return_mean'])}\n"
-            f"illegal actions  {sum(row['illegal_actions'] for row in rows)}\n"
-            f"results          {folder}\n"
-            f"curve            {folder / 'curve.png'}\n"
-            f"next             {command} {following}"
+            f"{last['seconds']:.0f} s."
+            + "".join(f"\n{name:<17}{value}" for name, value in lines.items() if value is not None)
         )
+
+    def _command(self, before: str, after: str = "") -> str:
+        package, folder = __name__.partition(".")[0], shlex.quote(str(self.folder.folder))
+        return f"{package} {before} {folder} {after}".strip()
 
 
 def _number(value: Any) -> str:

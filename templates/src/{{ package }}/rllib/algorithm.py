@@ -1,24 +1,30 @@
 """What this project adds to any RLlib algorithm. `backend.py` fills in the rest per API stack."""
 
 import math
+import random
 import tempfile
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from ..errors import UserError, diverged, root_cause
-from ..network.runtime import count_gpus, use_threads
+from ..network.runtime import count_gpus, keeping_randomness, use_threads
 from ..storage.arrays import read_arrays, write_arrays
 from ..storage.checkpoint import Checkpoint
 from ..storage.files import Arrays
+from ..wrapping.copies import close_spare
 from ..wrapping.normalizing import Normalizer
 from ..wrapping.statistics import Statistics
 from .cluster import require_cpus, start_private_ray
 from .env_batch import Tally
+from .episodes import episode_reader
+from .summary import summarise
 
 _STATISTICS_FILE = "statistics.safetensors"
 _MAX_RESTARTS_IN_VAIN = 5  # per worker, with no iteration done in between
@@ -34,41 +40,79 @@ class MaskedAlgorithm(Algorithm):
         start_private_ray()  # before RLlib starts a public one
         super().__init__(config=config, **kwargs)
 
+    @classmethod
+    def default_resource_request(cls, config: Any) -> Any:
+        close_spare()  # Ray Tune asks this, and trains in other processes
+        return super().default_resource_request(config)
+
     def setup(self, config: Any) -> None:
+        self._brief_envs()
         settings = self.config.env_config["settings"]
-        if settings.train.gpus > count_gpus():
-            raise UserError("train.gpus is 1, but the framework sees no GPU. Set train.gpus = 0.")
+        if self.config.env_config["main_uses_gpu"] and not (count_gpus() or self.config._fake_gpus):
+            raise UserError(
+                "Training is to use a GPU, but the framework sees no GPU. Set train.gpus = 0, and "
+                "ask for none under [rllib]."
+            )
         require_cpus(self._remote_cpus())
         use_threads(settings.train.threads)
         self.statistics: Statistics = self.config.env_config["survey"].statistics
         self.steps = 0
-        self._episodes: deque[tuple[float, int]] = deque(maxlen=100)
+        self._episodes: deque[tuple[float, int]] = deque(
+            maxlen=self.config.metrics_num_episodes_for_smoothing
+        )
+        self._evaluation: dict[str, Any] = {}
         self._restarts_in_vain = 0
         super().setup(config)
         self._sync_weights()  # on the old stack, remote runners start with weights of their own
         self._share_statistics()
 
+    def raise_env_faults(self) -> None:
+        """Those of copies that could not be made, which otherwise show at the first iteration."""
+        self._collect(self.env_runner_group)
+        self._collect(self.eval_env_runner_group)
+
     def step(self) -> dict[str, Any]:
         self._decay_learning_rate()
+        self._evaluation = {}
         try:
             result = super().step()
         except Exception as error:
             cause = root_cause(error)
             if cause is not error and isinstance(cause, UserError):
-                raise UserError(str(cause)) from error
+                raise type(cause)(str(cause)) from error
             raise
         losses = self._losses(result)
         for name, value in losses.items():
             if not math.isfinite(value):
                 raise diverged(f"the {name.replace('_', ' ')}")
         tallies = self._collect(self.env_runner_group)
-        self._collect(self.eval_env_runner_group)
         for tally in tallies:
             self.statistics += tally.statistics
             self.steps += tally.steps
             self._restarts_in_vain *= not tally.steps
         self._share_statistics()
-        result["summary"] = self._summarise(tallies, result) | losses
+        evaluation = {f"evaluation/{name}": value for name, value in self._evaluation.items()}
+        summary = summarise(tallies, result, self._episodes)
+        result["summary"] = {"steps": self.steps} | summary | losses | evaluation
+        return result
+
+    def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
+        """On envs of its own. Without `evaluation_interval`, RLlib would take those of training."""
+        with ExitStack() as stack:
+            if not parallel_train_future:  # or training is drawing numbers meanwhile
+                stack.enter_context(keeping_randomness())
+                stack.callback(random.setstate, random.getstate())
+                stack.callback(np.random.set_state, np.random.get_state())
+            if self.eval_env_runner_group is None:
+                self.eval_env_runner_group: Any = EnvRunnerGroup(
+                    env_creator=self.env_creator,
+                    default_policy_class=self.get_default_policy_class(self.config),
+                    config=self.evaluation_config,
+                    logdir=self.logdir,
+                )
+                self._share_statistics()
+            result = super().evaluate(parallel_train_future)
+        self._evaluation = summarise(self._collect(self.eval_env_runner_group), result, deque())
         return result
 
     def snapshot(self, seconds: float) -> Checkpoint:
@@ -80,6 +124,7 @@ class MaskedAlgorithm(Algorithm):
     def resume(self, checkpoint: Checkpoint) -> None:
         self.statistics, self.steps = checkpoint.statistics, checkpoint.steps
         self._set_learner_state(checkpoint)
+        self._follow_schedules()
         self._sync_weights()
         self._share_statistics()
 
@@ -97,6 +142,7 @@ class MaskedAlgorithm(Algorithm):
         groups = read_arrays(folder / _STATISTICS_FILE, layout, required=("statistics", "steps"))
         self.statistics = Statistics.from_arrays(groups["statistics"], layout)
         self.steps = groups["steps"][""].item()
+        self._follow_schedules()
         self._share_statistics()
 
     def restore_env_runners(self, env_runner_group: Any) -> list[int]:
@@ -121,6 +167,21 @@ class MaskedAlgorithm(Algorithm):
             self._scratch = tempfile.TemporaryDirectory()
             self._logdir = self._scratch.name
 
+    def _brief_envs(self) -> None:
+        """On what a script or a sweep may have changed since `build_config`."""
+        config, brief = self.config, self.config.env_config
+        settings = brief["settings"]
+        if config.gamma != settings.gamma:  # rewards are scaled by their discounted sum
+            brief["settings"] = settings.model_copy(
+                update={"rllib": settings.rllib | {"gamma": config.gamma}}
+            )
+        brief["share_info"] = episode_reader(config) is not None
+        brief["runners_use_gpu"] = bool(config.num_gpus_per_env_runner)
+        if config.enable_rl_module_and_learner:
+            brief["main_uses_gpu"] = bool(config.num_gpus_per_learner and not config.num_learners)
+        else:
+            brief["main_uses_gpu"] = bool(config.num_gpus)
+
     def _remote_cpus(self) -> float:
         runners = self.config.num_env_runners + self.config.evaluation_num_env_runners
         return runners * self.config.num_cpus_per_env_runner + self.config.num_learners
@@ -134,10 +195,10 @@ class MaskedAlgorithm(Algorithm):
         self._set_learning_rate(float(self.config.lr * share))
 
     def _share_statistics(self) -> None:
-        env_config = self.config.env_config
-        normalizer = Normalizer(
-            env_config["survey"].layout, env_config["settings"].env, self.statistics
-        )
+        survey, settings = (self.config.env_config[key] for key in ("survey", "settings"))
+        self._share_normalizer(Normalizer(survey.layout, settings.env, self.statistics))
+
+    def _share_normalizer(self, normalizer: Normalizer) -> None:
         self._call_envs(self.env_runner_group, "supervise", normalizer, True)
         self._call_envs(self.eval_env_runner_group, "supervise", normalizer, False)
 
@@ -154,29 +215,6 @@ class MaskedAlgorithm(Algorithm):
         call = self._env_caller(method, args)
         return [answer for answers in group.foreach_env_runner(call) for answer in answers]
 
-    def _summarise(self, tallies: list[Tally], result: dict[str, Any]) -> dict[str, Any]:
-        """Means are over this iteration's episodes, or the last 100 if those are more."""
-        new = [episode for tally in tallies for episode in tally.episodes]
-        self._episodes.extend(new)
-        summary: dict[str, Any] = {
-            "steps": self.steps,
-            "return_mean": None,
-            "length_mean": None,
-            "episodes": len(new),
-            "illegal_actions": sum(tally.illegal_actions for tally in tallies),
-        }
-        if self._episodes:
-            returns, lengths = np.array(max(new, list(self._episodes), key=len)).T
-            summary |= {"return_mean": float(returns.mean()), "length_mean": float(lengths.mean())}
-            # RLlib saw scaled rewards, or with the batched runner no episodes at all.
-            result.setdefault("env_runners", {}).update(
-                episode_len_mean=summary["length_mean"],
-                episode_return_mean=summary["return_mean"],
-                episode_return_min=float(returns.min()),
-                episode_return_max=float(returns.max()),
-            )
-        return summary
-
     @staticmethod
     def _env_caller(method: str, args: tuple[Any, ...]) -> Callable[[Any], list[Any]]:
         """A function of a runner that calls `method` on each of its `TrainingEnv`s."""
@@ -190,6 +228,10 @@ class MaskedAlgorithm(Algorithm):
         raise NotImplementedError
 
     def _set_learner_state(self, checkpoint: Checkpoint) -> None:
+        raise NotImplementedError
+
+    def _follow_schedules(self) -> None:
+        """Set them to `self.steps`. RLlib would do so only after the next update."""
         raise NotImplementedError
 
     def _set_learning_rate(self, rate: float) -> None:

@@ -1,20 +1,25 @@
 """Start a private local Ray, or join a cluster."""
 
 import atexit
+import json
 import logging
 import os
 import shutil
 import site
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
 import ray
+from ray._common.utils import get_default_system_temp_dir
 from ray._private import ray_constants
+from ray._private.state import state as cluster_state
 
 from ..environ import environ
 from ..errors import UserError
@@ -22,6 +27,10 @@ from .reaper import reap_after_exit
 
 _PACKAGE = Path(__file__).parents[1]
 _INHERITED = ("TF_USE_LEGACY_KERAS", "RLLIB_TEST_NO_TF_IMPORT", "RLLIB_TEST_NO_TORCH_IMPORT")
+# Ray's sockets lie 68 characters deeper, and the path of a socket is limited.
+_LONGEST_TEMP_FOLDER = 35 if sys.platform == "darwin" else 39
+
+logger = logging.getLogger(__name__)
 
 
 def start_private_ray() -> None:
@@ -42,6 +51,13 @@ def start_private_ray() -> None:
     # Ray read this variable when it was imported; its daemons read it anew.
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False
+    # Under `uv run`, Ray would pack the project and build a new environment for its workers.
+    ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    if address := os.environ.get("RAY_ADDRESS"):
+        logger.warning(
+            f"RAY_ADDRESS names the cluster {address}, but this starts a private Ray. To use the "
+            "cluster, give train --address auto; in a script, call ray.init() first."
+        )
 
     home_variable = "USERPROFILE" if os.name == "nt" else "HOME"
     for_workers = {home_variable: str(Path.home())}
@@ -49,13 +65,22 @@ def start_private_ray() -> None:
         for_workers["RAY_AUTH_TOKEN_PATH"] = str(home / ".ray" / "auth_token")
     others = set(psutil.Process().children(recursive=True))
     # PYTHONUSERBASE keeps what `pip install --user` installed in reach of the daemons.
-    with environ(**{home_variable: str(home)}, PYTHONUSERBASE=site.getuserbase()):
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            logging_level=logging.WARNING,
-            runtime_env={"env_vars": for_workers},
-        )
+    for_daemons = {home_variable: str(home), "PYTHONUSERBASE": site.getuserbase()}
+    if os.name != "nt" and len(os.fsencode(get_default_system_temp_dir())) > _LONGEST_TEMP_FOLDER:
+        for_daemons["RAY_TMPDIR"] = "/tmp"
+    try:
+        with environ(**for_daemons):
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                logging_level=logging.WARNING,
+                runtime_env={"env_vars": for_workers},
+            )
+    except OSError as error:
+        raise UserError(
+            f"Cannot start Ray: {error}. If its temporary folder is at fault, set RAY_TMPDIR to a "
+            f"writable one of at most {_LONGEST_TEMP_FOLDER} characters."
+        ) from error
     reap_after_exit(
         [p.pid for p in psutil.Process().children(recursive=True) if p not in others], home
     )
@@ -69,12 +94,16 @@ def join_cluster(address: str, env_file: Path | None) -> None:
             f"{env_file} is outside the project's folder, so it cannot be shipped to the cluster. "
             "Move it into the project."
         )
-    runtime_env = {
+    runtime_env: dict[str, Any] = {
         "working_dir": str(Path.cwd()),
         "py_modules": [str(_PACKAGE)],
         "excludes": ["/runs", ".venv", ".git", "__pycache__"],
-        "env_vars": {name: os.environ[name] for name in _INHERITED if name in os.environ},
     }
+    # Under `ray job submit`, Ray refuses whatever the job has set already.
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
+    runtime_env = {key: value for key, value in runtime_env.items() if key not in job}
+    inherited = (set(_INHERITED) & set(os.environ)) - set(job.get("env_vars", ()))
+    runtime_env["env_vars"] = {name: os.environ[name] for name in inherited}
     try:
         ray.init(address=address, logging_level=logging.WARNING, runtime_env=runtime_env)
     except Exception as error:
@@ -95,11 +124,16 @@ def ray_session() -> Iterator[None]:
 def require_cpus(needed: float) -> None:
     """Ray would wait for ever for CPUs that it does not have."""
     available = ray.cluster_resources().get("CPU", 0)
-    if needed > available:
+    if needed <= available:
+        return
+    most = (cluster_state.get_max_resources_from_cluster_config() or {}).get("CPU", 0)
+    if needed > most:
+        growth = f", and can grow to {most:g}" if most > available else ""
         raise UserError(
-            f"The workers need {needed:g} CPUs, and Ray has {available:g}. Lower train.workers, "
-            "or join a larger cluster with --address."
+            f"The workers need {needed:g} CPUs, and Ray has {available:g}{growth}. Lower "
+            "train.workers, or join a larger cluster with --address."
         )
+    logger.warning(f"Waiting for the cluster to grow from {available:g} CPUs to {needed:g}.")
 
 
 def _require_listener(address: str) -> None:

@@ -17,7 +17,8 @@ class Tally:
     """What envs have seen since they were last asked."""
 
     steps: int = 0
-    illegal_actions: int = 0
+    illegal_actions: float = 0  # NaN if that cannot be known
+    env_restarts: int = 0
     episodes: list[tuple[float, int]] = field(default_factory=list)  # unscaled return, length
     statistics: Statistics = field(default_factory=Statistics)
     fault: UserError | None = None
@@ -29,7 +30,7 @@ class Ledger:
 
     normalizer: Normalizer
     recorder: StatisticsRecorder
-    training: bool = False  # or else rewards are not scaled, and steps not counted
+    training: bool = False  # or else steps count for neither the total nor the statistics
     tally: Tally = field(default_factory=Tally)
 
 
@@ -42,18 +43,18 @@ class EnvBatch:
         self._enter(self._group.reset(seeds))
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Gives the rewards and `terminated`, and renews `observation` and `done`."""
-        outcome, ledger = self._group.step(actions), self._ledger
+        """Gives the env's own rewards and `terminated`, and renews `observation` and `done`."""
+        outcome = self._group.step(actions)
         self._enter(outcome)
-        rewards = ledger.normalizer.rewards(outcome.rewards) if ledger.training else outcome.rewards
-        return rewards, outcome.terminated
+        return outcome.rewards, outcome.terminated
 
     def _enter(self, outcome: Outcome) -> None:
         ledger = self._ledger
         self.observation = ledger.normalizer.observation(outcome.observation)
         self.done = outcome.done
         ledger.tally.illegal_actions += outcome.illegal_actions
+        ledger.tally.env_restarts += outcome.restarts
+        ledger.tally.episodes += outcome.episodes
         if ledger.training:
             ledger.recorder.record(outcome)
             ledger.tally.steps += int(np.count_nonzero(outcome.stepped))
-            ledger.tally.episodes += outcome.episodes

@@ -1,9 +1,17 @@
 """Apply `[rllib]`. RLlib itself accepts any name and any type, and ignores what it does not know."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from ..errors import UserError, did_you_mean, nearest
+import numpy as np
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.utils import force_list
+
+from ..errors import FAILURES, UserError, describe, did_you_mean, nearest
+from ..wrapping.loading import import_module
+from .ineffective import missing_companion, why_ineffective
 
 # What would replace the network or the env wrapper, or has a setting of ours: where to go instead.
 _OURS = {
@@ -27,22 +35,74 @@ _CHOICES = {
     "batch_mode": ("truncate_episodes", "complete_episodes"),
     "grad_clip_by": ("value", "norm", "global_norm"),
 }
+_OBJECTS = ("_cls", "_connector", "_function", "algo_class", "_learner_class", "_scaler_class")
 _SCHEDULES = ("lr", "entropy_coeff")  # a number, or a list of [step, value]
+
+logger = logging.getLogger(__name__)
 
 
 def apply_overrides(config: Any, overrides: Mapping[str, Any]) -> None:
     defaults = vars(type(config)())
     known = {*defaults, "train_batch_size_per_learner"}
-    for given, value in overrides.items():
-        name = "lambda_" if given == "lambda" else given
+    named = {"lambda_" if name == "lambda" else name: value for name, value in overrides.items()}
+    for name, value in named.items():
         if name in _OURS or name not in known:
             raise UserError(_refusal(name, known))
-        config.update_from_dict({name: _typed(name, value, defaults.get(name))})
+        if reason := why_ineffective(name, defaults.get(name), config):
+            logger.warning(f"rllib.{name} has no effect: {reason}.")
+            continue
+        changes = _changes(name, _typed(name, value, defaults.get(name)), config)
+        with _worded(f"RLlib refuses rllib.{name}"):
+            config.update_from_dict(changes)
+    for name in named:
+        if needed := missing_companion(name, config):
+            logger.warning(f"rllib.{name} has no effect without {needed}.")
+    with _worded("RLlib refuses these settings"):
+        trial = config.copy(copy_frozen=False)
+        trial.validate()
+        trial.get_evaluation_config_object().validate()
+
+
+@contextmanager
+def _worded(what: str) -> Iterator[None]:
     try:
-        config.copy(copy_frozen=False).validate()
-    except (ValueError, TypeError) as error:
-        reason = str(error).partition("\nTo suppress")[0]
-        raise UserError(f"RLlib refuses these settings: {reason}") from error
+        yield
+    except Exception as error:
+        reason = str(error).partition("\nTo suppress")[0].strip()
+        raise UserError(f"{what}: {reason}") from error
+
+
+def _changes(name: str, value: Any, config: Any) -> dict[str, Any]:
+    if name == "callbacks_class":
+        classes = [_callback_class(path) for path in force_list(value)]
+        return {name: classes[0] if len(classes) == 1 else classes}
+    if name in _SCHEDULES and isinstance(value, list) and not config.enable_rl_module_and_learner:
+        return {name: value[0][1], f"{name}_schedule": value}
+    return {name: value}
+
+
+def _callback_class(path: Any) -> Any:
+    if not isinstance(path, str):  # from a script
+        return path
+    module, _, name = path.replace(":", ".").rpartition(".")
+    try:
+        found = getattr(import_module(module), name)
+        if not issubclass(found, RLlibCallback):
+            raise TypeError("it is no subclass of RLlibCallback")
+    except FAILURES as error:
+        raise UserError(
+            f"rllib.callbacks_class cannot use {path!r}. Name a class as module.Class, with the "
+            f"module installed or in the project's folder. {describe(error)}"
+        ) from error
+    return found
+
+
+def _is_schedule(value: Any) -> bool:
+    try:
+        steps, _ = np.array(value, float).T
+    except (TypeError, ValueError):
+        return False
+    return steps.ndim == 1 and bool((np.diff(steps) >= 0).all())
 
 
 def _refusal(name: str, known: set[str]) -> str:
@@ -55,13 +115,19 @@ def _refusal(name: str, known: set[str]) -> str:
 
 def _typed(name: str, value: Any, default: Any) -> Any:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if name in _CHOICES:
+    if name.startswith("callbacks_on_") or name.endswith(_OBJECTS):
+        expected = "a Python object, which only a script can give to build_config"
+        fits = callable(value) or isinstance(value, list) and all(map(callable, value))
+    elif name in _CHOICES:
         expected, fits = f"one of {', '.join(_CHOICES[name])}", value in _CHOICES[name]
-    elif isinstance(default, bool):
+    elif isinstance(value, list) and name.removesuffix("_schedule") in _SCHEDULES:
+        expected = "a schedule, [[step, value], ...], whose steps rise"
+        fits = _is_schedule(value)
+    elif isinstance(default, bool) or name in ("use_critic", "simple_optimizer"):
         expected, fits = "true or false", isinstance(value, bool)
     elif isinstance(default, int | float):
         expected = "a number"
-        fits = is_number or value == "auto" or (name in _SCHEDULES and isinstance(value, list))
+        fits = is_number or value == "auto"
     elif isinstance(default, dict):
         expected, fits = "a table", isinstance(value, dict)
     elif isinstance(default, str):

@@ -31,5 +31,5 @@ class ThreadGuard:
 def thread_died(error: BaseException) -> UserError:
     error = root_cause(error)
     if isinstance(error, UserError):
-        return UserError(str(error))
+        return type(error)(str(error))
     return UserError(f"The learner thread died, so training stops. {describe(error)}")

@@ -1,20 +1,32 @@
 """The env as RLlib's own runners see it: an `EnvBatch` of one."""
 
+import logging
+import math
+import time
 from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from ..errors import ObservationError, UserError
+from ..errors import EnvError, ObservationError, UserError
+from ..network.runtime import leave_gpus_alone
 from ..network.scaling import as_vector
 from ..settings import Settings
 from ..wrapping.canonical import CanonicalEnv
+from ..wrapping.context import Place
+from ..wrapping.copies import copy_failed
 from ..wrapping.normalizing import Normalizer
 from ..wrapping.packing import Observation
+from ..wrapping.seeds import evaluation_seed, training_seed
 from ..wrapping.statistics import StatisticsRecorder
 from ..wrapping.survey import Survey
 from .env_batch import EnvBatch, Ledger, Tally
+from .worker_notes import send_notes
+
+_QUIET_SECONDS = 10.0  # making the copies may take this long without a word
+
+logger = logging.getLogger(__name__)
 
 
 class TrainingEnv(gym.Env):
@@ -39,14 +51,17 @@ class TrainingEnv(gym.Env):
 
         self._supervised = False
         self.fault: UserError | None = None
+        self.info: Any = {}  # the env's own, if a callback or connector may want it
+        self._shares_info = config.get("share_info", False)
+        self._is_evaluating = config.get("evaluating", False)
+        if not config.get("runners_use_gpu" if self._worker else "main_uses_gpu", True):
+            leave_gpus_alone()
         try:
-            self.inner = CanonicalEnv(self._settings)
-            if self.inner.layout.spaces != layout.spaces:
-                raise UserError(
-                    "Two copies of the env have different spaces. Their keys, shapes and actions "
-                    "must agree: fix the env's size with env.kwargs, or pad to the largest."
-                )
+            self.inner = _make(self._settings, config)
+            layout.require_alike(self.inner.layout)
             self._batch = EnvBatch([self.inner], self.ledger)
+            if self._is_evaluating:
+                self.inner.cut_endless_episodes()
         except UserError as fault:
             self.fault = fault
 
@@ -55,6 +70,9 @@ class TrainingEnv(gym.Env):
         self.ledger.normalizer, self.ledger.training = normalizer, training
         self._supervised = True
 
+    def reward_scaler(self) -> Normalizer | None:
+        return self.ledger.normalizer if self.ledger.training else None
+
     def collect(self) -> Tally:
         tally, self.ledger.tally = self.ledger.tally, Tally()
         tally.statistics, tally.fault = self.ledger.recorder.drain(), self.fault
@@ -62,16 +80,16 @@ class TrainingEnv(gym.Env):
 
     def own_seed(self, seed: int | None) -> int | None:
         """RLlib's seeds overlap: a second env would get the first of the next worker or seed."""
-        stream = (self._worker, self._settings.train.seed)
-        if seed is None or not any(stream):
-            return seed
-        return int(np.random.SeedSequence([seed, *stream]).generate_state(1)[0] >> 1)
+        if seed is None:
+            return None
+        keys = seed, self._worker, self._settings.train.seed
+        return evaluation_seed(*keys, 1) if self._is_evaluating else training_seed(*keys)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
         if self.fault is None:
             try:
                 self._batch.reset([self.own_seed(seed)])
-                return self._for_rllib(self._batch.observation), {}
+                return self._for_rllib(self._batch.observation), self._pass_info()
             except UserError as fault:
                 self.fault = fault
         return self._idle(), {}
@@ -81,7 +99,13 @@ class TrainingEnv(gym.Env):
             try:
                 rewards, _ = self._batch.step(np.array([action]))
                 observation, env = self._for_rllib(self._batch.observation), self.inner
-                return observation, float(rewards[0]), env.terminated, env.truncated, {}
+                return (
+                    observation,
+                    float(rewards[0]),
+                    env.terminated,
+                    env.truncated,
+                    self._pass_info(),
+                )
             except UserError as fault:
                 self.fault = fault
         return self._idle(), 0.0, True, False, {}
@@ -89,6 +113,12 @@ class TrainingEnv(gym.Env):
     def close(self) -> None:
         if hasattr(self, "inner"):
             self.inner.close()
+
+    def _pass_info(self) -> dict:
+        """The new stack's runner fetches it from `self.info`: see `EpisodeRunner`."""
+        if self._shares_info:
+            self.info = dict(self.inner.info or {})
+        return self.info if self._vector_of else {}
 
     def _for_rllib(self, observation: Observation) -> Any:
         if self._vector_of:
@@ -105,6 +135,28 @@ class TrainingEnv(gym.Env):
         if self.fault is not None and not self._supervised:
             raise self.fault
         return self._idle_observation
+
+
+def _make(settings: Settings, context: Any) -> CanonicalEnv:
+    """The new stack gives each copy the same context, with an index of 0."""
+    notebook = getattr(context, "__dict__", {})
+    index = notebook.get("vector_index", 0) + notebook.setdefault("copies_made", 0)
+    notebook["copies_made"] += 1
+    place = Place(notebook.get("worker_index") or 0, index, notebook.get("num_workers") or 0)
+    if place.worker_index:
+        send_notes()
+    began = time.monotonic()
+    try:
+        env = CanonicalEnv(settings, place=place)
+    except EnvError as fault:  # the survey has made one
+        raise copy_failed(fault, settings) from fault
+    seconds, copies = time.monotonic() - began, settings.train.envs_per_worker
+    if seconds * copies > _QUIET_SECONDS and index % math.ceil(_QUIET_SECONDS / 2 / seconds) == 0:
+        logger.warning(
+            f"Made copy {index + 1} of {copies} of the env, in {seconds:.1f} s. "
+            "train.envs_per_worker sets how many."
+        )
+    return env
 
 
 def _space_of(example: Any) -> gym.Space:

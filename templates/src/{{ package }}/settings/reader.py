@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from ..custom import CustomSettings
+from ..environ import locate
 from ..errors import UserError, nearest
 from .schema import EnvSettings, ModelSettings, Settings, TrainSettings
 
@@ -43,7 +44,7 @@ logger = logging.getLogger(__name__)
 
 def load_settings(path: str | Path = "config.toml", overrides: Overrides = ()) -> Settings:
     """`overrides` is `["train.lr=1e-3"]`, as on the command line, or `{"train.lr": 1e-3}`."""
-    return build_settings(_read_toml(Path(path)), overrides)
+    return build_settings(_read_toml(locate(Path(path))), overrides)
 
 
 def build_settings(table: dict[str, Any], overrides: Overrides) -> Settings:
@@ -72,6 +73,13 @@ def stored_settings(table: dict[str, Any], file: Path) -> Settings:
             f"{file} has settings that this project does not take. Restore what they need in "
             f"custom.py or network/, or run `copier update`.\n{fault}"
         ) from None
+
+
+def as_table(settings: Settings) -> dict[str, Any]:
+    """For TOML, which lacks types that the user's own settings may have."""
+    own = {"model", "custom"}
+    plain = settings.model_dump(mode="json", include=own, by_alias=True, exclude_none=True)
+    return settings.model_dump() | plain
 
 
 def _drop_retired(table: dict[str, Any]) -> list[str]:
@@ -126,7 +134,10 @@ def parse_override(override: str) -> tuple[str, Any]:
         value = tomllib.loads(f"value = {literal}")["value"]
     except tomllib.TOMLDecodeError:
         return name, text
-    return name, text if name in _TEXT_SETTINGS and not isinstance(value, str) else value
+    is_path = name.endswith("_key") and isinstance(value, list)
+    return name, text if name in _TEXT_SETTINGS and not (
+        isinstance(value, str) or is_path
+    ) else value
 
 
 def _assign(table: dict[str, Any], name: str, value: Any) -> None:

@@ -7,7 +7,15 @@ import re
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from ..custom import CustomSettings
 from .cores import checked_options, own_core
@@ -39,31 +47,55 @@ def _path(value: Any) -> Any:
     return (value,) if isinstance(value, str) else value
 
 
+def _key_if_plain(path: tuple[Any, ...]) -> Any:
+    return path[0] if len(path) == 1 and isinstance(path[0], str) else path
+
+
+def _flags_by_key(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _flags_by_key(inner) for key, inner in value.items()}
+    if not isinstance(flag := _flag(value), bool):
+        raise ValueError("should be a table from an image's key to true or false")
+    return flag
+
+
+def _key_or_path(value: Any, check: Any) -> Any:
+    try:
+        return _key_if_plain(check(_path(value)))
+    except ValueError:
+        raise ValueError("should be a key in quotes, or a list of nested keys") from None
+
+
 Word = BeforeValidator(_word)
 Flag = Annotated[bool, Field(strict=True), BeforeValidator(_flag)]
 Whole = Annotated[int, BeforeValidator(_number)]
 Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
 Key = Annotated[str, Field(min_length=1)]
-KeyOrPath = Annotated[tuple[Key | int, ...], Field(min_length=1), BeforeValidator(_path)]
+KeyPath = Annotated[tuple[Key | int | tuple[Key | int, ...], ...], Field(min_length=1)]
+KeyOrPath = Annotated[Key | KeyPath, WrapValidator(_key_or_path)]  # one key stays a string
 Width = Annotated[Whole, Field(ge=1, le=8192)]
 
 
 class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="constants")
 
 
 class EnvSettings(_Section):
     id: Key
     kwargs: dict[str, Any] = {}
-    obs_key: Key = "observations"
-    branch_keys: tuple[Key, ...] = ()
-    mask_key: Key = "action_mask"
+    obs_key: KeyOrPath = "observations"
+    branch_keys: tuple[KeyOrPath, ...] = ()
+    mask_key: KeyOrPath = "action_mask"
     mask: Annotated[Literal["auto", "observation", "info", "method", "none"], Word] = "auto"
     empty_mask: Annotated[Literal["error", "allow_all", "end_episode"], Word] = "error"
     check_bounds: Flag = True
     normalize_observations: Flag = True
     normalize_rewards: Flag = True
     critic_keys: tuple[KeyOrPath, ...] = ()
+    mask_format: Annotated[Literal["flags", "indices", "per_axis"], Word] = "flags"
+    channels_first: Annotated[dict[str, Any] | bool, BeforeValidator(_flags_by_key)] = {}
+    max_episode_steps: Whole = Field(default=0, ge=0, le=10**12)
+    on_error: Annotated[Literal["stop", "restart"], Word] = "stop"
 
     @model_validator(mode="after")
     def _keys_differ(self) -> Self:
@@ -139,6 +171,12 @@ class Settings(_Section):
     train: TrainSettings = TrainSettings()
     custom: CustomSettings = Field(default={}, validate_default=True)
     rllib: dict[str, Any] = {}
+
+    @property
+    def gamma(self) -> float:
+        """The discount that training really uses."""
+        overridden = self.rllib.get("gamma")
+        return overridden if isinstance(overridden, int | float) else self.train.gamma
 
     @model_validator(mode="after")
     def _batches_nest(self) -> Self:

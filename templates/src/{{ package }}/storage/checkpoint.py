@@ -35,6 +35,10 @@ class Checkpoint:
         }
         write_arrays(folder / _FILE, groups)
 
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / _FILE).exists()
+
     @classmethod
     def load(cls, folder: Path, layout: Layout) -> Self | None:
         """None if the run ended before its first save."""

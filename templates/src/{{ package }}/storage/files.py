@@ -1,6 +1,8 @@
 """Atomic writes, and the wording of what goes wrong with a file."""
 
+import errno
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,9 +20,13 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        fix = "Choose another place"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            fix = "Free some disk space"
+        elif isinstance(error, PermissionError):
+            fix = "Close any program that has it open, and check its permissions"
         raise UserError(
-            f"Cannot write {path}: {error.strerror or error}. Free some disk space or choose "
-            "another place. What was saved before is intact."
+            f"Cannot write {path}: {error.strerror or error}. {fix}. What was saved before is intact."
         ) from error
 
 
@@ -34,10 +40,20 @@ def write_atomically(path: Path, data: bytes) -> None:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            _replace(partial, path)
         finally:
             with suppress(OSError):
                 partial.unlink()
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses for as long as anyone reads the target, such as an Agent that is loading."""
+    for _ in range(10):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(0.1)
+    source.replace(target)
 
 
 def damaged(path: Path, reason: object) -> UserError:

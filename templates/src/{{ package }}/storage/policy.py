@@ -5,13 +5,16 @@ never changes during a run, so it always fits weights.safetensors, which each sa
 """
 
 import json
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import tomli_w
+
 from ..errors import UserError
 from ..settings import Settings
-from ..settings.reader import stored_settings
+from ..settings.reader import as_table, stored_settings
 from ..wrapping.layout import Layout
 from ..wrapping.statistics import Statistics
 from .arrays import read_arrays, write_arrays
@@ -19,6 +22,7 @@ from .files import Arrays, damaged, write_atomically
 from .migrations import FORMAT_VERSION, check_version, migrate_description
 
 _DESCRIPTION, _WEIGHTS = "policy.json", "weights.safetensors"
+_EXACT = "settings_as_toml"  # only where JSON cannot hold a value, such as inf or a date
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,16 @@ class StoredPolicy:
     statistics: Statistics
 
     def save(self, folder: Path) -> None:
+        settings = self.settings.model_copy(update={"rllib": {}})
+        dumped = settings.model_dump(mode="json", by_alias=True, exclude={"rllib"})
+        plain = json.loads(json.dumps(dumped), parse_constant=str)
         description = {
             "format_version": FORMAT_VERSION,
-            "settings": self.settings.model_dump(mode="json", by_alias=True, exclude={"rllib"}),
+            "settings": plain,
             "spaces": json.loads(self.layout.model_dump_json()),
         }
+        if plain != dumped or plain["env"]["kwargs"] != settings.env.kwargs:
+            description[_EXACT] = tomli_w.dumps(as_table(settings))
         write_atomically(folder / _DESCRIPTION, json.dumps(description, indent=1).encode())
         groups = {"weights": self.weights, "statistics": self.statistics.to_arrays()}
         write_arrays(folder / _WEIGHTS, groups)
@@ -60,7 +69,10 @@ def read_description(folder: Path) -> tuple[Settings, Layout]:
         check_version(file, description["format_version"])
         migrate_description(description, description["format_version"])
         layout = Layout.model_validate(description["spaces"])
-        return stored_settings(description["settings"], file), layout
+        table = (
+            tomllib.loads(description[_EXACT]) if _EXACT in description else description["settings"]
+        )
+        return stored_settings(table, file), layout
     except UserError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -14,6 +14,8 @@ import tomli_w
 
 from ..errors import UserError
 from ..settings import Settings
+from ..settings.reader import as_table
+from .checkpoint import Checkpoint
 from .files import write_atomically, writing
 
 _RUNS = Path("runs")
@@ -24,6 +26,7 @@ _FIXED_ENV_SETTINGS = (
     "obs_key",
     "branch_keys",
     "critic_keys",
+    "channels_first",
     "normalize_observations",
     "normalize_rewards",
 )
@@ -85,9 +88,18 @@ class Run:
             raise UserError(f"{self.folder} is not empty. Name a new folder with --out.")
 
     def require_resumable(self) -> None:
-        if not (self.config.is_file() and (self.log.exists() or self.checkpoint.exists())):
+        parts = (self.log, self.checkpoint, self.policy)
+        if not (self.config.is_file() and any(part.exists() for part in parts)):
             raise UserError(
                 f"There is no run in {self.folder} to resume. Check --out, or drop --resume."
+            )
+        metrics = self.folder / "metrics.jsonl"
+        has_results = any(self.policy.glob("*")) or (metrics.exists() and metrics.stat().st_size)
+        if has_results and not Checkpoint.exists(self.checkpoint):
+            raise UserError(
+                f"{self.checkpoint} is missing or empty, so --resume would start from step 0 and "
+                "overwrite what this run has learned. Restore that folder, or start a new run with "
+                "another --out."
             )
 
     @staticmethod
@@ -126,7 +138,4 @@ class Run:
             lock.release()
 
     def write_config(self, settings: Settings) -> None:
-        # The user's own settings may have types that TOML lacks.
-        own = {"model", "custom"}
-        plain = settings.model_dump(mode="json", include=own, by_alias=True, exclude_none=True)
-        write_atomically(self.config, tomli_w.dumps(settings.model_dump() | plain).encode())
+        write_atomically(self.config, tomli_w.dumps(as_table(settings)).encode())

@@ -62,9 +62,23 @@ class Actions(BaseModel):
     def centre_and_radius(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """What 0 and a step of 1 mean on each Box axis. An unbounded axis is not rescaled."""
         low, high = np.array(self.low), np.array(self.high)
-        bounded = (np.abs(low) < 1e30) & (np.abs(high) < 1e30)  # finfo.max stands for infinity
+        # The largest value of a dtype stands for infinity.
+        infinite = 1e30 if np.dtype(self.dtype).kind == "f" else 2.0**63
+        bounded = (np.abs(low) < infinite) & (np.abs(high) < infinite)
         first, last = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
         return _flat(np.clip((first + last) / 2, low, high)), _flat((last - first) / 2)
+
+    @cached_property
+    def limits(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """A Box's bounds, as floats that lie within it. A large integer may have been rounded up."""
+        if np.dtype(self.dtype).kind == "f":
+            return self.low, self.high
+        low, high = np.array(self.low), np.array(self.high)
+        first, last = (
+            np.where(np.abs(bound) < 2**53, bound, np.nextafter(bound, inward))
+            for bound, inward in ((low, high), (high, low))
+        )
+        return _flat(first), _flat(last)
 
     def to_env(self, action: Any) -> Any:
         return self.many_to_env(np.asarray(action)[None])[0]
@@ -76,7 +90,7 @@ class Actions(BaseModel):
         actions = actions.reshape(len(actions), -1)
         if self.kind == "box":
             centre, radius = self.centre_and_radius
-            actions = np.clip(actions * radius + centre, self.low, self.high)
+            actions = np.clip(actions * radius + centre, *self.limits)
             if np.dtype(self.dtype).kind != "f":
                 actions = np.rint(actions)
         else:

@@ -1,5 +1,6 @@
 """Step envs together, and check, pack and count what they give. One env is a group of one."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,8 +20,9 @@ class Outcome(NamedTuple):
     stepped: np.ndarray  # or else it was reset
     terminated: np.ndarray
     done: np.ndarray
-    illegal_actions: int
+    illegal_actions: float  # NaN if that cannot be known
     episodes: list[tuple[float, int]]  # the return and length of each that has just ended
+    restarts: int  # of envs that failed
 
 
 class EnvGroup:
@@ -29,8 +31,8 @@ class EnvGroup:
     def __init__(self, envs: Sequence[CanonicalEnv]) -> None:
         self.envs, self._settings = envs, envs[0].settings
         self._actions = envs[0].layout.actions
-        spaces = [env.env.observation_space for env in envs if self._settings.env.check_bounds]
-        self._packer = Packer(envs[0].layout, bounded_by=spaces)
+        self._gamma, self._made, self._restarts = self._settings.gamma, 0, 0
+        self._follow_restarts()
         self._returns = self._discounted = np.zeros(len(envs))
 
     def reset(self, seeds: Sequence[int | None]) -> Outcome:
@@ -41,7 +43,7 @@ class EnvGroup:
     def step(self, actions: np.ndarray) -> Outcome:
         """`actions` are the network's, with a row per env."""
         stepped = ~self._done
-        illegal = np.count_nonzero(stepped & ~self._actions.are_legal(actions, self.masks))
+        illegal = self._count_illegal(actions, stepped)
         taken: list[np.ndarray | None] = list(actions)
         for row, env_action in enumerate(self._actions.many_to_env(actions)):
             env = self.envs[row]
@@ -50,11 +52,30 @@ class EnvGroup:
                 taken[row] = None
             else:
                 env.advance(env_action)
-        return self._observe(taken, stepped, int(illegal))
+        return self._observe(taken, stepped, illegal)
 
-    def _observe(self, taken: Sequence[object], stepped: np.ndarray, illegal: int) -> Outcome:
+    def _count_illegal(self, actions: np.ndarray, stepped: np.ndarray) -> float:
+        masks = self.masks
+        if self.envs[0].judge:
+            own = [env.judge.legal for env in self.envs if env.judge]
+            if any(mask is None for mask in own):
+                return math.nan
+            masks = np.array(own)
+        return int(np.count_nonzero(stepped & ~self._actions.are_legal(actions, masks)))
+
+    def _follow_restarts(self) -> int:
+        """How many there have been since the last call. A new copy may have other bounds."""
+        envs, before = self.envs, self._restarts
+        if self._made != (made := sum(env.made for env in envs)):
+            spaces = [env.env.observation_space for env in envs if self._settings.env.check_bounds]
+            self._packer, self._made = Packer(envs[0].layout, bounded_by=spaces), made
+        self._restarts = sum(env.restarts for env in envs)
+        return self._restarts - before
+
+    def _observe(self, taken: Sequence[object], stepped: np.ndarray, illegal: float) -> Outcome:
         envs = self.envs
         self.masks = self._check_masks()
+        restarts = self._follow_restarts() if self._settings.env.on_error == "restart" else 0
         rewards = np.array([env.reward for env in envs])
         copies = [env.arrays for env in envs]
         observation = self._packer.pack(copies, self.masks, taken, rewards, self._report)
@@ -62,11 +83,19 @@ class EnvGroup:
         terminated = np.array([env.terminated for env in envs])
         self._done = done = np.array([env.terminated or env.truncated for env in envs])
         self._returns = stepped * (self._returns + rewards)
-        self._discounted = stepped * (self._settings.train.gamma * self._discounted + rewards)
-        ended = done.nonzero()[0].tolist()
+        self._discounted = stepped * (self._gamma * self._discounted + rewards)
+        ended = [row for row in done.nonzero()[0].tolist() if not envs[row].was_dropped]
         episodes = [(float(self._returns[row]), envs[row].steps) for row in ended]
         return Outcome(
-            observation, rewards, self._discounted, stepped, terminated, done, illegal, episodes
+            observation,
+            rewards,
+            self._discounted,
+            stepped,
+            terminated,
+            done,
+            illegal,
+            episodes,
+            restarts,
         )
 
     def _check_masks(self, attempts_left: int = 100) -> np.ndarray:

@@ -10,14 +10,26 @@ import gymnasium as gym
 from pydantic import BaseModel, ConfigDict
 
 from ..errors import UserError
-from ..network.spec import ArraySpec, BranchSpec, NetworkSpec
+from ..network.spec import EMBEDDING_SIZE, ArraySpec, BranchSpec, NetworkSpec
 from ..settings import Settings
 from .actions import Actions
-from .leaves import KeyPath, Leaf, branch_leaves, critic_leaves, is_text, path_name, walk
+from .channels import doubts, oriented
+from .leaves import (
+    KeyPath,
+    Leaf,
+    as_path,
+    branch_leaves,
+    critic_leaves,
+    is_text,
+    is_within,
+    path_name,
+    walk,
+)
 from .own_encoders import keys_with_encoders, own_encoder, unused_encoders
 
 PREV_REWARD, PREV_ACTION = "prev_reward", "prev_action"
 _MEASURED = ("numbers", "image")
+_MANY_CATEGORIES = 50_000
 
 
 class Layout(BaseModel):
@@ -36,11 +48,12 @@ class Layout(BaseModel):
         actions, space = Actions.of(env.action_space), env.observation_space
         critic = critic_leaves(space, settings.env)
         branches = tuple(branch_leaves(space, settings.env, critic))
-        paths = [leaf.path for leaf in itertools.chain(*branches, critic)]
+        leaves = oriented([*itertools.chain(*branches, critic)], settings.env)
+        paths = [leaf.path for leaf in leaves]
         return cls(
             actions=actions,
-            branches=branches,
-            critic=critic,
+            branches=tuple(tuple(leaves[leaf] for leaf in branch) for branch in branches),
+            critic=tuple(leaves[leaf] for leaf in critic),
             prev_action=settings.model.prev_action,
             prev_reward=settings.model.prev_reward,
             own_encoders=keys_with_encoders(paths, settings),
@@ -52,7 +65,9 @@ class Layout(BaseModel):
 
     @property
     def spaces(self) -> list[Actions | Leaf]:
-        return [self.actions, *self.leaves]
+        """As the env declares them. A stored policy keeps the channel axes that it was given."""
+        plain = {"channels_first": False}
+        return [self.actions, *(leaf.model_copy(update=plain) for leaf in self.leaves)]
 
     @cached_property
     def named_leaves(self) -> dict[str, Leaf]:
@@ -105,21 +120,42 @@ class Layout(BaseModel):
                     f"now has {live!r:.200}. Restore the env, or start a new run."
                 )
 
+    def require_alike(self, other: "Layout") -> None:
+        if self.spaces != other.spaces:
+            raise UserError(
+                "Two copies of the env have different spaces. Their keys, shapes and actions "
+                "must agree: fix the env's size with env.kwargs, or pad to the largest."
+            )
+
     def notices(self, space: gym.Space, settings: Settings) -> Iterator[str]:
-        """Of each part of the observation, and each encoder of custom.py, that goes unused."""
+        """Of what goes unused, and of what the network may well read in the wrong way."""
         read = [leaf.path for leaf in self.leaves]
         unread_keys = set()
         for path, part in walk(space, ()):
-            if path in read or path[:1] == (settings.env.mask_key,):
+            if path in read or is_within(path, as_path(settings.env.mask_key)):
                 continue
             if is_text(part):
                 yield f"{path_name(path)} is left out: the network does not read text."
-            elif not any(leaf.path[:1] == path[:1] for leaf in itertools.chain(*self.branches)):
-                is_shared = any(known[:1] == path[:1] for known in read)  # with the critic
+            elif all(part.shape or ()):
+                is_shared = any(known[:1] == path[:1] for known in read)
                 unread_keys.add(path if is_shared else path[:1])
         for path in sorted(unread_keys, key=str):
             yield f"{path_name(path)} is left out. To use it, add its key to env.branch_keys."
         yield from unused_encoders(self.own_encoders, read)
+
+        spec = self.network_spec(settings)
+        arrays = [
+            a for b in (*spec.branches, spec.critic) for a in b.built_in("image", "categories")
+        ]
+        built_in = [self.named_leaves[array.name] for array in arrays]
+        yield from doubts(built_in, settings.env)
+        if (count := sum(sum(leaf.sizes) for leaf in built_in)) > _MANY_CATEGORIES:
+            largest = max(built_in, key=lambda leaf: sum(leaf.sizes))
+            yield (
+                f"The observation has {count:,} categories, most of all in {largest.name}. Each "
+                f"is learned by itself, which takes {count * EMBEDDING_SIZE:,} weights. Declare "
+                "quantities, such as counts or times, as a Box."
+            )
 
     def _previous(self) -> Iterator[ArraySpec]:
         if self.prev_reward:

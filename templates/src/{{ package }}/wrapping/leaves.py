@@ -13,7 +13,7 @@ from ..errors import UserError, did_you_mean
 from ..network.spec import Kind
 from ..settings import EnvSettings
 
-KeyPath = tuple[str | int, ...]
+KeyPath = tuple[str | int | tuple[str | int, ...], ...]
 
 _KINDS_IN_ORDER = ("numbers", "bits", "categories", "image")
 _BYTE_TYPES = {"uint8": np.uint8, "int8": np.int8, "bool": np.uint8}
@@ -56,19 +56,29 @@ def path_name(path: KeyPath) -> str:
     return "observation" + "".join(f"[{key!r}]" for key in path)
 
 
+def is_within(path: KeyPath, root: KeyPath) -> bool:
+    return path[: len(root)] == root
+
+
 def branch_leaves(
     space: gym.Space, settings: EnvSettings, critic: tuple[Leaf, ...]
 ) -> Iterator[tuple[Leaf, ...]]:
+    """The mask, the critic's parts and other branches leave a branch that they are nested in."""
     roots: dict[KeyPath, str] = {(): "env.obs_key"}
     if isinstance(space, spaces.Dict):
-        roots = {(key,): "env.branch_keys" for key in (settings.obs_key, *settings.branch_keys)}
-        roots[(settings.obs_key,)] = "env.obs_key"
+        roots = {as_path(settings.obs_key): "env.obs_key"}
+        roots |= {as_path(key): "env.branch_keys" for key in settings.branch_keys}
     for root, setting in roots.items():
-        leaves = [leaf for leaf in _leaves_under(space, root, setting) if leaf not in critic]
+        takers = {other: name for other, name in roots.items() if len(other) > len(root)}
+        takers |= {leaf.path: "env.critic_keys" for leaf in critic}
+        takers[as_path(settings.mask_key)] = "env.mask_key"
+        under = _leaves_under(space, root, setting)
+        leaves = [leaf for leaf in under if not any(is_within(leaf.path, t) for t in takers)]
         if not leaves:
+            taker = next(name for path, name in takers.items() if is_within(under[0].path, path))
             raise UserError(
-                f"env.critic_keys leaves the policy nothing of {path_name(root)}. Take it out of "
-                f"either env.critic_keys or {setting}."
+                f"{taker} leaves the policy nothing of {path_name(root)}. Take it out of either "
+                f"{taker} or {setting}."
             )
         yield _in_order(leaves)
 
@@ -126,6 +136,12 @@ def is_text(space: gym.Space) -> bool:
 
 
 def _leaf(path: KeyPath, space: gym.Space) -> Leaf:
+    items = [item for key in path for item in (key if isinstance(key, tuple) else [key])]
+    if not all(isinstance(item, str | int | np.integer) for item in items):
+        raise UserError(
+            f"{path_name(path)} has a key that cannot be stored with a policy. Use text, whole "
+            "numbers or tuples of those as the keys of a Dict."
+        )
     common: dict[str, Any] = {"path": path, "shape": space.shape, "dtype": str(space.dtype)}
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
@@ -143,8 +159,5 @@ def _leaf(path: KeyPath, space: gym.Space) -> Leaf:
             "Box, Discrete, MultiDiscrete or MultiBinary, in any nest of Dict and Tuple."
         )
     shape = space.shape
-    if len(shape) == 3:
-        # The channels are the shorter end.
-        return Leaf(kind="image", channels_first=shape[0] < shape[2], **common)
     is_grey_image = len(shape) == 2 and space.dtype == np.uint8 and min(shape) >= 8
-    return Leaf(kind="image" if is_grey_image else "numbers", **common)
+    return Leaf(kind="image" if is_grey_image or len(shape) == 3 else "numbers", **common)

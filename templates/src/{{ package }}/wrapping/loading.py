@@ -1,35 +1,36 @@
-"""Make the user's env from `env.id`, and bring it to Gymnasium's calling convention."""
+"""Make the user's env from `env.id`."""
 
 import contextlib
 import copy
 import importlib
 import importlib.util
-import inspect
 import sys
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import get_env_id
 
 from .. import custom
-from ..errors import UserError, describe, did_you_mean
+from ..environ import locate, starting_folder
+from ..errors import FAILURES, UserError, did_you_mean, env_failed
 from ..settings import EnvSettings, Settings
+from .context import FIRST, Place, call_factory
+from .conventions import modernised
 
 
-def load_env(settings: EnvSettings) -> gym.Env:
+def load_env(settings: EnvSettings, place: Place = FIRST) -> gym.Env:
     try:
-        env = _call(_find_factory(settings.id), copy.deepcopy(settings.kwargs))
+        env = call_factory(_find_factory(settings), copy.deepcopy(settings.kwargs), place)
     except UserError:
         raise
-    except Exception as error:
-        raise UserError(
-            f"Cannot make the env {settings.id!r} with env.kwargs = {settings.kwargs}. "
-            f"{describe(error)}"
-        ) from error
+    except FAILURES as error:
+        what = f"Cannot make the env {settings.id!r} with env.kwargs = {settings.kwargs}."
+        raise env_failed(what, error) from error
     inner = getattr(env, "unwrapped", env)
     is_rllib_multi_agent = any(cls.__name__ == "MultiAgentEnv" for cls in type(inner).__mro__)
     if is_rllib_multi_agent or hasattr(inner, "possible_agents"):
@@ -40,15 +41,14 @@ def load_env(settings: EnvSettings) -> gym.Env:
     if isinstance(env, gym.vector.VectorEnv):
         raise UserError(f"{settings.id!r} is a vector env. Name a single env: RLlib makes copies.")
     _require_spaces(env, repr(settings.id))
-    _accept_older_conventions(inner)
-    return env
+    return modernised(env)
 
 
 def with_own_wrapper(env: gym.Env, settings: Settings) -> gym.Env:
     try:
         env = custom.wrap_env(env, settings.custom)
-    except Exception as error:
-        raise UserError(f"wrap_env of custom.py failed. {describe(error)}") from error
+    except FAILURES as error:
+        raise env_failed("wrap_env of custom.py failed.", error) from error
     _require_spaces(env, "wrap_env of custom.py")
     return env
 
@@ -56,7 +56,7 @@ def with_own_wrapper(env: gym.Env, settings: Settings) -> gym.Env:
 def env_file(env_id: str) -> Path | None:
     """The file of an id in the form `path/to/file.py:callable`."""
     source = env_id.rpartition(":")[0]
-    return Path(source).expanduser() if source.endswith(".py") else None
+    return locate(Path(source).expanduser()) if source.endswith(".py") else None
 
 
 def _require_spaces(env: Any, source: str) -> None:
@@ -66,48 +66,48 @@ def _require_spaces(env: Any, source: str) -> None:
                 f"{source} gave a {type(env).__name__} with no Gymnasium {name}. It must return "
                 "an env whose spaces come from gymnasium.spaces."
             )
+    for name in ("reset", "step"):
+        if not callable(getattr(env, name, None)):
+            raise UserError(f"{source} gave a {type(env).__name__} with no {name}() method.")
 
 
-def _call(factory: Callable[..., gym.Env], kwargs: dict[str, Any]) -> gym.Env:
-    """An env written for RLlib takes its arguments as one dict."""
-    parameters = inspect.signature(factory).parameters
-    if list(parameters) in (["config"], ["env_config"]):
-        (only,) = parameters.values()
-        if only.name not in kwargs and (kwargs or only.default is only.empty):
-            return factory(kwargs)
-    return factory(**kwargs)
-
-
-def _find_factory(env_id: str) -> Callable[..., gym.Env]:
-    source, _, name = env_id.rpartition(":")
-    if env_id.endswith(".py"):
-        raise UserError(f"Name the class or function too, as in {env_id}:make_env.")
+def _find_factory(settings: EnvSettings) -> Callable[..., gym.Env]:
+    source, _, name = settings.id.rpartition(":")
+    if settings.id.endswith(".py"):
+        raise UserError(f"Name the class or function too, as in {settings.id}:make_env.")
     if source:
-        path = env_file(env_id)
-        module = _import_file(path) if path else _import_module(source)
+        path = env_file(settings.id)
+        module = _import_file(path) if path else import_module(source)
         if callable(factory := getattr(module, name, None)):
             return factory
-        if name not in gym.registry:
+        if not _is_registered(name):
             hint = did_you_mean(name, [*dir(module), *gym.registry])
             raise UserError(f"{source} has no class, function or Gymnasium id {name!r}.{hint}")
-    elif name not in gym.registry:
+    elif not _is_registered(name):
         # Packages register ids under their own name: popgym-..., MiniGrid-...
         package = name.replace("/", "-").partition("-")[0].lower()
         if package.isidentifier() and package not in sys.stdlib_module_names:
             with contextlib.suppress(ModuleNotFoundError):
                 importlib.import_module(package)
-    if not any(name in (spec.id, spec.name) for spec in gym.registry.values()):
+    if not _is_registered(name):
         raise UserError(
             f"There is no env {name!r}.{did_you_mean(name, gym.registry)} env.id is a Gymnasium "
             "id, package:id (for an installed package that registers it), module:callable or "
             "path/to/file.py:callable."
         )
-    return partial(gym.make, name, disable_env_checker=True)
+    limit = settings.max_episode_steps or None  # in place of the registered one
+    return partial(gym.make, name, max_episode_steps=limit, disable_env_checker=True)
 
 
-def _import_module(name: str) -> ModuleType:
+def _is_registered(name: str) -> bool:
+    """An id without a version means the latest."""
+    specs = gym.registry.values()
+    return any(name in (spec.id, get_env_id(spec.namespace, spec.name, None)) for spec in specs)
+
+
+def import_module(name: str) -> ModuleType:
     # `python -m` puts the working folder on the path; the installed command does not.
-    _add_to_path(Path.cwd())
+    _add_to_path(starting_folder())
     return importlib.import_module(name)
 
 
@@ -137,41 +137,3 @@ def _import_file(path: Path) -> ModuleType:
 def _add_to_path(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
-
-
-def _accept_older_conventions(env: Any) -> None:
-    """Patch the innermost env, since the wrappers around it pass `seed` and expect `info`."""
-    reset, step = env.reset, env.step
-    parameters = inspect.signature(reset).parameters
-    takes_anything = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-
-    def patched_reset(**given: Any) -> tuple[Any, Mapping[str, Any]]:
-        if given.get("seed") is not None and not (takes_anything or "seed" in parameters):
-            env.np_random = gym.utils.seeding.np_random(given["seed"])[0]
-            if callable(getattr(env, "seed", None)):
-                env.seed(given["seed"])
-        result = reset(**{k: v for k, v in given.items() if takes_anything or k in parameters})
-        if _has_info(result, env.observation_space):
-            return result[0], result[1] or {}
-        return result, {}
-
-    def patched_step(action: Any) -> tuple[Any, ...]:
-        result = step(action)
-        if len(result) != 4:
-            env.step = step  # it needs no patch
-            return result
-        observation, reward, done, info = result
-        truncated = bool(info and info.get("TimeLimit.truncated"))
-        return observation, reward, done and not truncated, truncated, info
-
-    env.reset, env.step = patched_reset, patched_step
-
-
-def _has_info(result: Any, space: gym.Space) -> bool:
-    if not (isinstance(result, tuple) and len(result) == 2):
-        return False
-    if isinstance(space, gym.spaces.Tuple) and len(space) == 2:
-        second = space[1]
-        if isinstance(second, gym.spaces.Dict) and isinstance(result[1], Mapping):
-            return set(result[1]) != set(second.keys())
-    return result[1] is None or isinstance(result[1], Mapping)

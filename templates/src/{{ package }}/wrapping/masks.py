@@ -1,6 +1,7 @@
 """Find the action mask wherever the env keeps it, and check it."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,20 @@ import numpy as np
 from ..errors import EmptyMaskError, MaskError, Report, raise_fault
 from ..settings import EnvSettings
 from .actions import Actions
+from .leaves import KeyPath, as_path
+from .mask_formats import INDICES_HINT, from_flags, from_indices
 
 _METHOD = "action_masks"
 _MAPPINGS = (dict, Mapping)  # dict first: it is the faster test
+_ABSENT = object()
+_MASK_WORDS = ("action.?mask", "mask", "(?<!il)legal", "(?<!in)valid", "(?<!un)avail", "allowed")
+UNLIKE_A_MASK = len(_MASK_WORDS)
 
 
 class MaskReader:
     def __init__(self, settings: EnvSettings, actions: Actions, env: Any = None) -> None:
         self._settings, self._actions = settings, actions
-        self._key = settings.mask_key
+        self._path, self._format = as_path(settings.mask_key), settings.mask_format
         self._has_env, self._method = env is not None, find_method(env)
         self.all_legal = np.ones(sum(actions.choices), bool)
         self.source = "none"  # where the last mask was found
@@ -35,20 +41,21 @@ class MaskReader:
         if not self._sources:
             return self.all_legal
         for source in self._sources:
-            holder = observation if source == "observation" else info
-            if source == "method" and self._method is not None:
+            if source == "method":
+                if self._method is None:
+                    continue
                 self.source = source
                 return self.copy(self._method())
-            if source != "method" and isinstance(holder, _MAPPINGS) and self._key in holder:
+            mask = _look_up(observation if source == "observation" else info, self._path)
+            if mask is not _ABSENT:
                 self.source = source
-                return self.copy(holder[self._key])
+                return self.copy(mask)
         raise MaskError(self._not_found(observation, info))
 
     def copy(self, mask: Any) -> np.ndarray:
-        flat = flatten_mask(mask)
-        if flat.size != self.all_legal.size:
-            raise MaskError(self._wrong_length(flat.size))
-        return flat
+        if self._format == "indices":
+            return from_indices(mask, self._actions)
+        return from_flags(mask, self._actions, self._format == "per_axis")
 
     def check(self, copies: Sequence[np.ndarray], report: Report = raise_fault) -> np.ndarray:
         """A row of bools for each copy."""
@@ -80,26 +87,38 @@ class MaskReader:
             if self._has_env
             else f"Pass info=info, or mask=... (such as mask=env.unwrapped.{_METHOD}())."
         )
+        key = list(self._path) if len(self._path) > 1 else self._path[0]
         return (
-            f"No action mask found under env.mask_key = {self._key!r}: "
+            f"No action mask found under env.mask_key = {key!r}: "
             f"{'; '.join(looked[source] for source in self._sources)}. {fix}"
         )
 
-    def _wrong_length(self, length: int) -> str:
-        layout = {
-            "multi_discrete": f"the axes {list(self._actions.choices)}, one after the other",
-            "multi_binary": "two per bit: whether 0 is legal, then whether 1 is",
-        }.get(self._actions.kind, "one per action")
-        return (
-            f"The action mask has length {length}, but the action space needs "
-            f"{self.all_legal.size} ({layout}). Fix the mask or the env's action_space."
-        )
+
+class MaskJudge:
+    """Reads the env's own mask while training goes without it, to count the illegal actions."""
+
+    def __init__(self, settings: EnvSettings, actions: Actions, env: Any) -> None:
+        lenient = settings.model_copy(update={"mask": "auto", "empty_mask": "allow_all"})
+        self._reader, self._gave_up = MaskReader(lenient, actions, env), False
+        self.legal: np.ndarray | None = self._reader.all_legal  # None if that cannot be known
+
+    def read(self, observation: Any, info: Any) -> None:
+        if self._gave_up:
+            return
+        try:
+            self.legal = self._reader.check([self._reader.find(observation, info)])[0]
+        except Exception:  # a broken mask may be the very reason why it is turned off
+            parts = (*mask_like_parts(observation), *mask_like_parts(info))
+            has_one = self._reader.source != "none" or any(p[0] < UNLIKE_A_MASK for p in parts)
+            self.legal, self._gave_up = None if has_one else self._reader.all_legal, True
 
 
 def _neither_0_nor_1(value: float) -> MaskError:
     return MaskError(
         f"The action mask holds {value}, but only 0 and 1 are allowed: 1 for legal and 0 for "
         "illegal. For a mask of 0 and -inf that was meant to be added to logits, give `mask == 0`."
+        + f" {INDICES_HINT}"
+        * bool(value > 1)
     )
 
 
@@ -116,20 +135,31 @@ def find_method(env: Any) -> Callable[[], Any] | None:
     while env is not None:
         if callable(method := getattr(env, _METHOD, None)):
             return method
-        env = vars(env).get("env")
+        env = getattr(env, "__dict__", {}).get("env")
     return None
 
 
-def flatten_mask(mask: Any) -> np.ndarray:
-    try:
-        if isinstance(mask, (list, tuple)) and mask and np.ndim(mask[0]):
-            mask = np.concatenate([np.ravel(axis) for axis in mask])
-        flat = np.asarray(mask).flatten()
-    except (TypeError, ValueError):
-        flat = np.empty(0, object)
-    if flat.dtype.kind not in "biuf":
-        raise MaskError(f"The action mask must be an array or list of 0 and 1, not {mask!r:.80}.")
-    return flat
+def mask_like_parts(holder: Any, path: KeyPath = ()) -> Iterator[tuple[int, KeyPath, Any]]:
+    """Each array in nested dicts: its path and value, after how much its name suggests a mask.
+
+    0 is the most, and `UNLIKE_A_MASK` the least.
+    """
+    for key, value in holder.items() if isinstance(holder, Mapping) else ():
+        if isinstance(value, Mapping):
+            yield from mask_like_parts(value, (*path, key))
+        elif isinstance(value, list | tuple | Set | range) or getattr(value, "ndim", 0) > 0:
+            ranks = (i for i, word in enumerate(_MASK_WORDS) if re.search(word, str(key), re.I))
+            yield next(ranks, UNLIKE_A_MASK), (*path, key), value
+
+
+def _look_up(holder: Any, path: KeyPath) -> Any:
+    for key in path:
+        if isinstance(holder, tuple):
+            holder = dict(enumerate(holder))
+        if not (isinstance(holder, _MAPPINGS) and key in holder):
+            return _ABSENT
+        holder = holder[key]
+    return holder
 
 
 def _keys_of(holder: Any) -> str:

@@ -114,7 +114,8 @@ def _greedy(graph: "_Graph", actions: Actions, logits: str) -> str:
         centre, radius = actions.centre_and_radius
         mean = graph.cast(graph.node("Slice", logits, [0], [len(centre)], [1]), "float64")
         action = graph.node("Add", graph.node("Mul", mean, radius), centre)
-        action = graph.node("Min", graph.node("Max", action, actions.low), actions.high)
+        low, high = actions.limits
+        action = graph.node("Min", graph.node("Max", action, low), high)
         if np.dtype(actions.dtype).kind != "f":
             action = graph.node("Round", action)
     return graph.node("Reshape", graph.cast(action, actions.dtype), [-1, *actions.shape])

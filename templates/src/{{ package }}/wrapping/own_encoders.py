@@ -45,5 +45,5 @@ def unused_encoders(used: Sequence[KeyPath], paths: Sequence[KeyPath]) -> Iterat
 
 def _rest(key: KeyPath, path: KeyPath, settings: Settings) -> str | None:
     """What follows `key` in `path`. An observation that is one array goes by env.obs_key."""
-    path = path or (settings.env.obs_key,)
+    path = path or as_path(settings.env.obs_key)
     return "/".join(map(str, path[len(key) :])) if path[: len(key)] == key else None

@@ -1,18 +1,21 @@
 """Play the env at random, to learn its layout and scales and to meet its faults early."""
 
 import logging
-import random
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..errors import EnvError
 from ..settings import Settings
 from .canonical import CanonicalEnv
+from .context import Place
+from .copies import copy_failed, keep_as_spare
 from .group import EnvGroup, Outcome
 from .layout import Layout
 from .packing import Observation
+from .seeds import seed_globals, training_seed
 from .statistics import Statistics, StatisticsRecorder
 
 _STEPS = 256
@@ -32,7 +35,28 @@ def survey_env(settings: Settings) -> Survey:
     with closing(CanonicalEnv(settings)) as env:
         for notice in env.layout.notices(env.env.observation_space, settings):
             logger.warning(notice)
-        return survey_of(env.layout, play_randomly(env, _STEPS, settings.train.seed))
+        survey = survey_of(env.layout, play_randomly(env, _STEPS, settings.train.seed))
+        workers = settings.rllib.get("num_env_runners", settings.train.workers)
+        if needs_copies(settings):
+            try_another_copy(env)
+        elif not workers:
+            keep_as_spare(env.release(), settings)
+        return survey
+
+
+def needs_copies(settings: Settings) -> bool:
+    """Whether training has several in one process."""
+    return settings.rllib.get("num_envs_per_env_runner", settings.train.envs_per_worker) != 1
+
+
+def try_another_copy(env: CanonicalEnv) -> None:
+    settings = env.settings
+    try:
+        with closing(CanonicalEnv(settings, lambda fault: None, Place(vector_index=1))) as other:
+            env.layout.require_alike(other.layout)
+            other.restart(training_seed(settings.train.seed, 1))
+    except EnvError as fault:
+        raise copy_failed(fault, settings) from fault
 
 
 def survey_of(layout: Layout, outcomes: Iterable[Outcome]) -> Survey:
@@ -49,15 +73,9 @@ def survey_of(layout: Layout, outcomes: Iterable[Outcome]) -> Survey:
 def play_randomly(env: CanonicalEnv, steps: int, seed: int) -> Iterator[Outcome]:
     """Yields each reset as well."""
     rng, group = np.random.default_rng(seed), EnvGroup([env])
-    yield group.reset([seed])
+    yield group.reset([training_seed(seed)])
     for _ in range(steps):
         action = env.layout.actions.random(group.masks[0], rng)
         yield (outcome := group.step(np.array([action])))
         if outcome.done[0]:
             yield group.reset([None])
-
-
-def seed_globals(seed: int) -> None:
-    """For envs that draw from the global generators, often in their constructor."""
-    random.seed(seed)
-    np.random.seed(seed)

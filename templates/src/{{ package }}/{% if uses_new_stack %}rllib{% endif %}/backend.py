@@ -22,6 +22,7 @@ from ..storage.files import Arrays
 from .adapter import MaskedModule
 from .algorithm import MaskedAlgorithm, pick_losses
 from .batched import batched_training_step, needs_stock_runner
+from .episode_runner import EpisodeRunner
 from .learners import LEARNERS
 from .runner import BatchedRunner
 
@@ -35,8 +36,8 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
     config.learners(num_learners=0, num_gpus_per_learner=train.gpus)
     config.learners(learner_class=LEARNERS[train.algorithm])
     config.resources(num_gpus=0)
-    if train.algorithm == "ppo" and train.runner == "batched":
-        config.env_runners(env_runner_cls=BatchedRunner)
+    is_batched = train.algorithm == "ppo" and train.runner == "batched"
+    config.env_runners(env_runner_cls=BatchedRunner if is_batched else EpisodeRunner)
     if train.algorithm == "appo":
         # A queue trains on each sample, in order; RLlib's ring buffer drops and repeats them.
         config.training(use_circular_buffer=False, simple_queue_size=2)
@@ -45,6 +46,13 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
 
 
 class _NewStack(MaskedAlgorithm):
+    def setup(self, config: Any) -> None:
+        if not issubclass(self.config.env_runner_cls or object, EpisodeRunner):
+            logger.warning(
+                "Rewards are not scaled: env_runner_cls is no subclass of EpisodeRunner."
+            )
+        super().setup(config)
+
     @staticmethod
     def _env_caller(method: str, args: tuple[Any, ...]) -> Callable[[Any], list[Any]]:
         return lambda runner: runner.env.unwrapped.call(method, *args) if runner.env else []
@@ -85,6 +93,17 @@ class _NewStack(MaskedAlgorithm):
             with_throughput=True,
         )
         self.metrics.aggregate([report.reduce()], key=keys.ENV_RUNNER_RESULTS)
+
+    def _follow_schedules(self) -> None:
+        steps = self.steps
+
+        def follow(learner: Any) -> None:
+            for optimizer, schedule in learner._optimizer_lr_schedules.items():
+                learner._set_optimizer_lr(optimizer, lr=schedule.update(timestep=steps))
+            learner.entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID].update(timestep=steps)
+
+        for outcome in self.learner_group.foreach_learner(follow):
+            outcome.get()
 
     def _set_learning_rate(self, rate: float) -> None:
         self.learner_group.foreach_learner(

@@ -2,46 +2,27 @@
 
 from typing import Any
 
-from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import ALL_MODULES, DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
-from ray.rllib.utils import force_list
 from ray.rllib.utils import metrics as keys
 
 from ..errors import UserError
 from .adapter import MEMORY
+from .episodes import episode_reader
 from .sequences import join
-
-_EPISODE_HOOKS = (
-    "on_episode_created",
-    "on_episode_start",
-    "on_episode_step",
-    "on_episode_end",
-    "on_sample_end",
-)
 
 
 def needs_stock_runner(config: Any) -> str | None:
     """The first setting that only episodes and connectors can honour, if any."""
-    for hook in _EPISODE_HOOKS:
-        classes = force_list(config.callbacks_class)
-        overridden = any(getattr(c, hook) is not getattr(RLlibCallback, hook) for c in classes)
-        if overridden or getattr(config, f"callbacks_{hook}"):
-            return f"the callback {hook}"
     reasons = {
-        "a custom connector": any(
-            getattr(config, f"_{name}_connector")
-            or not getattr(config, f"add_default_connectors_to_{name}_pipeline")
-            for name in ("env_to_module", "module_to_env", "learner")
-        ),
         "batch_mode": config.batch_mode != "truncate_episodes",
         "clip_rewards": config.clip_rewards,
         "gym_env_vectorize_mode": "sync"
         not in str(config.gym_env_vectorize_mode).lower().split("."),
         "num_learners": config.num_learners > 1,
     }
-    return next((reason for reason, applies in reasons.items() if applies), None)
+    return episode_reader(config) or next((name for name in reasons if reasons[name]), None)
 
 
 def batched_training_step(algorithm: Any) -> None:

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from ..errors import UserError
 from ..network.runtime import as_tensors
 from ..wrapping.packing import Observation
 from .env_batch import EnvBatch
+from .episode_runner import EpisodeRunner
 from .sequences import Rollout, Tick, to_sequences
 
 
-class BatchedRunner(SingleAgentEnvRunner):
+class BatchedRunner(EpisodeRunner):
     """`sample_sequences` takes the very steps that `sample` would, which stays for evaluation."""
 
     def make_env(self) -> None:
@@ -50,6 +50,7 @@ class BatchedRunner(SingleAgentEnvRunner):
         wanted = self.config.get_rollout_fragment_length(self.worker_index) * self.num_envs
         max_seq_len = self.module.model_config["max_seq_len"]
         distribution = self.module.get_exploration_action_dist_cls()
+        scaler = self.reward_scaler()
         ticks, first_states = [], []
         into_sequence = np.zeros(self.num_envs, int)
         steps = episodes = 0
@@ -66,6 +67,7 @@ class BatchedRunner(SingleAgentEnvRunner):
                 (policy if self.config.explore else policy.to_deterministic()).sample().numpy()
             )
             rewards, terminated = envs.step(actions)
+            rewards = scaler.rewards(rewards) if scaler else rewards
             ticks.append(
                 Tick(
                     observation, logits.numpy(), values, actions, rewards, terminated, live, starts

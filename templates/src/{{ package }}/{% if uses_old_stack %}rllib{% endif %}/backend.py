@@ -20,6 +20,7 @@ from ..network.weights import get_weights, set_weights
 from ..settings import Settings
 from ..storage.checkpoint import Checkpoint
 from ..storage.files import Arrays
+from ..wrapping.normalizing import Normalizer
 from .adapter import configure_model
 from .algorithm import MaskedAlgorithm, pick_losses
 from .losses import try_losses
@@ -88,6 +89,36 @@ class _OldStack(MaskedAlgorithm):
         self._counters[keys.NUM_AGENT_STEPS_SAMPLED] = checkpoint.steps
         self._counters[keys.NUM_AGENT_STEPS_TRAINED] = checkpoint.steps
 
+    def _follow_schedules(self) -> None:
+        self.env_runner.set_global_vars({"timestep": self.steps})
+
+    def _share_normalizer(self, normalizer: Normalizer) -> None:
+        super()._share_normalizer(normalizer)
+        self.env_runner_group.foreach_env_runner(
+            lambda runner: setattr(runner.get_policy(), "reward_scaler", normalizer)
+        )
+
+    @classmethod
+    def get_default_policy_class(cls, config: Any) -> type:
+        finish = cls._finish_trajectory
+
+        class Policy(super().get_default_policy_class(config)):  # type: ignore[misc]
+            reward_scaler: Normalizer | None = None
+
+            def postprocess_trajectory(self, batch: SampleBatch, *args: Any, **kwargs: Any) -> Any:
+                """Rewards are scaled only here, so that episodes hold the env's own."""
+                if self.reward_scaler:
+                    scaled = self.reward_scaler.rewards(batch[SampleBatch.REWARDS])
+                    batch[SampleBatch.REWARDS] = scaled.astype(np.float32)
+                batch = super().postprocess_trajectory(batch, *args, **kwargs)
+                return finish(batch, self.config["gamma"])
+
+        return Policy
+
+    @staticmethod
+    def _finish_trajectory(batch: SampleBatch, gamma: float) -> SampleBatch:
+        return batch
+
     def _set_learning_rate(self, rate: float) -> None:
         set_learning_rate(self.get_policy()._optimizers[0], rate)
 
@@ -127,28 +158,19 @@ class _VTrace(_OldStack):
         thread.join(timeout=60)
         super().cleanup()
 
-    @classmethod
-    def get_default_policy_class(cls, config: Any) -> type:
-        class Policy(super().get_default_policy_class(config)):  # type: ignore[misc]
-            def postprocess_trajectory(self, batch: SampleBatch, *args: Any, **kwargs: Any) -> Any:
-                batch = super().postprocess_trajectory(batch, *args, **kwargs)
-                return _close_trajectory(batch, self.config["gamma"])
+    @staticmethod
+    def _finish_trajectory(batch: SampleBatch, gamma: float) -> SampleBatch:
+        """Fold the bootstrap into the last reward, and mark that step as terminal.
 
-        return Policy
-
-
-def _close_trajectory(batch: SampleBatch, gamma: float) -> SampleBatch:
-    """Fold the bootstrap into the last reward, and mark that step as terminal.
-
-    Otherwise V-trace runs on into the padding wherever an episode is truncated or cut, and
-    bootstraps from the value of an all-zero observation.
-    """
-    rewards = np.array(batch[SampleBatch.REWARDS])
-    terminated = np.array(batch[SampleBatch.TERMINATEDS])
-    rewards[-1] += gamma * batch[SampleBatch.VALUES_BOOTSTRAPPED][-1]
-    terminated[-1] = True
-    batch[SampleBatch.REWARDS], batch[SampleBatch.TERMINATEDS] = rewards, terminated
-    return batch
+        Otherwise V-trace runs on into the padding wherever an episode is truncated or cut, and
+        bootstraps from the value of an all-zero observation.
+        """
+        rewards = np.array(batch[SampleBatch.REWARDS])
+        terminated = np.array(batch[SampleBatch.TERMINATEDS])
+        rewards[-1] += gamma * batch[SampleBatch.VALUES_BOOTSTRAPPED][-1]
+        terminated[-1] = True
+        batch[SampleBatch.REWARDS], batch[SampleBatch.TERMINATEDS] = rewards, terminated
+        return batch
 
 
 class MaskedPPO(_OldStack, PPO):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +74,17 @@ def write_onnx(network: Network, path: Path) -> None:
 
 def count_gpus() -> int:
     return len(tf.config.list_physical_devices("GPU"))
+
+
+def keeping_randomness() -> Any:
+    """Each traced policy draws from a generator of its own, so there is nothing to restore."""
+    return nullcontext()
+
+
+def leave_gpus_alone() -> None:
+    """TensorFlow would take all of their memory at its first operation."""
+    with suppress(RuntimeError):  # it has run one
+        tf.config.set_visible_devices([], "GPU")
 
 
 def use_threads(count: int) -> None:

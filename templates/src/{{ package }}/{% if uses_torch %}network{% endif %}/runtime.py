@@ -83,6 +83,15 @@ def count_gpus() -> int:
     return torch.cuda.device_count()
 
 
+def keeping_randomness() -> Any:
+    """A context after which the framework's generator is as it was."""
+    return torch.random.fork_rng(devices=[])
+
+
+def leave_gpus_alone() -> None:
+    """Unlike TensorFlow, torch takes none unasked."""
+
+
 def use_threads(count: int) -> None:
     torch.set_num_threads(count)
     # A seed turns on torch's deterministic mode, which would also fill each new tensor with NaN.

@@ -1,0 +1,106 @@
+"""Where an env keeps its mask, and in which format."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from .template import project_module
+
+_FORMATS = ("flags", "indices")
+
+
+class MaskPlace(NamedTuple):
+    source: str
+    path: tuple[Any, ...] = ()
+    format: str = "flags"
+    reason: str = ""
+
+
+def find_mask(env: Any, actions: Any, given: tuple[Any, ...] | None) -> MaskPlace:
+    """`given` is the path that the user has named, if any."""
+    masks, errors = project_module("wrapping.masks"), project_module("errors")
+    try:
+        observation, info = env.reset(seed=0)
+    except errors.FAILURES as error:
+        raise errors.env_failed("The env's reset() failed.", error) from error
+    is_dict = isinstance(env.observation_space, spaces.Dict) and isinstance(observation, Mapping)
+    holders = {"observation": observation if is_dict else {}, "info": info}
+    # By how much their names suggest a mask, and then the least nested first.
+    ranked = sorted(
+        (
+            (rank, MaskPlace(source, path), value)
+            for source, holder in holders.items()
+            for rank, path, value in masks.mask_like_parts(holder)
+        ),
+        key=lambda row: (row[0], len(row[1].path)),
+    )
+
+    def readable(places: list[MaskPlace], form: str) -> Iterator[MaskPlace]:
+        candidates = (place._replace(format=form) for place in places)
+        return (place for place in candidates if _acts_as_mask(env, actions, place))
+
+    def in_its_format(place: MaskPlace) -> MaskPlace:
+        """Flags unless it is sure to be a list, so that playing reports what is wrong with them."""
+        return next((found for form in _FORMATS for found in readable([place], form)), place)
+
+    if given is not None:
+        place = next((p for _, p, _ in ranked if p.path == given), None)
+        return in_its_format(place) if place else MaskPlace("auto", given)
+    named = [place for rank, place, _ in ranked if rank < masks.UNLIKE_A_MASK]
+    fitting = [place for _, place, value in ranked if _fits_as_flags(value, actions)]
+    for place in named:
+        if place in fitting:
+            return in_its_format(place)
+    if masks.find_method(env):
+        return in_its_format(MaskPlace("method", reason="action_masks()"))
+    for place in readable(named, "indices"):
+        return place
+    for source, holder in holders.items():
+        for key in holder:  # surely meant as the mask, whatever it holds
+            if re.fullmatch(r"(action.?)?masks?", str(key), re.IGNORECASE):
+                return MaskPlace(source, (key,))
+    guesses = list(readable([place for place in fitting if len(place.path) == 1], "flags"))
+    if len(guesses) == 1 and (guesses[0].source == "info" or len(observation) > 1):
+        return guesses[0]._replace(
+            reason="a guess from its values; --set env.mask=none if it is no mask"
+        )
+    return MaskPlace(
+        "none", reason="no mask found; if there is one, name it with --data mask_key=KEY"
+    )
+
+
+def _fits_as_flags(value: Any, actions: Any) -> bool:
+    try:
+        project_module("wrapping.mask_formats").from_flags(value, actions, is_per_axis=True)
+    except ValueError:
+        return False
+    return True
+
+
+def _acts_as_mask(env: Any, actions: Any, place: MaskPlace) -> bool:
+    """It can be read, leaves a choice at times, and the env accepts all that it allows."""
+    settings = project_module("settings").EnvSettings.model_construct(
+        mask_key=place.path or "-", mask=place.source, mask_format=place.format
+    )
+    reader = project_module("wrapping.masks").MaskReader(settings, actions, env)
+    errors, rng, counts = project_module("errors"), np.random.default_rng(0), [0]
+    try:
+        observation, info = env.reset(seed=0)
+        for _ in range(200):
+            try:
+                mask = reader.check([reader.find(observation, info)])[0]
+            except errors.EmptyMaskError:
+                if not counts[-1]:
+                    return False
+                (observation, info), counts = env.reset(), [*counts, 0]
+                continue
+            counts.append(mask.sum())
+            observation, _, *over, info = env.step(actions.to_env(actions.random(mask, rng)))
+            if any(over):
+                observation, info = env.reset()
+    except errors.FAILURES:
+        return False
+    return max(counts) > len(actions.choices)

@@ -1,0 +1,41 @@
+"""Show the notices of workers, and where one crashed. All else that they print is for the log."""
+
+import functools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ray._private.ray_logging import global_worker_stdstream_dispatcher
+
+_PREFIX = "notice: "
+_CRASH = "Stack (most recent call first):"  # faulthandler's heading
+
+logger = logging.getLogger(__name__)
+
+
+@functools.cache
+def send_notes() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter(f"{_PREFIX}%(message)s"))
+    logging.getLogger(__name__.partition(".")[0]).addHandler(handler)
+
+
+@contextmanager
+def relaying_notes() -> Iterator[None]:
+    told = set()
+
+    def relay(batch: dict[str, Any]) -> None:
+        lines = batch.get("lines", [])
+        for before, line in zip(["", *lines], lines, strict=False):
+            if before.strip() == _CRASH:
+                line = f"{_PREFIX}It crashed, at {line.strip()}."
+            if line.startswith(_PREFIX) and line not in told:
+                told.add(line)
+                logger.warning(f"On a worker: {line[len(_PREFIX) :]}", extra={"names_log": True})
+
+    global_worker_stdstream_dispatcher.add_handler(__name__, relay)
+    try:
+        yield
+    finally:
+        global_worker_stdstream_dispatcher.remove_handler(__name__)

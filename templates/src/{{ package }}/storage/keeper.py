@@ -1,0 +1,43 @@
+"""The last good state of a run, held in memory so that it can be saved whatever happens next."""
+
+import threading
+from collections import deque
+
+from ..settings import Settings
+from ..wrapping.layout import Layout
+from .checkpoint import Checkpoint
+from .policy import StoredPolicy
+from .run import Run
+
+
+class Keeper:
+    """Any thread may save: the main one may be stuck in the env."""
+
+    def __init__(self, run: Run, settings: Settings, layout: Layout) -> None:
+        self._run, self._settings, self._layout = run, settings, layout
+        self._states: deque[Checkpoint] = deque(maxlen=2)
+        self._saved: Checkpoint | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def steps(self) -> int:
+        return self._states[-1].steps
+
+    def keep(self, checkpoint: Checkpoint) -> None:
+        self._states.append(checkpoint)
+
+    def distrust_latest(self) -> None:
+        """Its weights are finite, but training diverged from them."""
+        if len(self._states) > 1:
+            self._states.pop()
+
+    def save(self) -> None:
+        with self._lock:
+            state = self._states[-1]
+            if state is self._saved:
+                return
+            # In this order, no kill leaves a policy without its checkpoint.
+            state.save(self._run.checkpoint)
+            policy = StoredPolicy(self._settings, self._layout, state.weights, state.statistics)
+            policy.save(self._run.policy)
+            self._saved = state

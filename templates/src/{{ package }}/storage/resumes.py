@@ -1,0 +1,36 @@
+"""resumes.jsonl: a line for each --resume, with its step and the settings that changed there."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ..settings import Settings
+from ..settings.reader import as_table
+from .files import write_atomically
+
+_FILE = "resumes.jsonl"
+
+
+def count_resumes(folder: Path) -> int:
+    return _read(folder).count(b"\n")
+
+
+def record_resume(folder: Path, steps: int, before: Settings, after: Settings) -> None:
+    old, new = _by_name(before), _by_name(after)
+    changes = {
+        name: {"from": old.get(name), "to": new.get(name)}
+        for name in old | new
+        if old.get(name) != new.get(name)
+    }
+    line = json.dumps({"steps": steps, "changes": changes}) + "\n"
+    write_atomically(folder / _FILE, _read(folder) + line.encode())
+
+
+def _read(folder: Path) -> bytes:
+    return (folder / _FILE).read_bytes() if (folder / _FILE).exists() else b""
+
+
+def _by_name(settings: Settings) -> dict[str, Any]:
+    """What JSON cannot hold, such as inf or a date, becomes text."""
+    table = json.loads(json.dumps(as_table(settings), default=str), parse_constant=str)
+    return {f"{name}.{key}": value for name, keys in table.items() for key, value in keys.items()}

@@ -1,0 +1,77 @@
+"""Which end of an image holds its channels: as `env.channels_first` says, or else by a guess."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..errors import UserError
+from ..settings import EnvSettings
+from .leaves import Leaf, as_path
+
+_Names = tuple[str, ...]
+
+
+def oriented(leaves: Sequence[Leaf], settings: EnvSettings) -> dict[Leaf, Leaf]:
+    """Each leaf, with `channels_first` filled in."""
+    images = {
+        leaf: _names(leaf, settings)
+        for leaf in leaves
+        if len(leaf.shape) == 3 and leaf.kind == "image"
+    }
+    for entry, _ in _entries(settings.channels_first):
+        if entry and not any(_applies(entry, names) for names in images.values()):
+            known = ", ".join(map(".".join, images.values())) or "none"
+            raise UserError(
+                f"env.channels_first names {'.'.join(entry)}, which is no image with three axes. "
+                f"The network reads these: {known}."
+            )
+    found = {leaf: leaf for leaf in leaves}
+    for leaf in images:
+        said = _said(leaf, settings)
+        first = _guess(*leaf.shape)[0] if said is None else said
+        found[leaf] = leaf.model_copy(update={"channels_first": first})
+    return found
+
+
+def doubts(leaves: Sequence[Leaf], settings: EnvSettings) -> Iterator[str]:
+    for leaf in leaves:
+        is_guessed = leaf.kind == "image" and len(leaf.shape) == 3 and _said(leaf, settings) is None
+        if is_guessed and not _guess(*leaf.shape)[1]:
+            key = ".".join(json.dumps(name, ensure_ascii=False) for name in _names(leaf, settings))
+            yield (
+                f"{leaf.name} has the shape {leaf.shape}, so its channel axis is unsure. The guess "
+                f"is the {'first' if leaf.channels_first else 'last'}. If that is wrong, set "
+                f"env.channels_first = {{{key} = {str(not leaf.channels_first).lower()}}}."
+            )
+
+
+def _guess(first: int, middle: int, last: int) -> tuple[bool, bool]:
+    """Whether the channels come first, and whether that is fairly sure."""
+    if (first == middle) != (middle == last):  # a square board or picture
+        return middle == last, True
+    if first == last:  # unlike pictures, stacks of planes mostly come channels first
+        return first != middle, False
+    return first < last, min(first, last) <= 4 < max(first, last)
+
+
+def _said(leaf: Leaf, settings: EnvSettings) -> bool | None:
+    entries, names = _entries(settings.channels_first), _names(leaf, settings)
+    return next((first for entry, first in entries if _applies(entry, names)), None)
+
+
+def _names(leaf: Leaf, settings: EnvSettings) -> _Names:
+    """An observation that is one array goes by env.obs_key."""
+    return tuple(map(str, leaf.path or as_path(settings.obs_key)))
+
+
+def _applies(entry: _Names, names: _Names) -> bool:
+    """An entry is the start of an image's path, or its end."""
+    return entry in (names[: len(entry)], names[-len(entry) :])
+
+
+def _entries(table: Any, path: _Names = ()) -> Iterator[tuple[_Names, bool]]:
+    if isinstance(table, bool):
+        yield path, table
+    else:
+        for key, inner in table.items():
+            yield from _entries(inner, (*path, key))

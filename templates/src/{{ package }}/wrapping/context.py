@@ -1,0 +1,65 @@
+"""Hand `env.kwargs` to an env: as keywords, or, if it was written for RLlib, as an EnvContext."""
+
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Place(NamedTuple):
+    """Which copy of the env this is."""
+
+    worker_index: int = 0  # 0 is the main process
+    vector_index: int = 0
+    num_workers: int = 0
+
+
+FIRST = Place()
+
+
+class EnvContext(dict):
+    """Stands in for RLlib's, which takes seconds to import, and which `evaluate` does without."""
+
+    remote = recreated_worker = False
+
+    def __init__(self, env_config: dict[str, Any], **place: int) -> None:
+        super().__init__(env_config)
+        vars(self).update(place)
+
+
+def call_factory(factory: Callable[..., Any], kwargs: dict[str, Any], place: Place) -> Any:
+    parameters = list(inspect.signature(factory).parameters.values())
+    if not (parameters and _takes_context(parameters[0])):
+        return factory(**kwargs)
+    first, *others = parameters
+    if first.name in kwargs:
+        if isinstance(kwargs[first.name], dict):
+            kwargs[first.name] = _context(kwargs[first.name], place)
+        return factory(**kwargs)
+
+    def call(settings: dict[str, Any]) -> Any:
+        context = _context(settings, place)
+        is_positional = first.kind is first.POSITIONAL_ONLY
+        return factory(context) if is_positional else factory(**{first.name: context})
+
+    if first.default is first.empty or (kwargs and not others):
+        return call(kwargs)
+    may_be_dict = re.search("dict|mapping|context|any|_empty", str(first.annotation), re.IGNORECASE)
+    if kwargs or not (may_be_dict and isinstance(first.default, dict | None)):
+        return factory(**kwargs)
+    try:
+        return call(first.default or {})
+    except (KeyError, AttributeError):  # to this env, only None means "the defaults"
+        return factory()
+
+
+def _takes_context(parameter: inspect.Parameter) -> bool:
+    is_named_so = parameter.name in ("config", "env_config")
+    is_single = parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    return is_single and (is_named_so or "EnvContext" in str(parameter.annotation))
+
+
+def _context(settings: dict[str, Any], place: Place) -> Any:
+    kind = getattr(sys.modules.get("ray.rllib.env.env_context"), "EnvContext", EnvContext)
+    return kind(settings, **place._asdict())

@@ -1,0 +1,71 @@
+"""The copies of the env in this process. No two may be one object, and some envs allow only one."""
+
+import atexit
+import weakref
+from typing import Any
+
+import gymnasium as gym
+
+from ..errors import FAILURES, CopyError, UserError, env_failed, warn_once
+from ..settings import Settings
+from .context import Place
+from .loading import load_env, with_own_wrapper
+
+_holders: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by id of the env
+_spares: dict[str, gym.Env] = {}
+
+
+def make_copy(settings: Settings, place: Place) -> gym.Env:
+    spare = _spares.pop(_recipe(settings), None)
+    close_spare()
+    return with_own_wrapper(load_env(settings.env, place), settings) if spare is None else spare
+
+
+def hold(env: gym.Env, holder: Any) -> None:
+    if _holders.setdefault(_identity(env), holder) is not holder:
+        raise UserError(
+            "env.id gives the very same object each time, so its copies would step one another. "
+            "Return a new env from each call, or set train.envs_per_worker = 1."
+        )
+
+
+def let_go(env: gym.Env) -> None:
+    _holders.pop(_identity(env), None)
+
+
+def keep_as_spare(env: gym.Env, settings: Settings) -> None:
+    """The next copy will be this one, so a process that needs only one never makes a second."""
+    close_spare()
+    _spares[_recipe(settings)] = env
+
+
+@atexit.register
+def close_spare() -> None:
+    while _spares:
+        close_env(_spares.popitem()[1])
+
+
+def close_env(env: gym.Env) -> None:
+    """Its work is done, so a failure here costs nothing."""
+    try:
+        env.close()
+    except FAILURES as error:
+        warn_once(str(env_failed("The env's close() failed.", error)))
+
+
+def copy_failed(fault: UserError, settings: Settings) -> CopyError:
+    train = settings.train
+    copies = train.envs_per_worker * max(train.workers, 1)
+    return CopyError(
+        f"One copy of the env worked, but a further one did not. {fault}\nTraining uses {copies} "
+        "at once. If there can be only one in a process, set train.envs_per_worker = 1; if only "
+        "one on a machine, as with a lock or a port, train.workers = 0 as well."
+    )
+
+
+def _identity(env: gym.Env) -> int:
+    return id(getattr(env, "unwrapped", env))
+
+
+def _recipe(settings: Settings) -> str:
+    return repr((settings.env, settings.custom))

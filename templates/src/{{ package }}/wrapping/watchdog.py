@@ -1,0 +1,51 @@
+"""Say where an env is when a call to it does not return. It only looks, so a step costs no more."""
+
+import functools
+import logging
+import sys
+import threading
+import time
+import traceback
+from types import FrameType
+
+PATIENCE_SECONDS = 15.0
+_CALLER = f"{__package__}.canonical"
+_CALLS = {"_make": "constructor", "_reset": "reset()", "advance": "step()", "close": "close()"}
+
+logger = logging.getLogger(__name__)
+
+
+def env_call(frame: FrameType | None) -> tuple[FrameType, str, str] | None:
+    """If `frame` lies within a call to an env: the call's frame, its name, and the place."""
+    places: list[str] = []
+    for outer, line in traceback.walk_stack(frame) if frame else ():
+        module = outer.f_globals.get("__name__", "")
+        if module == _CALLER and outer.f_code.co_name in _CALLS and places:
+            return outer, _CALLS[outer.f_code.co_name], ", from ".join(places[:3])
+        if not module.startswith(f"{__package__}."):
+            places.append(f"{outer.f_code.co_filename}:{line}")
+    return None
+
+
+@functools.cache
+def watch_envs() -> None:
+    threading.Thread(target=_watch, name="env watchdog", daemon=True).start()
+
+
+def _watch() -> None:
+    began: dict[FrameType, float] = {}
+    told = set()  # an env that is merely slow is named once for each place
+    while True:
+        time.sleep(1.0)
+        now = time.monotonic()
+        calls = [*filter(None, map(env_call, sys._current_frames().values()))]
+        began = {frame: began.get(frame, now) for frame, _, _ in calls}
+        for frame, name, place in calls:
+            if now - began[frame] >= PATIENCE_SECONDS and (name, place) not in told:
+                told.add((name, place))
+                logger.warning(
+                    f"The env's {name} has not returned for {PATIENCE_SECONDS:g} s. It is at "
+                    f"{place}. Ctrl-C ends the wait.",
+                    extra={"names_log": True},
+                )
+                began[frame] = float("inf")
