@@ -2,11 +2,13 @@
 
 import shutil
 import tomllib
+from contextlib import closing
 
 import pytest
 import yaml
 
 from scaffold.__main__ import main
+from scaffold.template import project_module
 
 from helpers import ENVS, command, metrics, sets
 
@@ -63,6 +65,34 @@ def test_it_works_out_and_shows_what_the_env_needs(tmp_path, capsys, name, setti
     assert "# Keyword arguments" in (tmp_path / "config.toml").read_text()
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("Lists", {"env.mask_key": "valid_actions", "env.mask_format": "indices"}),
+        ("Nests", {"env.obs_key": "player", "env.mask_key": ["player", "actions_mask"]}),
+        ("PadsItsMask", {"env.mask": "info", "env.mask_format": "flags"}),
+        ("Packs", {"env.empty_mask": "end_episode"}),
+        ("Planner", {"env.mask": "method", "env.empty_mask": "error"}),
+        ("Locked", {"train.envs_per_worker": 1}),
+        ("with_tuple_keys", {"env.obs_key": [[0, 1]], "env.branch_keys": [[[1, 0]]]}),
+    ],
+)
+def test_what_it_writes_plays_on_every_copy(tmp_path, name, expected):
+    config = new(tmp_path, "--env", f"habits:{name}")
+    written = {f"{table}.{k}": v for table, keys in config.items() for k, v in keys.items()}
+    assert expected.items() <= written.items()
+    settings = project_module("settings").load_settings(tmp_path / "config.toml")
+    for seed in range(settings.train.envs_per_worker):
+        with closing(project_module("wrapping.canonical").CanonicalEnv(settings)) as env:
+            outcomes = project_module("wrapping.survey").play_randomly(env, 100, seed)
+            assert any(outcome.episodes for outcome in list(outcomes))
+
+
+def test_it_warns_of_quantities_that_are_declared_as_categories(tmp_path, capsys):
+    new(tmp_path, "--env", "habits:with_many_categories")
+    assert "as a Box" in "".join(capsys.readouterr())
+
+
 def test_an_env_in_the_working_folder_is_found_from_the_project(tmp_path, monkeypatch):
     (tmp_path / "games").mkdir()
     (tmp_path / "games/__init__.py").write_text("")
@@ -95,6 +125,9 @@ def test_answers_as_people_type_them(tmp_path):
         (["--set", "train.stepz=5"], "train.steps"),
         (["--env", "Taxy-v3"], "Did you mean Taxi-v3?"),
         (["--env", f"{ENVS}:TwoPlayers"], "multi-agent"),
+        (["--env", "habits:the_only_one"], "very same object"),
+        (["--env", "habits:Fails", "--set", "env.kwargs.how=exits"], "sys.exit"),
+        (["--env", "habits:PadsItsMask", "--set", "env.kwargs.sizes=[2,5]"], "per_axis"),
         (["--env", f"{ENVS}:Toy", "--set", "env.kwargs.actions=dict"], "Dict action spaces"),
         (["--env", f"{ENVS}:Toy", "--set", "env.kwargs.fault=a nan"], "NaN"),
     ],

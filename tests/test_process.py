@@ -38,7 +38,7 @@ def rows_in(run):
 
 
 def saved_steps(run):
-    if not (run / "checkpoint/state.safetensors").exists():
+    if not (run / "policy/weights.safetensors").exists():  # which is saved last
         return 0
     return Checkpoint.load(run / "checkpoint", StoredPolicy.load(run).layout).steps
 
@@ -79,6 +79,10 @@ def assert_resumes(project, run):
     assert metrics(run)[-1]["steps"] >= saved + 200
 
 
+def assert_all_is_saved(run):
+    assert saved_steps(run) == metrics(run)[-1]["steps"] and (run / "curve.png").exists()
+
+
 def assert_in_order(run):
     for key in ("steps", "seconds"):
         values = [row[key] for row in metrics(run)]
@@ -86,7 +90,7 @@ def assert_in_order(run):
 
 
 @pytest.mark.parametrize(
-    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda s: s.name
+    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL], ids=lambda s: s.name
 )
 def test_a_signal_loses_nothing_and_leaves_no_ray_behind(project, tmp_path, number):
     options = (
@@ -102,16 +106,66 @@ def test_a_signal_loses_nothing_and_leaves_no_ray_behind(project, tmp_path, numb
                 in command(project, "train", "--out", tmp_path, "--resume", status=2).stderr
             )
         children = process.children(recursive=True)
-        # A terminal sends Ctrl-C to the whole group.
-        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+        from_terminal = number in (signal.SIGINT, signal.SIGHUP)  # these reach the whole group
+        (os.killpg if from_terminal else os.kill)(process.pid, number)
         status = process.wait(60)
         wait_until(lambda: not any(map(is_alive, children)), seconds=30)
         output = process.stdout.read()
     assert len(children) > 3 and "Traceback" not in output
     if number != signal.SIGKILL:
         assert status == 128 + number and "--resume" in output
-        assert saved_steps(tmp_path) == metrics(tmp_path)[-1]["steps"]
+        assert_all_is_saved(tmp_path)
     assert_resumes(project, tmp_path)
+
+
+def failing(project, tmp_path, how, *settings):
+    """A `train` whose env fails after some iterations, none of which a timer has saved."""
+    path = os.pathsep.join(map(str, [project / "src", ENVS.parent]))
+    variables = environment(project, PYTHONPATH=path, HUNG=str(tmp_path / "hung"))
+    options = sets(*SMALL, "env.id=habits:Fails", f"env.kwargs.how={how}", *settings)
+    return training(project, tmp_path / "run", *options, env=variables)
+
+
+@pytest.mark.parametrize("how", ["hangs", pytest.param("is deaf", marks=pytest.mark.long)])
+def test_a_signal_to_a_hung_env_saves_and_says_where_it_was(project, tmp_path, how):
+    with failing(project, tmp_path, how) as process:
+        wait_until((tmp_path / "hung").exists)
+        process.terminate()
+        assert process.wait(60) == 128 + signal.SIGTERM
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)  # what the env has started
+        output = process.stdout.read()
+    assert "in the env's step(), at " in output and "habits.py:" in output and "train.log" in output
+    assert_all_is_saved(tmp_path / "run")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_crash_in_native_code_is_reported_with_its_place(project, tmp_path, workers):
+    with failing(project, tmp_path, "crashes", f"train.workers={workers}") as process:
+        output = ""
+        while "habits.py" not in output and (line := process.stdout.readline()):
+            output += line
+    assert "habits.py" in output and "train.log" in output, output
+
+
+def test_a_closed_pipe_ends_a_command_quietly_and_loses_nothing(project, tmp_path):
+    def unread(*arguments):
+        line = [sys.executable, "-m", "my_agent", *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(line, cwd=project, env=environment(project), **pipes)
+
+    with unread("check") as process:
+        process.stdout.close()
+        assert process.stderr.read() == "" and process.wait() == 128 + signal.SIGPIPE
+    with unread("train", "--out", tmp_path, "--steps", "1e9", *sets(*SMALL)) as process:
+        try:
+            wait_until(lambda: rows_in(tmp_path) >= 3)
+            process.stderr.close()
+            assert process.wait(60) == 128 + signal.SIGPIPE
+        finally:
+            process.kill()
+    assert_all_is_saved(tmp_path)
 
 
 @pytest.mark.long
@@ -186,7 +240,10 @@ def test_ray_would_not_ask_for_cloud_metadata(project, tmp_path):
 
 def test_ray_is_private_and_the_home_is_untouched(project, tmp_path):
     home, run, seen = tmp_path / "home", tmp_path / "run", tmp_path / "seen"
-    variables = stock_environment(project, home, HOMES_SEEN=str(seen))
+    deep = tmp_path / ("too long for a socket " * 3)
+    deep.mkdir()
+    variables = stock_environment(project, home, HOMES_SEEN=str(seen), TMPDIR=str(deep))
+    variables["RAY_ADDRESS"] = "127.0.0.1:1"
     # Should the scratch home fail, this keeps Ray from asking, and the test still sees it.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     options = ["--env", f"{ENVS}:homely", *sets(*SMALL, "train.workers=1")]
@@ -201,6 +258,7 @@ def test_ray_is_private_and_the_home_is_untouched(project, tmp_path):
         assert scratch != home and (scratch / "ray_bootstrap_config.yaml").exists()
         process.terminate()
         process.wait(60)
+        assert "RAY_ADDRESS names the cluster" in process.stdout.read()
     addresses = [ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in listening]
     assert addresses and all(address.is_loopback for address in addresses), addresses
     homes = dict(line.split() for line in seen.read_text().splitlines())

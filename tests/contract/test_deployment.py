@@ -17,6 +17,7 @@ from my_agent.storage.policy import StoredPolicy
 from my_agent.wrapping.normalizing import Normalizer
 from my_agent.wrapping.survey import survey_env
 
+import habits
 from envs import Sparse, Toy, random_toy
 from helpers import ENVS
 from invariants import assert_close, scrambled_network
@@ -172,6 +173,26 @@ def test_onnx_tames_outliers_as_agent_does_and_asks_for_no_critic_key(cli, tmp_p
         assert_close(
             session.run(["logits"], feed)[0][0], agent.step(obs, state, mask=[1] * 3).logits
         )
+
+
+@pytest.mark.parametrize("name", ["with_keys_that_read_alike", "with_unbounded_counts"])
+def test_onnx_of_odd_spaces(cli, tmp_path, name):
+    agent = store_policy(tmp_path, more={"env.id": f"habits:{name}"})
+    cli("export", tmp_path, "--out", tmp_path / "policy.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    (obs, info), state = getattr(habits, name)().reset(seed=0), agent.initial_state()
+    values = [obs, state.memory]
+    if isinstance(obs, dict):
+        values[:1] = (
+            obs["observations"]["a"]["b"],
+            obs["observations"]["a/b"],
+            np.float32(info["action_mask"]),
+        )
+    feed = {given.name: x[None] for given, x in zip(session.get_inputs(), values, strict=True)}
+    action, logits, _ = session.run(None, feed)
+    decision = agent.step(obs, state, info=info)
+    assert_close(logits[0], decision.logits)
+    assert np.array_equal(action[0], decision.action)
 
 
 @pytest.mark.parametrize(

@@ -104,10 +104,12 @@ class MaskedAlgorithm(Algorithm):
                 stack.callback(random.setstate, random.getstate())
                 stack.callback(np.random.set_state, np.random.get_state())
             if self.eval_env_runner_group is None:
+                config = self.evaluation_config.copy(copy_frozen=False)
+                config.seed = None  # or RLlib would seed the framework anew
                 self.eval_env_runner_group: Any = EnvRunnerGroup(
                     env_creator=self.env_creator,
                     default_policy_class=self.get_default_policy_class(self.config),
-                    config=self.evaluation_config,
+                    config=config,
                     logdir=self.logdir,
                 )
                 self._share_statistics()

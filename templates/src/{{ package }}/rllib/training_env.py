@@ -87,6 +87,8 @@ class TrainingEnv(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
         if self.fault is None:
+            if self._is_evaluating and seed is None and self.inner.observation is None:
+                seed = self.inner.place.vector_index
             try:
                 self._batch.reset([self.own_seed(seed)])
                 return self._for_rllib(self._batch.observation), self._pass_info()
@@ -98,14 +100,9 @@ class TrainingEnv(gym.Env):
         if self.fault is None:
             try:
                 rewards, _ = self._batch.step(np.array([action]))
-                observation, env = self._for_rllib(self._batch.observation), self.inner
-                return (
-                    observation,
-                    float(rewards[0]),
-                    env.terminated,
-                    env.truncated,
-                    self._pass_info(),
-                )
+                observation, info = self._for_rllib(self._batch.observation), self._pass_info()
+                env = self.inner
+                return observation, float(rewards[0]), env.terminated, env.truncated, info
             except UserError as fault:
                 self.fault = fault
         return self._idle(), 0.0, True, False, {}

@@ -46,7 +46,7 @@ class CanonicalEnv:
         env: gym.Env | None = None,
     ) -> None:
         watch_envs()
-        self.settings, self._report, self._place = settings, report, place
+        self.settings, self._report, self.place = settings, report, place
         self.made = self.restarts = self._failures_in_a_row = self._seed = 0
         self._make(env)
         self._leaves = self.layout.leaves
@@ -128,7 +128,7 @@ class CanonicalEnv:
 
     def _make(self, given: gym.Env | None = None) -> None:
         settings = self.settings
-        env = copies.make_copy(settings, self._place) if given is None else given
+        env = copies.make_copy(settings, self.place) if given is None else given
         layout = Layout.of(env, settings)
         if self.made:
             self.layout.require_alike(layout)

@@ -1,0 +1,100 @@
+"""What goes wrong in or around a run costs nothing that it has learned."""
+
+import datetime
+import json
+import shlex
+import shutil
+
+import pytest
+
+from my_agent.rllib import training_env
+from my_agent.storage.checkpoint import Checkpoint
+from my_agent.storage.policy import StoredPolicy
+
+import habits
+from helpers import metrics, sets
+
+
+def files_in(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def test_a_resume_without_its_checkpoint_is_refused_and_touches_nothing(cli, train, tmp_path):
+    train(steps=1)
+    for remove in (
+        (tmp_path / "checkpoint/state.safetensors").unlink,
+        (tmp_path / "checkpoint").rmdir,
+    ):
+        remove()
+        before = files_in(tmp_path)
+        assert "checkpoint is missing" in cli("train", "--out", tmp_path, "--resume", status=2).err
+        assert files_in(tmp_path) == before
+
+
+@pytest.mark.parametrize(("how", "words"), [("raises", "no answer"), ("exits", "sys.exit()")])
+def test_a_fault_saves_each_finished_iteration_and_a_resume_has_new_seeds(
+    cli, train, tmp_path, how, words
+):
+    run, seeds = tmp_path / "my run", habits.Echo.seeds
+    env = ["env.id=habits:Fails", f"env.kwargs.how={how}"]
+    assert words in cli("check", *sets(*env), status=2).err
+    seeds.clear()
+    error = train(*env, steps=5000, out=run, status=2).err
+    assert all(part in error for part in (words, "habits.py:", "train.log", "env.on_error"))
+    saved = Checkpoint.load(run / "checkpoint", StoredPolicy.load(run).layout)
+    assert saved.steps == metrics(run)[-1]["steps"] > 700 and (run / "curve.png").exists()
+
+    _, *offered = shlex.split(error.partition("To go on: ")[2])
+    cli(*offered, "--steps", saved.steps + 1)
+    assert len(seeds) == 10 and len({*seeds[2:5], *seeds[7:]}) == 6  # each survey has two
+
+
+@pytest.mark.parametrize("setting", ["train.runner=batched", "train.algorithm=impala"])
+def test_restart_trains_through_failures_and_counts_them(cli, train, tmp_path, setting):
+    env = ["env.id=habits:Fails", "env.kwargs.after=23", "env.on_error=restart"]
+    assert "env restarts" in train(*env, setting, steps=400).out
+    rows = metrics(tmp_path)
+    assert sum(row["env_restarts"] for row in rows) >= 12 and rows[-1]["length_mean"] == 5
+    result = json.loads(cli("evaluate", tmp_path, "--episodes", 9, "--json").out)
+    assert (result["episodes"], result["length_mean"], result["env_restarts"]) == (9, 5, 2)
+
+
+def test_a_resume_records_what_changed_and_values_come_back_as_they_were(cli, train, tmp_path):
+    kwargs = {"length": 5, "top": float("inf"), "day": datetime.date(2020, 1, 2), "word": "inf"}
+    train("env.id=habits:Echo", "env.kwargs={length=5,top=inf,day=2020-01-02,word='inf'}", steps=1)
+    steps = metrics(tmp_path)[-1]["steps"]
+    cli("train", "--out", tmp_path, "--resume", "--steps", steps + 1, *sets("train.lr=0.5"))
+    (record,) = map(json.loads, (tmp_path / "resumes.jsonl").read_text().splitlines())
+    changes = {"train.lr": {"from": 0.002, "to": 0.5}, "train.steps": {"from": 1, "to": steps + 1}}
+    assert record == {"steps": steps, "changes": changes}
+    alone = shutil.copytree(tmp_path / "policy", tmp_path / "elsewhere")
+    assert StoredPolicy.load(alone).settings.env.kwargs == kwargs
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Exclusive", ["train.envs_per_worker=1"]),
+        ("Unclosable", []),
+        ("with_tuple_keys", ["env.obs_key=[[0, 1]]", "env.branch_keys=[[[1, 0]]]"]),
+        ("with_unbounded_counts", []),
+    ],
+)
+def test_an_ordinary_env_trains_and_evaluates(cli, train, tmp_path, monkeypatch, name, settings):
+    monkeypatch.setattr(habits.Exclusive, "made", False)
+    train(f"env.id=habits:{name}", *settings, steps=1)
+    habits.Exclusive.made = False  # as in a new process
+    assert json.loads(cli("evaluate", tmp_path, "--episodes", 2, "--json").out)["length_mean"] == 5
+
+
+def test_a_slow_constructor_shows_progress(train, monkeypatch):
+    monkeypatch.setattr(training_env, "_QUIET_SECONDS", 0.05)
+    assert "Made copy 3 of 3" in train("env.id=habits:Slow", steps=1).err
+
+
+def test_each_copy_of_an_env_for_rllib_knows_its_place(build):
+    algorithm = build("env.id=habits:ForRllib", "train.workers=1")
+    (places,) = algorithm.env_runner_group.foreach_env_runner(
+        lambda runner: __import__("habits").ForRllib.places, local_env_runner=False
+    )
+    assert places == [(1, 0), (1, 1), (1, 2)]

@@ -1,0 +1,276 @@
+"""Envs as people write them, and what comes of each. None of this needs a framework."""
+
+import copy
+import logging
+import pickle
+import threading
+import time
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from scaffold.template import project_module
+
+import habits
+from helpers import ENVS
+
+errors = project_module("errors")
+CanonicalEnv = project_module("wrapping.canonical").CanonicalEnv
+EnvGroup = project_module("wrapping.group").EnvGroup
+Actions = project_module("wrapping.actions").Actions
+formats = project_module("wrapping.mask_formats")
+seeds = project_module("wrapping.seeds")
+survey = project_module("wrapping.survey")
+watchdog = project_module("wrapping.watchdog")
+
+
+@pytest.fixture(autouse=True)
+def afresh(monkeypatch):
+    errors.warn_once.cache_clear()
+    monkeypatch.setattr(habits.Exclusive, "made", False)
+    yield
+    project_module("wrapping.copies").close_spare()
+
+
+def settings_for(name, *overrides):
+    env_id = name if ":" in name or not hasattr(habits, name) else f"habits:{name}"
+    return project_module("settings.reader").build_settings({"env": {"id": env_id}}, overrides)
+
+
+def play(name, *overrides, steps=50):
+    env = CanonicalEnv(settings_for(name, *overrides))
+    return env, list(survey.play_randomly(env, steps, seed=0))
+
+
+def lengths(outcomes):
+    return [length for outcome in outcomes for _, length in outcome.episodes]
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, lambda env: gym.wrappers.TimeLimit(env, 9)])
+def test_the_users_objects_are_never_changed(wrap):
+    given = wrap(habits.Planner())
+    before = [
+        {name: id(value) for name, value in vars(x).items()} for x in (given, given.unwrapped)
+    ]
+    modern = project_module("wrapping.conventions").modernised(given)
+    assert before == [{n: id(v) for n, v in vars(x).items()} for x in (given, given.unwrapped)]
+    env = CanonicalEnv(settings_for("Planner"), env=modern)
+    assert lengths(survey.play_randomly(env, 20, seed=0)) == [5] * 4
+    for twin in (pickle.loads(pickle.dumps(given.unwrapped)), copy.deepcopy(modern)):
+        twin.step(0)
+        assert (twin.unwrapped.clock, given.unwrapped.clock) == (1, 0)
+
+
+def test_copies_that_are_one_object_are_refused_unless_one_is_enough():
+    with pytest.raises(errors.UserError, match="very same object.*envs_per_worker = 1"):
+        survey.survey_env(settings_for("the_only_one"))
+    survey.survey_env(settings_for("the_only_one", "train.envs_per_worker=1"))
+
+
+@pytest.mark.parametrize("name", ["Exclusive", "Locked"])
+def test_an_env_that_allows_one_copy_names_the_setting_and_works_with_it(name, monkeypatch):
+    with pytest.raises(errors.UserError, match="(?s)uses 32 at once.*envs_per_worker = 1"):
+        survey.survey_env(settings_for(name))
+    monkeypatch.setattr(habits.Exclusive, "made", False)
+    settings = settings_for(name, "train.envs_per_worker=1")
+    survey.survey_env(settings)
+    CanonicalEnv(settings).close()  # training's
+
+
+@pytest.mark.parametrize("name", ["ForRllib", "OptionalConfig"])
+def test_an_env_for_rllib_gets_a_context(name):
+    place = project_module("wrapping.context").Place(worker_index=2, vector_index=7)
+    CanonicalEnv(settings_for(name), place=place)
+    assert habits.ForRllib.places[-1] == (2, 7)
+    assert set(lengths(play(name, "env.kwargs.length=3")[1])) == {3}
+
+
+@pytest.mark.parametrize("env_id", ["Taxi", "gymnasium.envs.toy_text:Taxi-v3", "gymnasium:Taxi"])
+def test_an_id_that_gym_make_takes(env_id):
+    assert play(env_id, steps=1)[0].env.spec.id == "Taxi-v3"
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides"),
+    [
+        ("Lists", ["env.mask_key=valid_actions", "env.mask_format=indices"]),
+        ("Nests", ["env.obs_key=player", 'env.mask_key=["player", "actions_mask"]']),
+        ("Nests", ['env.obs_key=["player", "bit"]', 'env.mask_key=["player", "actions_mask"]']),
+    ],
+)
+def test_a_list_of_actions_and_a_nested_mask(name, overrides):
+    for outcome in play(name, *overrides)[1]:
+        shown, mask = outcome.observation.values()  # the mask is no input as well
+        assert outcome.done[0] or mask.tolist() == [[1, 1, shown.item()]]
+
+
+@pytest.mark.parametrize(
+    ("space", "listed", "flags"),
+    [
+        (spaces.Discrete(2), [0, 1], [1, 1]),
+        (spaces.Discrete(4), np.array([3, 0, -1, -1]), [1, 0, 0, 1]),
+        (spaces.Discrete(3, start=-1), {-1, 1}, [1, 0, 1]),
+        (spaces.Discrete(3), range(2), [1, 1, 0]),
+        (spaces.Discrete(3), [], [0, 0, 0]),
+        (spaces.MultiDiscrete([2, 3], start=[1, 0]), [[2], [0, 2]], [0, 1, 1, 0, 1]),
+    ],
+)
+def test_indices_are_the_envs_own_actions(space, listed, flags):
+    assert formats.from_indices(listed, Actions.of(space)).tolist() == flags
+
+
+@pytest.mark.parametrize("listed", [[0, 3], [0.5], [-2], [True, False, True], "ab"])
+def test_a_list_that_holds_no_actions_is_refused(listed):
+    with pytest.raises(errors.MaskError):
+        formats.from_indices(listed, Actions.of(spaces.Discrete(3)))
+
+
+def test_a_list_that_is_read_as_flags_names_the_format():
+    with pytest.raises(errors.MaskError, match='env.mask_format = "indices"'):
+        play("Lists", "env.mask_key=valid_actions")
+
+
+def test_a_padded_mask_per_axis():
+    for outcome in play("PadsItsMask")[1]:  # the env raises at an illegal action
+        assert outcome.done[0] or outcome.observation["mask"].sum() == 9 - 3
+    with pytest.raises(errors.MaskError, match='env.mask_format = "per_axis"'):
+        play("PadsItsMask", "env.kwargs.sizes=[2,5]")  # which is also the shape of all pairs
+    play("PadsItsMask", "env.kwargs.sizes=[2,5]", "env.mask_format=per_axis")
+
+
+def image_of(shape, *overrides):
+    """Whether its channels are read as the first axis, and the notices."""
+    settings = settings_for(f"{ENVS}:Toy", *overrides)
+    settings.env.kwargs["rich"] = spaces.Dict(board=spaces.Box(0, 1, shape))
+    env = CanonicalEnv(settings)
+    notices = env.layout.notices(env.env.observation_space, settings)
+    return env.layout.leaves[0].channels_first, " ".join(notices)
+
+
+@pytest.mark.parametrize(
+    ("shape", "first", "sure"),
+    [
+        ((8, 8, 111), False, True),
+        ((111, 8, 8), True, True),
+        ((84, 84, 4), False, True),
+        ((3, 60, 80), True, True),
+        ((6, 7, 2), False, True),
+        ((10, 16, 10), True, False),
+        ((9, 10, 14), True, False),
+        ((8, 8, 8), False, False),
+    ],
+)
+def test_the_channel_axis_is_guessed_and_can_be_set(shape, first, sure):
+    guess, notice = image_of(shape)
+    assert (guess, not notice) == (first, sure)
+    assert image_of(shape, f"env.channels_first.board={not first}") == (not first, "")
+    if not sure:
+        offered = notice.partition("If that is wrong, set ")[2].rstrip(".")
+        assert image_of(shape, offered) == (not first, "")
+
+
+def test_a_channel_axis_for_no_image_is_refused():
+    with pytest.raises(errors.UserError, match="names bord.*observations.board"):
+        image_of((8, 8, 3), "env.channels_first.bord=true")
+
+
+def test_quantities_that_are_declared_as_categories_get_a_notice(caplog):
+    survey.survey_env(settings_for("with_many_categories"))
+    assert "60,000 categories" in caplog.text and "as a Box" in caplog.text
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.int32, np.int8, np.uint8, np.uint64, np.float32])
+def test_an_action_is_always_inside_its_box(dtype):
+    most = (np.finfo if dtype is np.float32 else np.iinfo)(dtype)
+    bounds = [(0, most.max), (most.min, most.max), (most.min, 1), (1, 9)]
+    bounds += [(0, np.inf), (-np.inf, np.inf)] if most.min else []
+    for low, high in bounds:
+        space = spaces.Box(low, high, (1,), dtype)
+        actions = Actions.model_validate_json(Actions.of(space).model_dump_json())
+        with np.errstate(all="raise", under="ignore"):
+            given = [actions.to_env(np.array([x])) for x in (-1e30, -3, -1, 0, 0.7, 1, 3, 1e30)]
+        assert all(map(space.contains, given)), (space, given)
+        assert given == sorted(given)
+
+
+def test_max_episode_steps_truncates_and_replaces_a_registered_limit():
+    _, outcomes = play("Echo", "env.kwargs.length=inf", "env.max_episode_steps=7")
+    assert set(lengths(outcomes)) == {7} and not any(o.terminated[0] for o in outcomes)
+    assert lengths(
+        play("MountainCar-v0", "env.mask=none", "env.max_episode_steps=300", steps=300)[1]
+    ) == [300]
+
+
+def test_sys_exit_is_a_fault():
+    with pytest.raises(errors.EnvError, match=r"step 3 .*called sys\.exit\(\) \(at .*habits.py"):
+        play("Fails", "env.kwargs={how='exits',after=2}")
+
+
+def test_a_failed_close_is_only_a_notice(caplog):
+    survey.survey_env(settings_for("Unclosable"))
+    assert caplog.text.count("close() failed") == 1 and "already gone" in caplog.text
+
+
+@pytest.mark.parametrize("how", ["raises", "exits"])
+def test_restart_drops_the_episode_and_goes_on_with_another_seed(how, caplog):
+    habits.Echo.seeds.clear()
+    env, outcomes = play("Fails", f"env.kwargs={{how='{how}',after=12}}", "env.on_error=restart")
+    failed = [outcome for outcome in outcomes if outcome.restarts]
+    assert env.restarts == len(failed) == 3 and caplog.text.count("made anew") == 1
+    assert all(o.done[0] and not (o.terminated[0] or o.episodes or o.rewards[0]) for o in failed)
+    assert set(lengths(outcomes)) == {5} and len(set(habits.Echo.seeds)) == 4
+
+
+def test_restart_gives_up_on_an_env_that_never_finishes_an_episode():
+    with pytest.raises(errors.UserError, match="failed 10 times.*no answer"):
+        play("Fails", "env.kwargs.after=1", "env.on_error=restart")
+
+
+def test_without_its_mask_illegal_actions_are_counted_or_unknown():
+    def count(name, *overrides):
+        group, before = (
+            EnvGroup([CanonicalEnv(settings_for(name, *overrides))]),
+            habits.Echo.illegal,
+        )
+        group.reset([0])
+        total = sum(group.step(np.array([2])).illegal_actions for _ in range(40))
+        return total, habits.Echo.illegal - before
+
+    counted, real = count("Echo", "env.mask=none")
+    assert counted == real > 5
+    assert np.isnan(count("Lists", "env.mask=none")[0])
+
+
+def test_seeds_of_training_and_evaluation_never_meet():
+    for first, *others in np.random.default_rng(0).integers(2**31, size=(200, 3)).tolist():
+        training = [seeds.training_seed(first), seeds.training_seed(first, *others)]
+        evaluation = [seeds.evaluation_seed(first, *others)]
+        for found in (training, evaluation):
+            found.append(seeds.another_seed(found[0], 1))
+        assert (
+            0
+            <= min(training)
+            <= max(training)
+            < 2**30
+            <= min(evaluation)
+            <= max(evaluation)
+            < 2**31
+        )
+
+
+def test_a_call_that_does_not_return_is_named_with_its_line(monkeypatch, caplog):
+    named = threading.Event()
+    caplog.handler.addFilter(lambda record: named.set() or True)
+    monkeypatch.setattr(watchdog, "PATIENCE_SECONDS", 0.0)
+
+    def wait(env):
+        deadline = time.monotonic() + 60
+        while not named.is_set() and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    monkeypatch.setattr(habits.Fails, "fail", wait)
+    with caplog.at_level(logging.WARNING):
+        play("Fails", "env.kwargs.after=0", steps=1)
+    assert "step() has not returned" in caplog.text and "habits.py:" in caplog.text
