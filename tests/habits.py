@@ -4,6 +4,7 @@ import copy
 import ctypes
 import functools
 import os
+import resource
 import sys
 import time
 from pathlib import Path
@@ -61,6 +62,7 @@ class Fails(Echo):
         if self.how == "exits":
             sys.exit()
         if self.how == "crashes":
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             ctypes.string_at(0)
         if self.how == "raises":
             raise ConnectionError("no answer")

@@ -64,7 +64,8 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor and target.suffix == ".md":
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+            slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert anchor in slugs, anchor
 
 
 def test_the_reference_of_settings_is_current_and_whole():

@@ -130,10 +130,11 @@ def failing(project, tmp_path, how, *settings):
 def test_a_signal_to_a_hung_env_saves_and_says_where_it_was(project, tmp_path, how):
     with failing(project, tmp_path, how) as process:
         wait_until((tmp_path / "hung").exists)
+        sleepers = [child for child in process.children() if child.name() == "sleep"]
         process.terminate()
         assert process.wait(60) == 128 + signal.SIGTERM
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)  # what the env has started
+        for sleeper in sleepers:  # the env's own child
+            sleeper.kill()
         output = process.stdout.read()
     assert "in the env's step(), at " in output and "habits.py:" in output and "train.log" in output
     assert_all_is_saved(tmp_path / "run")
@@ -231,9 +232,9 @@ def stock_environment(project, home, **more):
 
 def test_ray_would_not_ask_for_cloud_metadata(project, tmp_path):
     variables = stock_environment(project, tmp_path / "home")
-    during, after = map(
-        json.loads, python(project, "-c", INTERCEPT_INIT, env=variables).stdout.splitlines()
-    )
+    done = python(project, "-c", INTERCEPT_INIT, env=variables | {"RAY_ADDRESS": "auto"})
+    during, after = map(json.loads, done.stdout.splitlines())
+    assert "RAY_ADDRESS names the cluster" in done.stderr
     assert during == ["local", False, False, "127.0.0.1"]
     assert after == variables["HOME"]
 
@@ -243,7 +244,6 @@ def test_ray_is_private_and_the_home_is_untouched(project, tmp_path):
     deep = tmp_path / ("too long for a socket " * 3)
     deep.mkdir()
     variables = stock_environment(project, home, HOMES_SEEN=str(seen), TMPDIR=str(deep))
-    variables["RAY_ADDRESS"] = "127.0.0.1:1"
     # Should the scratch home fail, this keeps Ray from asking, and the test still sees it.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     options = ["--env", f"{ENVS}:homely", *sets(*SMALL, "train.workers=1")]
@@ -258,7 +258,6 @@ def test_ray_is_private_and_the_home_is_untouched(project, tmp_path):
         assert scratch != home and (scratch / "ray_bootstrap_config.yaml").exists()
         process.terminate()
         process.wait(60)
-        assert "RAY_ADDRESS names the cluster" in process.stdout.read()
     addresses = [ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in listening]
     assert addresses and all(address.is_loopback for address in addresses), addresses
     homes = dict(line.split() for line in seen.read_text().splitlines())

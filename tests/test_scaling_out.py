@@ -1,4 +1,4 @@
-"""A real cluster of two nodes on loopback, and the Ray Tune sweep of the docs."""
+"""A real cluster of two nodes on loopback, and the Ray Tune sweeps of the docs."""
 
 import itertools
 import os
@@ -13,9 +13,35 @@ from pathlib import Path
 
 import pytest
 
-from helpers import ENVS, ROOT, SMALL, command, environment, generate, metrics, python, sets
+from helpers import (
+    ENVS,
+    ROOT,
+    SMALL,
+    command,
+    environment,
+    generate,
+    metrics,
+    python,
+    replace_in,
+    sets,
+)
 
 pytestmark = pytest.mark.slow
+
+
+# What a job server and an autoscaler would have told Ray, and then what `train` asks of it.
+AS_A_JOB_THAT_MAY_GROW = """
+import json, os, sys, ray
+from ray.core.generated.autoscaler_pb2 import ClusterConfig
+from my_agent.rllib.cluster import join_cluster, require_cpus
+
+job = {"runtime_env": {"working_dir": os.getcwd(), "env_vars": {"RLLIB_TEST_NO_TF_IMPORT": "1"}}}
+os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"] = json.dumps(job)
+join_cluster(sys.argv[1], None)
+config = ClusterConfig(node_group_configs=[{"resources": {"CPU": 2}, "max_count": 2}])
+ray._private.worker.global_worker.gcs_client.report_cluster_config(config.SerializeToString())
+require_cpus(4)
+"""
 
 
 def free_port():
@@ -99,7 +125,12 @@ def test_train_joins_a_cluster_and_ships_the_code(tmp_path):
                 status=status,
             )
 
-        assert "need 5 CPUs, and Ray has 1" in train("too-many", 5, status=2).stderr
+        job = python(
+            project, "-c", AS_A_JOB_THAT_MAY_GROW, address, env=environment(project, **private)
+        )
+        assert "grow from 1 CPUs to 4" in job.stderr
+        refusal = train("too-many", 5, status=2).stderr
+        assert "need 5 CPUs, and Ray has 1, and can grow to 4" in refusal
         train("run", 1, status=0)
     assert metrics(project / "run")[-1]["steps"] >= 300
     assert f" {tmp_path}\n" in (tmp_path / "seen").read_text(), "no env ran on the second node"
@@ -112,8 +143,12 @@ def test_an_address_where_nothing_listens_fails_at_once(project, tmp_path):
     assert "Cannot reach a Ray cluster" in done.stderr
 
 
-def test_the_tune_sweep_in_the_docs(tmp_path):
-    (script,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.S)
-    (generate(tmp_path) / "sweep.py").write_text(script)
-    assert re.search(r"best lr: 0\.00\d+", python(tmp_path, "sweep.py").stdout)
-    assert len(list(tmp_path.glob("runs/sweep/*/result.json"))) == 2
+def test_the_tune_sweeps_in_the_docs_with_a_relative_env_file(tmp_path):
+    scripts = re.findall(r"```python\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.S)
+    (generate(tmp_path) / "sweeps.py").write_text("".join(scripts))
+    shutil.copy(ENVS, tmp_path / "my_envs.py")
+    replace_in(tmp_path / "config.toml", "my_agent.env:make_env", "my_envs.py:Toy")
+    output = python(tmp_path, "sweeps.py").stdout
+    assert re.search(r"best lr: 0\.00\d+", output) and re.search("best core: (lstm|gru)", output)
+    results = list(tmp_path.glob("runs/*/*/result.json"))
+    assert len(results) == 4 and all(file.read_text() for file in results)

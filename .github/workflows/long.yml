@@ -1,0 +1,20 @@
+name: Long tests
+
+on:
+  schedule:
+    - cron: "43 2 * * 0"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  long:
+    runs-on: ubuntu-latest
+    timeout-minutes: 180
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # a test updates a project of the first release
+      - uses: ./.github/actions/setup
+      - run: make long
