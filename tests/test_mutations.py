@@ -87,6 +87,18 @@ MUTATIONS = {
         "State(memory[0], choice)",
         "State(state.memory, choice)",
     ),
+    "test_imports": (
+        "tests/test_imports.py",
+        "agent.py",
+        "import math",
+        "import contextlib, math\nwith contextlib.suppress(ImportError): import tensorflow",
+    ),
+    "test_a_short_run and learns": (
+        "tests/test_training.py",
+        "rllib/batched.py",
+        "advantages - advantages.mean()",
+        "advantages.mean() - advantages",
+    ),
     "test_a_short_run": ("tests/test_training.py", "rllib/learners.py", "optimizer.step()", "pass"),
 }
 OLD_STACK_MUTATIONS = {

@@ -118,12 +118,12 @@ def test_a_signal_loses_nothing_and_leaves_no_ray_behind(project, tmp_path, numb
     assert_resumes(project, tmp_path)
 
 
-def failing(project, tmp_path, how, *settings):
+def failing(project, tmp_path, how, *settings, steps="1e9"):
     """A `train` whose env fails after some iterations, none of which a timer has saved."""
     path = os.pathsep.join(map(str, [project / "src", ENVS.parent]))
     variables = environment(project, PYTHONPATH=path, HUNG=str(tmp_path / "hung"))
     options = sets(*SMALL, "env.id=habits:Fails", f"env.kwargs.how={how}", *settings)
-    return training(project, tmp_path / "run", *options, env=variables)
+    return training(project, tmp_path / "run", *options, "--steps", str(steps), env=variables)
 
 
 @pytest.mark.parametrize("how", ["hangs", pytest.param("is deaf", marks=pytest.mark.long)])
@@ -143,10 +143,8 @@ def test_a_signal_to_a_hung_env_saves_and_says_where_it_was(project, tmp_path, h
 @pytest.mark.long
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_crash_in_native_code_is_reported_with_its_place(project, tmp_path, workers):
-    with failing(project, tmp_path, "crashes", f"train.workers={workers}") as process:
-        output = ""
-        while "habits.py" not in output and (line := process.stdout.readline()):
-            output += line
+    with failing(project, tmp_path, "crashes", f"train.workers={workers}", steps=1200) as process:
+        output = process.stdout.read()
     assert "habits.py" in output and "train.log" in output, output
 
 

@@ -74,7 +74,7 @@ class Training:
             with self.stopper.patient(self._keeper.save, self._finish):
                 self._iterate(algorithm)
         except BaseException as error:
-            if self.stopper.signal:  # SIGHUP reaches Ray as well, and closes the terminal
+            if self.stopper.signal:  # it may have ended Ray as well, or closed the terminal
                 return self._finish()
             if isinstance(error, DivergedError):
                 self._keeper.distrust_latest()

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import shutil
+import signal
 import site
 import socket
 import sys
@@ -69,7 +70,7 @@ def start_private_ray() -> None:
     if os.name != "nt" and len(os.fsencode(get_default_system_temp_dir())) > _LONGEST_TEMP_FOLDER:
         for_daemons["RAY_TMPDIR"] = "/tmp"
     try:
-        with environ(**for_daemons):
+        with environ(**for_daemons), _deaf_to_hangups():
             ray.init(
                 address="local",
                 include_dashboard=False,
@@ -134,6 +135,19 @@ def require_cpus(needed: float) -> None:
             "train.workers, or join a larger cluster with --address."
         )
     logger.warning(f"Waiting for the cluster to grow from {available:g} CPUs to {needed:g}.")
+
+
+@contextmanager
+def _deaf_to_hangups() -> Iterator[None]:
+    """For daemons to inherit. If a closed terminal ended them, Ray would end this process at once."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _require_listener(address: str) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,9 +28,10 @@ def relaying_notes() -> Iterator[None]:
 
     def relay(batch: dict[str, Any]) -> None:
         lines = batch.get("lines", [])
-        for before, line in zip(["", *lines], lines, strict=False):
-            if before.strip() == _CRASH:
-                line = f"{_PREFIX}It crashed, at {line.strip()}."
+        for after, line in enumerate(lines, start=1):
+            if line.strip() == _CRASH:
+                places = re.findall(r'File "(.*)", line (\d+)', "\n".join(lines[after : after + 3]))
+                line = f"{_PREFIX}It crashed at {', from '.join(map(':'.join, places))}."
             if line.startswith(_PREFIX) and line not in told:
                 told.add(line)
                 logger.warning(f"On a worker: {line[len(_PREFIX) :]}", extra={"names_log": True})
