@@ -52,6 +52,7 @@ SUITES = {
     },
     "soak": {"generated project": "new soak"},
     "acting": {core: f"new acting {core}" for core in ("lstm", "gru", "attention", "none")},
+    "serving": {core: f"new serving {core}" for core in ("lstm", "gru", "attention", "none")},
     "start": {"torch, new stack": "new start_up"},
 }
 

@@ -41,20 +41,8 @@ def soak() -> dict[str, float]:
 def acting(core: str) -> dict[str, float]:
     import torch
 
-    def module(name: str) -> Any:
-        return importlib.import_module(f"{trainers.PACKAGE}.{name}")
-
-    torch.set_num_threads(1)
-    settings = module("settings").load_settings(
-        "config.toml", [*trainers.SETTINGS, f"model.core={core}"]
-    )
-    survey = module("wrapping.survey").survey_env(settings)
-    network = module("network.model").Network(survey.layout.network_spec(settings))
-    weights = module("network.weights").get_weights(network)
-    policy = module("storage.policy").StoredPolicy(
-        settings, survey.layout, weights, survey.statistics
-    )
-    agent, (observation, _) = module("agent").Agent(policy), CheapEnv(masked=True).reset(seed=0)
+    agent, network = _untrained(core)
+    observation, _ = CheapEnv(masked=True).reset(seed=0)
     step = {array.name: torch.ones(1, 1, *array.shape) for array in network.spec.arrays}
     inputs = step, torch.zeros(1, network.state_size)
 
@@ -67,6 +55,23 @@ def acting(core: str) -> dict[str, float]:
     return {"act µs": statistics.median(act), "network µs": statistics.median(bare), "ratio": ratio}
 
 
+def serving(core: str) -> dict[str, float]:
+    """One tick of 1,000 episodes."""
+    agent, env = _untrained(core)[0], CheapEnv(masked=True)
+    observations = [env.reset(seed=seed)[0] for seed in range(1000)]
+    states = [agent.step(obs, agent.initial_state()).state for obs in observations]
+    loop, many = [], []
+    for _ in range(10):
+        loop.append(_microseconds(lambda: list(map(agent.step, observations, states)), 1) / 1000)
+        many.append(_microseconds(lambda: agent.step_many(observations, states), 10) / 1000)
+    ratio = float(np.median(np.divide(loop, many)))
+    return {
+        "step ms": statistics.median(loop),
+        "step_many ms": statistics.median(many),
+        "ratio": ratio,
+    }
+
+
 def start_up() -> dict[str, float]:
     """The stages of `train`, in its order, up to the first step."""
     marks, last = {}, time.time()
@@ -76,9 +81,6 @@ def start_up() -> dict[str, float]:
         result, now = work(), time.time()
         marks[f"{name} s"], last = now - last, now
         return result
-
-    def module(name: str) -> Any:
-        return importlib.import_module(f"{trainers.PACKAGE}.{name}")
 
     def check() -> Any:
         module("commands.train")
@@ -90,6 +92,25 @@ def start_up() -> dict[str, float]:
     stage("start Ray", module("rllib.cluster").start_private_ray)
     stage("build", module("config").algorithm_config(settings, survey).build_algo)
     return marks | {"total s": sum(marks.values())}
+
+
+def module(name: str) -> Any:
+    return importlib.import_module(f"{trainers.PACKAGE}.{name}")
+
+
+def _untrained(core: str) -> tuple[Any, Any]:
+    """An agent, and a network like its own."""
+    module("network.runtime").use_threads(1)
+    settings = module("settings").load_settings(
+        "config.toml", [*trainers.SETTINGS, f"model.core={core}"]
+    )
+    survey = module("wrapping.survey").survey_env(settings)
+    network = module("network.model").Network(survey.layout.network_spec(settings))
+    weights = module("network.weights").get_weights(network)
+    policy = module("storage.policy").StoredPolicy(
+        settings, survey.layout, weights, survey.statistics
+    )
+    return module("agent").Agent(policy), network
 
 
 def _microseconds(work: Callable[[], Any], calls: int = 100) -> float:

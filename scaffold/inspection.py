@@ -13,7 +13,8 @@ import numpy as np
 from gymnasium import spaces
 
 from .errors import UsageError
-from .mask_search import find_mask
+from .info_search import numbers_in, worth_reporting
+from .mask_search import find_mask, mask_after_a_step
 from .template import project_module, questions
 
 _STEPS, _SECONDS, _MOST_COPIES = 5000, 5.0, 32
@@ -71,6 +72,12 @@ def _choose_mask(found: Findings, env: Any, actions: Any, given: Mapping[str, An
     key = found.settings.get("env.mask_key", given.get("mask_key"))
     as_path = project_module("wrapping.leaves").as_path
     place = find_mask(env, actions, None if key is None else as_path(key))
+    is_unmasked = place.source == "none" and found.settings.get("env.mask") != "none"
+    if is_unmasked and (path := mask_after_a_step(env, actions)):
+        raise UsageError(
+            f"step() gives a mask in info under {list(path)}, but reset() does not. Return it from "
+            "reset() too, or train unmasked with --set env.mask=none."
+        )
     if len(place.path) == 1 and isinstance(place.path[0], str):
         found.answers["mask_key"] = place.path[0]
     elif place.path:  # an answer is always text
@@ -152,11 +159,14 @@ def _play(found: Findings, env: Any) -> None:
     survey, canonical = project_module("wrapping.survey"), project_module("wrapping.canonical")
     settings, deadline = _settings(found), time.monotonic() + _SECONDS
     masks = []
+    endings: list[dict[tuple[Any, ...], float]] = []
 
     def play(copy: Any, steps: int, seed: int) -> None:
         for outcome in survey.play_randomly(copy, steps, seed):
             if "mask" in outcome.observation and not outcome.done[0]:
                 masks.append(np.packbits(outcome.observation["mask"][0]))
+            if outcome.episodes:
+                endings.append(numbers_in(copy.info))
             if time.monotonic() > deadline:
                 break
 
@@ -172,6 +182,9 @@ def _play(found: Findings, env: Any) -> None:
                         play(other, _STEPS // _MOST_COPIES, seed)
     finally:
         first.release()
+    if "env.info_keys" not in found.settings and (keys := worth_reporting(endings)):
+        found.settings["env.info_keys"] = keys
+        found.reasons["env.info_keys"] = "the numbers in info at the end of each episode"
     if (
         masks
         and "env.empty_mask" not in found.settings

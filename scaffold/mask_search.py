@@ -72,6 +72,19 @@ def find_mask(env: Any, actions: Any, given: tuple[Any, ...] | None) -> MaskPlac
     )
 
 
+def mask_after_a_step(env: Any, actions: Any) -> tuple[Any, ...] | None:
+    """The path of one in the `info` of `step()`, for an env whose `reset()` gives none."""
+    masks, errors = project_module("wrapping.masks"), project_module("errors")
+    try:
+        env.reset(seed=0)
+        *_, info = env.step(actions.to_env(np.zeros(actions.network_shape, int)))
+    except errors.FAILURES:  # playing will report it
+        return None
+    parts = masks.mask_like_parts(info)
+    named = ((path, value) for rank, path, value in parts if rank < masks.UNLIKE_A_MASK)
+    return next((path for path, value in named if _fits_as_flags(value, actions)), None)
+
+
 def _fits_as_flags(value: Any, actions: Any) -> bool:
     try:
         project_module("wrapping.mask_formats").from_flags(value, actions, is_per_axis=True)

@@ -4,6 +4,7 @@ import copy
 import ctypes
 import functools
 import os
+import random
 import resource
 import sys
 import time
@@ -140,6 +141,68 @@ class ForRllib(Echo):
 class OptionalConfig(ForRllib):
     def __init__(self, config=None):
         super().__init__(config)
+
+
+class MasksLate(Echo):
+    def reset(self, **given):
+        return super().reset(**given)[0], {}
+
+
+class FromGym(Echo):
+    """No info from reset(), and four values from step()."""
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0]
+
+    def step(self, action):
+        observation, reward, over, _, info = super().step(action)
+        return observation, reward, over, info
+
+
+class Reports(Echo):
+    """Says in `info` how it went. An instance's luck, which no action changes, adds to its return."""
+
+    metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 5}
+
+    def __init__(self, length=5, label="=1+1", render_mode=None):
+        super().__init__(length)
+        self.label, self.render_mode = label, render_mode
+
+    def reset(self, **given):
+        self.paid = 0.0
+        observation, info = super().reset(**given)
+        self.luck = self.np_random.normal(0, 1000)
+        return observation, info
+
+    def step(self, action):
+        observation, reward, over, _, info = super().step(action)
+        self.paid += reward
+        info |= {"paid": np.float32(self.paid), "costs": {"fuel": self.luck}, "label": self.label}
+        return observation, reward + over * self.luck, over, False, info | {"won": self.paid > 200}
+
+    def render(self):
+        if self.render_mode == "ansi":
+            return f"bit {self.bit} ✓"
+        return np.full((8, 12, 3), 40 * self.clock, np.uint8)
+
+
+class Pays(Reports):
+    def reset(self, **given):
+        begun = super().reset(**given)
+        self.luck = 0.0
+        return begun
+
+
+class Gambles(Echo):
+    """Draws from the global generators."""
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward + np.random.normal() + random.random(), *rest
+
+
+def echo_rule(obs, info):
+    return int(obs[0])
 
 
 class Lists(Echo):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -39,6 +40,7 @@ def shell(clone):
         pip() { :; }
         make() { :; }
         my_agent() { python -m my_agent "$@"; }
+        dispatch_agent() { python -m dispatch_agent "$@"; }
         copier() { command copier "$@" $([ "$1" = copy ] && echo --defaults); }
     """
     variables = os.environ | {
@@ -71,7 +73,7 @@ def test_links_lead_somewhere(page):
 def test_the_reference_of_settings_is_current_and_whole():
     assert reference.PAGE.read_text() == reference.settings_page(), "Run `make pages`."
     sections = reference.project_module("settings").Settings.model_fields
-    for name in ("env", "model", "train"):
+    for name in ("env", "model", "train", "eval"):
         for key in sections[name].annotation.model_fields:
             assert f"\n| `{key}` |" in reference.PAGE.read_text()
 
@@ -106,6 +108,19 @@ def test_from_check_to_onnx(tmp_path, shell):
     for lines in blocks("sh", "docs/envs.md", "docs/training.md", "docs/deploying.md"):
         shell(project, lines)
     python(project, "-c", "".join(blocks("python", "docs/deploying.md")))
+
+
+@pytest.mark.slow
+def test_from_an_env_through_judging_to_serving(clone, shell):
+    """With shorter runs, and one seed of each core."""
+    shutil.copytree(ROOT / "docs", clone / "docs")
+    lines = re.sub(r"--steps \w+", "--steps 7k", "".join(blocks("sh", "docs/judging.md")))
+    output = shell(clone, lines.replace("in 0 1 2", "in 0"))
+    for words in ("info/tardiness", "best policy", "difference", "too few seeds", "agreement"):
+        assert words in output
+    project = clone.parent / "dispatch-agent"
+    assert all((project / name).exists() for name in ("episodes.csv", "episode.txt", "cores.png"))
+    assert "jobs wait" in python(project, "-c", *blocks("python", "docs/judging.md")).stdout
 
 
 @pytest.mark.slow

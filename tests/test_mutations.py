@@ -84,8 +84,8 @@ MUTATIONS = {
     "test_agent_gives": (
         "tests/test_training.py",
         "agent.py",
-        "State(memory[0], choice)",
-        "State(state.memory, choice)",
+        "map(State, memory, ",
+        "map(State, 0 * memory, ",
     ),
     "test_imports": (
         "tests/test_imports.py",

@@ -88,6 +88,19 @@ def test_what_it_writes_plays_on_every_copy(tmp_path, name, expected):
             assert any(outcome.episodes for outcome in list(outcomes))
 
 
+def test_a_mask_that_reset_forgets_is_not_passed_over(tmp_path, capsys):
+    new(tmp_path, "--env", "habits:MasksLate", status=2)
+    assert "but reset() does not" in capsys.readouterr().err
+    new(tmp_path, "--env", "habits:MasksLate", "--set", "env.mask=none")
+
+
+def test_it_proposes_the_numbers_that_episodes_end_with(tmp_path):
+    proposed = new(tmp_path / "a", "--env", "habits:Reports")["env"]["info_keys"]
+    assert proposed == ["paid", ["costs", "fuel"], "won", "clock"]
+    given = new(tmp_path / "b", "--env", "habits:Reports", "--set", "env.info_keys=[]")
+    assert given["env"]["info_keys"] == []
+
+
 def test_it_warns_of_quantities_that_are_declared_as_categories(tmp_path, capsys):
     new(tmp_path, "--env", "habits:with_many_categories")
     assert "as a Box" in "".join(capsys.readouterr())

@@ -45,7 +45,7 @@ def play(name, *overrides, steps=50):
 
 
 def lengths(outcomes):
-    return [length for outcome in outcomes for _, length in outcome.episodes]
+    return [e["length"] for outcome in outcomes for e in outcome.episodes.values()]
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, lambda env: gym.wrappers.TimeLimit(env, 9)])
@@ -61,6 +61,39 @@ def test_the_users_objects_are_never_changed(wrap):
     for twin in (pickle.loads(pickle.dumps(given.unwrapped)), copy.deepcopy(modern)):
         twin.step(0)
         assert (twin.unwrapped.clock, given.unwrapped.clock) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "wrap", [gym.wrappers.RecordEpisodeStatistics, gym.wrappers.FlattenObservation]
+)
+def test_old_conventions_work_under_the_users_wrappers_which_stay_theirs(wrap):
+    inner = habits.FromGym()
+    timed = gym.wrappers.TimeLimit(inner, 9)
+    modern = project_module("wrapping.conventions").modernised(wrap(timed))
+    env = CanonicalEnv(settings_for("FromGym", "env.mask=none"), env=modern)
+    assert lengths(survey.play_randomly(env, 13, seed=0)) == [5, 5]
+    assert timed._elapsed_steps == 3 and timed.env is inner
+
+
+def test_what_wrap_env_sets_reaches_the_env():
+    given = habits.Echo()
+    project_module("wrapping.conventions").modernised(given).length = 3
+    assert given.length == 3
+
+
+@pytest.mark.parametrize(
+    ("body", "length"),
+    [
+        ("({'length': 3} if config is None else config).get('length', 9)", 3),
+        ("3 if config is None else int(open(config).read())", 3),
+        ("config.get('length', 4)", 4),
+        ("2 + getattr(config, 'vector_index', 9)", 2),
+    ],
+)
+def test_a_config_of_none_stays_none_unless_the_env_wants_a_context(tmp_path, body, length):
+    file = tmp_path / "game.py"
+    file.write_text(f"import habits\ndef make(config=None): return habits.Echo({body})")
+    assert set(lengths(play(f"{file}:make")[1])) == {length}
 
 
 def test_copies_that_are_one_object_are_refused_unless_one_is_enough():
@@ -240,7 +273,7 @@ def test_without_its_mask_illegal_actions_are_counted_or_unknown():
 
     counted, real = count("Echo", "env.mask=none")
     assert counted == real > 5
-    assert np.isnan(count("Lists", "env.mask=none")[0])
+    assert np.isnan([count(name, "env.mask=none")[0] for name in ("Lists", "MasksLate")]).all()
 
 
 def test_seeds_of_training_and_evaluation_never_meet():

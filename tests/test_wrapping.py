@@ -134,7 +134,9 @@ def test_a_dead_end_in_a_group_ends_that_episode_alone():
     group.reset([0, 0])
     outcomes = [group.step(group.masks.argmax(axis=1)) for _ in range(3)]
     assert outcomes[-1].terminated.tolist() == [False, True]
-    assert outcomes[-1].episodes == [(pytest.approx(sum(o.rewards[1] for o in outcomes)), 3)]
+    assert outcomes[-1].episodes == {
+        1: {"return": pytest.approx(sum(o.rewards[1] for o in outcomes)), "length": 3}
+    }
 
 
 @pytest.mark.parametrize(

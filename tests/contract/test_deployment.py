@@ -11,9 +11,7 @@ from my_agent import Agent, UserError
 from my_agent.errors import MaskError, ObservationError
 from my_agent.network.runtime import numpy_forward
 from my_agent.network.scaling import as_vector
-from my_agent.network.weights import get_weights
 from my_agent.settings import load_settings
-from my_agent.storage.policy import StoredPolicy
 from my_agent.wrapping.normalizing import Normalizer
 from my_agent.wrapping.survey import survey_env
 
@@ -21,21 +19,12 @@ import habits
 from envs import Sparse, Toy, random_toy
 from helpers import ENVS
 from invariants import assert_close, scrambled_network
+from policies import store_policy
 
 CORES = ["lstm", "gru", "attention", "none"]
 PREVIOUS = {"model.prev_action": True, "model.prev_reward": True}
 
 pytestmark = pytest.mark.skipif(os.environ["BACK_END"] == "torch-old", reason="as on the new stack")
-
-
-def store_policy(folder, env="Toy", more=None, **kwargs):
-    settings = load_settings(
-        "config.toml", {"env.id": f"{ENVS}:{env}", "env.kwargs": kwargs, **(more or {})}
-    )
-    survey = survey_env(settings)
-    weights = get_weights(scrambled_network(survey.layout.network_spec(settings)))
-    StoredPolicy(settings, survey.layout, weights, survey.statistics).save(folder / "policy")
-    return Agent.load(folder, seed=0)
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -52,6 +41,54 @@ def test_on_random_spaces_the_action_is_legal_and_nothing_is_nan(tmp_path, seed)
         assert np.isfinite(decision.logits).all() and np.isfinite(state.memory).all()
         obs, reward, terminated, truncated, info = env.step(decision.action)  # raises if illegal
         over = terminated or truncated
+
+
+@pytest.mark.parametrize(
+    ("core", "actions"), list(zip(CORES, ["start", "box", "multi", "binary"], strict=True))
+)
+def test_step_many_gives_what_step_gives(tmp_path, core, actions):
+    kwargs = {"actions": actions, "source": "info", "rich": True}
+    agent = store_policy(tmp_path, more={"model.core": core, **PREVIOUS}, **kwargs)
+    envs = [Toy(**kwargs) for _ in range(4)]
+    # Each row: the observation, the state, the reward and the info.
+    rows = [None] * len(envs)
+    for tick in range(15):
+        for index, env in enumerate(envs):
+            if rows[index] is None:
+                obs, info = env.reset(seed=10 * tick + index)
+                rows[index] = obs, agent.initial_state(), 0.0, info
+        for index, together in enumerate(agent.step_many(*zip(*rows, strict=True))):
+            alone = agent.step(*rows[index])
+            assert type(together.action) is type(alone.action)
+            assert_close(together.action, alone.action)
+            assert_close(together.logits, alone.logits)
+            assert_close(together.state.memory, alone.state.memory)
+            if actions != "box":
+                assert_close(together.probabilities, alone.probabilities)
+            obs, reward, *over, info = envs[index].step(together.action)
+            rows[index] = None if any(over) else (obs, together.state, reward, info)
+
+
+def test_step_many_names_the_episode_of_a_bad_input(tmp_path):
+    agent = store_policy(tmp_path)
+    obs, state = Toy().reset(seed=0)[0], agent.initial_state()
+    good = {"observations": obs, "states": state, "rewards": 0.0, "masks": None}
+    for name, bad, error in [
+        ("observations", obs | {"observations": np.full(4, np.nan)}, ObservationError),
+        ("observations", {"action_mask": obs["action_mask"]}, ObservationError),
+        ("states", None, UserError),
+        ("rewards", np.inf, ObservationError),
+        ("masks", [0, 0, 0, 0], MaskError),
+        ("masks", [1, 1], MaskError),
+    ]:
+        columns = {n: [item, item, bad if n == name else item, item] for n, item in good.items()}
+        with pytest.raises(error, match="^Episode 2: "):
+            agent.step_many(**columns)
+    with pytest.raises(UserError, match="2 observations, but 1 states"):
+        agent.step_many([obs, obs], [state])
+    with pytest.raises(UserError, match="observations must be a list"):
+        agent.step_many(obs, [state, state])
+    assert agent.step_many([], []) == []
 
 
 def test_bad_input_is_a_named_error_and_leaves_the_memory_alone(tmp_path):

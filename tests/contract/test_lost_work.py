@@ -12,7 +12,7 @@ from my_agent.storage.checkpoint import Checkpoint
 from my_agent.storage.policy import StoredPolicy
 
 import habits
-from helpers import metrics, sets
+from helpers import metrics, replace_in, sets
 
 
 def files_in(folder):
@@ -55,8 +55,11 @@ def test_restart_trains_through_failures_and_counts_them(cli, train, tmp_path, s
     assert "env restarts" in train(*env, setting, steps=400).out
     rows = metrics(tmp_path)
     assert sum(row["env_restarts"] for row in rows) >= 12 and rows[-1]["length_mean"] == 5
-    result = json.loads(cli("evaluate", tmp_path, "--episodes", 9, "--json").out)
-    assert (result["episodes"], result["length_mean"], result["env_restarts"]) == (9, 5, 2)
+    for copies, episodes, restarts in ((1, 9, 2), (3, 13, 1)):  # each copy lasts for four
+        options = "--episodes", episodes, f"--set=train.envs_per_worker={copies}"
+        result = json.loads(cli("evaluate", tmp_path, "--json", *options).out)
+        found = result["episodes"], result["length_mean"], result["env_restarts"]
+        assert found == (episodes, 5, restarts)
 
 
 def test_a_resume_records_what_changed_and_values_come_back_as_they_were(cli, train, tmp_path):
@@ -71,10 +74,19 @@ def test_a_resume_records_what_changed_and_values_come_back_as_they_were(cli, tr
     assert StoredPolicy.load(alone).settings.env.kwargs == kwargs
 
 
+def test_a_resume_records_an_edit_of_the_runs_own_config(cli, train, tmp_path):
+    train("rllib.grad_clip=0.25", steps=1)
+    replace_in(tmp_path / "config.toml", "grad_clip = 0.25", "grad_clip = 4.0")
+    cli("train", "--out", tmp_path, "--resume")
+    changes = json.loads((tmp_path / "resumes.jsonl").read_text())["changes"]
+    assert changes == {"rllib.grad_clip": {"from": 0.25, "to": 4.0}}
+
+
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
         ("Exclusive", ["train.envs_per_worker=1"]),
+        ("Exclusive", ["train.envs_per_worker=1", "train.workers=1", "eval.every_steps=1"]),
         ("Unclosable", []),
         ("with_tuple_keys", ["env.obs_key=[[0, 1]]", "env.branch_keys=[[[1, 0]]]"]),
         ("with_unbounded_counts", []),
@@ -85,6 +97,12 @@ def test_an_ordinary_env_trains_and_evaluates(cli, train, tmp_path, monkeypatch,
     train(f"env.id=habits:{name}", *settings, steps=1)
     habits.Exclusive.made = False  # as in a new process
     assert json.loads(cli("evaluate", tmp_path, "--episodes", 2, "--json").out)["length_mean"] == 5
+
+
+def test_a_copy_that_rllibs_evaluation_cannot_have_names_that_setting(train, monkeypatch):
+    monkeypatch.setattr(habits.Exclusive, "made", False)
+    settings = "env.id=habits:Exclusive", "train.envs_per_worker=1", "rllib.evaluation_interval=1"
+    assert "is for rllib.evaluation_interval" in train(*settings, status=2).err
 
 
 def test_a_slow_constructor_shows_progress(train, monkeypatch):

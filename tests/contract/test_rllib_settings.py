@@ -27,6 +27,9 @@ IS_OLD_STACK = os.environ["BACK_END"] != "torch-new"
         ("evaluation_num_episodes=5", "use rllib.evaluation_duration"),
         ("optimizer={type='sgd'}", "use train.lr"),
         ("vf_share_layers=false", "env.critic_keys"),
+        ("exploration_config={type='EpsilonGreedy'}", "masked policy"),
+        ("evaluation_config.env_config={size=3}", "[eval]"),
+        ("evaluation_config.exploration_config={type='Random'}", "masked policy"),
         ("kl_target=0.1", "without rllib.use_kl_loss"),
         ("evaluation_duration=5", "without rllib.evaluation_interval"),
         ("num_learners=0", "train.gpus") if IS_OLD_STACK else ("num_gpus=1", "use train.gpus"),
@@ -103,6 +106,17 @@ def test_use_kl_loss_changes_the_update(build):
         algorithm.train()
         weights.append(algorithm.snapshot(0).weights["policy.bias"])
     assert not np.array_equal(*weights)
+
+
+@pytest.mark.parametrize("name", ["ppo", "impala"])
+def test_grad_clip_bounds_the_gradient(build, name):
+    """Far below Adam's epsilon, so that the step shrinks with it."""
+    algorithm = build(f"train.algorithm={name}", "rllib.grad_clip=1e-14")
+    before = algorithm.snapshot(0).weights
+    while "loss" not in algorithm.train()["summary"]:
+        pass
+    for key, weight in algorithm.snapshot(0).weights.items():
+        np.testing.assert_allclose(weight, before[key], atol=1e-6)
 
 
 def test_rewards_are_scaled_by_the_gamma_that_training_uses(build):

@@ -1,14 +1,14 @@
 """A trained policy, ready to act. It needs neither Ray nor the training code."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from .errors import MaskError, UserError
+from .errors import MaskError, Report, UserError, raise_fault
 from .network.model import Network
 from .network.runtime import numpy_forward
 from .network.weights import get_weights, set_weights
@@ -35,7 +35,7 @@ class Decision:
 
 
 class Agent:
-    """Use `reset` and `act` for one episode at a time, or `step` to hold the state yourself."""
+    """`reset` and `act` serve one episode at a time. With `step` and `step_many` you hold the state."""
 
     def __init__(self, policy: StoredPolicy, seed: int | None = None) -> None:
         settings, layout = policy.settings, policy.layout.for_acting()
@@ -70,7 +70,9 @@ class Agent:
         `reward` is what the previous action earned. The mask is `mask` if given, and is otherwise
         found in `obs` or `info`. A call that raises leaves the agent's memory as it was.
         """
-        action, self._state, _ = self._advance(obs, self._state, reward, info, mask, sample)
+        (action,), (self._state,), _ = self._advance(
+            [(obs, self._state, reward, info, mask)], sample
+        )
         return action
 
     def probabilities(
@@ -99,25 +101,67 @@ class Agent:
         sample: bool = False,
     ) -> Decision:
         """Like `act`, but the caller holds the state, so one agent can serve many episodes."""
-        if not isinstance(state, State) or state.memory.shape != (self._network.state_size,):
-            raise UserError("The state must come from this policy's initial_state() or step().")
-        action, state, logits = self._advance(obs, state, reward, info, mask, sample)
-        probabilities = self._actions.probabilities(logits) if self._actions.choices else None
-        return Decision(action, state, logits, probabilities)
+        return self._decisions(*self._advance([(obs, state, reward, info, mask)], sample))[0]
+
+    def step_many(
+        self,
+        observations: Sequence[Any],
+        states: Sequence[State],
+        rewards: Sequence[float] | None = None,
+        infos: Sequence[Mapping[str, Any] | None] | None = None,
+        masks: Sequence[Any] | None = None,
+        sample: bool = False,
+    ) -> list[Decision]:
+        """`step` for many episodes, in one pass of the network. Each argument has an item for each."""
+        count = len(observations) if isinstance(observations, Sized) else 0
+        columns = {
+            "observations": observations,
+            "states": states,
+            "rewards": [0.0] * count if rewards is None else rewards,
+            "infos": [None] * count if infos is None else infos,
+            "masks": [None] * count if masks is None else masks,
+        }
+        for name, column in columns.items():
+            if isinstance(column, Mapping) or not isinstance(column, Sized):
+                raise UserError(f"{name} must be a list with an item for each episode.")
+            if len(column) != count:
+                raise UserError(f"There are {count} observations, but {len(column)} {name}.")
+        rows = list(zip(*columns.values(), strict=True))
+        return self._decisions(*self._advance(rows, sample, _name_episode)) if rows else []
 
     def _advance(
-        self, obs: Any, state: State, reward: float, info: Any, mask: Any, sample: bool
-    ) -> tuple[Any, State, np.ndarray]:
-        masks = self._masks.check([self._find_mask(obs, info, mask)])
-        rewards = np.array([check_reward(reward)])
-        arrays = [copy_array(obs, leaf) for leaf in self._leaves]
-        packed = self._packer.pack([arrays], masks, [state.prev_action], rewards)
-        step = {name: x[None] for name, x in self._normalizer.observation(packed).items()}
-        logits, _, memory = self._forward(step, state.memory[None])
+        self, rows: Sequence[tuple[Any, ...]], sample: bool, report: Report = raise_fault
+    ) -> tuple[Any, list[State], np.ndarray]:
+        """A row holds the first five arguments of `step`."""
+        arrays, rewards, masks, before = [], [], [], []
+        state_shape = (self._network.state_size,)
+        for index, (obs, state, reward, info, mask) in enumerate(rows):
+            try:
+                if not isinstance(state, State) or state.memory.shape != state_shape:
+                    raise UserError(
+                        "The state must come from this policy's initial_state() or step()."
+                    )
+                masks.append(self._find_mask(obs, info, mask))
+                rewards.append(check_reward(reward))
+                arrays.append([copy_array(obs, leaf) for leaf in self._leaves])
+                before.append(state)
+            except UserError as fault:
+                report(fault, index)
+        legal, taken = self._masks.check(masks, report), [state.prev_action for state in before]
+        packed = self._packer.pack(arrays, legal, taken, np.array(rewards), report)
+        step = {name: x[:, None] for name, x in self._normalizer.observation(packed).items()}
+        logits, _, memory = self._forward(step, np.array([state.memory for state in before]))
         if math.isnan(logits.sum()):
             raise UserError("The policy's output is NaN: its weights are damaged or diverged.")
-        choice = self._actions.choose(logits[0, 0], self._rng if sample else None)
-        return self._actions.to_env(choice), State(memory[0], choice), logits[0, 0]
+        choices = self._actions.choose(logits[:, 0], self._rng if sample else None)
+        after = list(map(State, memory, choices.tolist() if choices.ndim == 1 else choices))
+        return self._actions.many_to_env(choices), after, logits[:, 0]
+
+    def _decisions(self, actions: Any, states: list[State], logits: np.ndarray) -> list[Decision]:
+        chances: Any = (
+            self._actions.probabilities(logits) if self._actions.choices else [None] * len(states)
+        )
+        return list(map(Decision, actions, states, logits, chances))
 
     def _find_mask(self, obs: Any, info: Any, mask: Any) -> np.ndarray:
         if mask is None:
@@ -125,6 +169,18 @@ class Agent:
         if not self._actions.choices:
             raise MaskError("A Box action space has no mask. Leave mask= out.")
         return self._masks.copy(mask)
+
+
+def _name_episode(fault: UserError, row: int) -> NoReturn:
+    raise type(fault)(f"Episode {row}: {fault}") from None
+
+
+def renew(agent: Agent, policy: StoredPolicy) -> None:
+    """With a later policy of the same run. TensorFlow would trace a new agent all over again."""
+    set_weights(agent._network, policy.weights)
+    agent._normalizer = Normalizer(
+        policy.layout.for_acting(), policy.settings.env, policy.statistics
+    )
 
 
 def load_network(policy: StoredPolicy) -> Network:

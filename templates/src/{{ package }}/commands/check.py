@@ -12,10 +12,11 @@ from ..network.spec import MASK
 from ..settings import Settings
 from ..settings.limits import check_sizes, short_sequences
 from ..wrapping.canonical import CanonicalEnv
+from ..wrapping.figures import Figures, means
 from ..wrapping.group import Outcome
 from ..wrapping.seeds import seed_globals
 from ..wrapping.survey import Survey, needs_copies, play_randomly, survey_of, try_another_copy
-from .console import Console
+from .console import Console, spell
 from .layers import describe_network
 from .options import settings_from
 
@@ -69,12 +70,13 @@ def run(arguments: Namespace, console: Console) -> int:
 
 def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[Outcome]) -> None:
     deadline = time.monotonic() + _SECONDS
-    legal, returns, steps = [], [], 0
+    legal, steps = [], 0
+    episodes: list[Figures] = []
     for outcome in play_randomly(env, _STEPS, settings.train.seed):
         if len(played) < _KEPT:
             played.append(outcome)
         steps += outcome.stepped[0]
-        returns += [total for total, _ in outcome.episodes]
+        episodes += outcome.episodes.values()
         if MASK in outcome.observation and not outcome.done[0]:
             legal.append(outcome.observation[MASK].sum())
         if time.monotonic() > deadline:
@@ -91,9 +93,12 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[
     else:
         off = settings.env.mask == "none"
         console.result("mask          " + ("none: env.mask turns it off" if off else "not found"))
-    mean = f", mean return {np.mean(returns):.3g}" if returns else ""
-    console.result(f"random play   {steps} steps, {len(returns)} episodes{mean}")
-    if not returns:
+    found = means(episodes, list(settings.env.info_paths))
+    mean = f", mean return {found['return_mean']:.3g}" if episodes else ""
+    console.result(f"random play   {steps} steps, {len(episodes)} episodes{mean}")
+    for name in settings.env.info_paths:
+        console.result(f"{'':14}{name} {spell(found[name])}")
+    if not episodes:
         console.note(
             f"note: No episode ended in {steps} steps. Until one does, training has no return to "
             "report. If the env has no end of its own, set env.max_episode_steps."
@@ -103,6 +108,11 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[
 
 
 def _check_training(settings: Settings, survey: Survey, console: Console) -> None:
+    if settings.eval.every_steps and needs_copies(settings):
+        from ..judging.held_out import HeldOut
+
+        with closing(HeldOut(settings, survey.layout)) as held_out:
+            held_out.try_out()
     if settings.rllib:
         from ..config import algorithm_config  # imports RLlib, which is slow, but starts no Ray
 

@@ -49,25 +49,39 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=__name__.partition(".")[0])
     commands = parser.add_subparsers(dest="command", required=True)
 
-    settings = argparse.ArgumentParser(add_help=False)
-    add = settings.add_argument
+    changes = argparse.ArgumentParser(add_help=False)
+    add = changes.add_argument
     add("--env", help="a Gymnasium id, module:callable or path/to/file.py:callable")
-    add("--config", type=Path, metavar="FILE", help="the settings (default: config.toml)")
     add("--set", action="append", default=[], metavar="SECTION.KEY=VALUE", help="one setting")
+
+    settings = argparse.ArgumentParser(add_help=False, parents=[changes])
+    add = settings.add_argument
+    add("--config", type=Path, metavar="FILE", help="the settings (default: config.toml)")
+
+    new_run = argparse.ArgumentParser(add_help=False, parents=[settings])
+    add = new_run.add_argument
+    add("--steps", help="env steps in all, such as 500k")
+    add("--seed", help="with no workers, the same seed gives the same run")
+    add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one under runs/)")
 
     stored = argparse.ArgumentParser(add_help=False)
     stored.add_argument("run", type=Path, help="a folder that train wrote")
 
     commands.add_parser("check", parents=[settings], help="play the env and report every fault")
 
-    add = commands.add_parser("train", parents=[settings], help="train a policy").add_argument
-    add("--steps", help="env steps in all, such as 500k")
-    add("--seed", help="with no workers, the same seed gives the same run")
-    add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one under runs/)")
+    add = commands.add_parser("train", parents=[new_run], help="train a policy").add_argument
+    add("--init-from", type=Path, metavar="RUN", help="start with that run's policy")
     add("--resume", action="store_true", help="go on with the run in --out, or the latest one")
     add("--address", help="host:port of a Ray cluster to join, or auto")
 
-    add = commands.add_parser("evaluate", parents=[stored], help="play a policy").add_argument
+    add = commands.add_parser("imitate", parents=[new_run], help="clone a rule").add_argument
+    add("--teacher", required=True, metavar="MODULE:CALLABLE", help="(obs, info) -> action")
+    add("--epochs", type=int, default=20, help="passes over the teacher's steps (default: 20)")
+
+    add = commands.add_parser(
+        "evaluate", parents=[stored, changes], help="play a policy"
+    ).add_argument
+    add("--best", action="store_true", help="the run's best policy by [eval], not its last")
     add("--episodes", type=int, default=100, help="how many (default: 100)")
     add("--seed", type=int, default=0, help="for the env and for --sample (default: 0)")
     add(
@@ -77,6 +91,18 @@ def _parser() -> argparse.ArgumentParser:
         help="cut an episode there (default: the env's time limit, or 10,000 if it has none)",
     )
     add("--sample", action="store_true", help="draw actions, rather than take the likeliest")
+    add(
+        "--baseline", metavar="random|MODULE:CALLABLE", help="also play this, on the same instances"
+    )
+    add("--episodes-file", type=Path, metavar="FILE.csv", help="write a row per episode")
+    add(
+        "--video", type=Path, metavar="FILE.gif", help="record the first episode; text goes to .txt"
+    )
+    add("--json", action="store_true", help="print the result as JSON")
+
+    add = commands.add_parser("compare", help="set runs side by side").add_argument
+    add("runs", type=Path, nargs="+", metavar="RUN", help="folders that train wrote")
+    add("--out", type=Path, metavar="FILE.png", help="draw their curves")
     add("--json", action="store_true", help="print the result as JSON")
 
     add = commands.add_parser(

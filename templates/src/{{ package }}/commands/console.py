@@ -4,10 +4,12 @@ import errno
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, Self, TextIO
+
+from tqdm import tqdm
 
 from ..storage.files import writing
 
@@ -50,6 +52,12 @@ class Console:
     def note(self, text: str) -> None:
         print(text, file=self.err, flush=True)
 
+    def progress(self, title: str, total: int, unit: str, items: Any = None) -> Any:
+        """A bar that goes when it is done. In a log it shows only for long work."""
+        pause = 0.1 if self.err.isatty() else 10.0
+        pace = {"delay": pause, "mininterval": pause, "miniters": 1}
+        return tqdm(items, title, total, leave=False, file=self.err, unit=f" {unit}", **pace)
+
     @contextmanager
     def noise_to(self, path: Path) -> Iterator[None]:
         """Send all other output to a file: Python's, native code's and that of child processes."""
@@ -69,6 +77,18 @@ class Console:
     def _name_log(self, record: logging.LogRecord) -> bool:
         record.log = f" See also {self._log}." if self._log and hasattr(record, "names_log") else ""
         return True
+
+
+def spell(value: Any) -> str:
+    """A figure, or an interval."""
+    if isinstance(value, list):
+        return " to ".join(map(spell, value))
+    return "unknown" if value is None else f"{value:.6g}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _lasting_stream(descriptor: int) -> TextIO:

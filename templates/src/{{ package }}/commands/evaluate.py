@@ -1,80 +1,110 @@
 """`evaluate`: play a stored policy through `Agent`, as a deployment would."""
 
 import json
-import math
 from argparse import Namespace
-from contextlib import closing
-
-import numpy as np
-from tqdm import tqdm
+from collections.abc import Sequence
 
 from ..agent import Agent
-from ..errors import UserError, warn_once
+from ..errors import UserError
+from ..judging.arena import Arena
+from ..judging.episodes_file import write_episodes
+from ..judging.players import Chance, Player, Rule, Trained
+from ..judging.scores import paired_difference, score
+from ..network.runtime import use_threads
+from ..settings.fixed import require_same_network
 from ..storage.policy import StoredPolicy
-from ..wrapping.canonical import CanonicalEnv
-from ..wrapping.group import EnvGroup
-from ..wrapping.seeds import evaluation_seed, seed_globals
-from .console import Console
+from ..storage.run import Run
+from ..wrapping.figures import Figures
+from ..wrapping.survey import needs_copies
+from .console import Console, spell, table
+from .options import require_suffix, settings_from
 
 
 def run(arguments: Namespace, console: Console) -> int:
+    _check_options(arguments)
+    policy = StoredPolicy.load(Run(arguments.run).best if arguments.best else arguments.run)
+    settings = settings_from(Namespace(env=arguments.env, set=arguments.set), policy.settings)
+    require_same_network(policy.settings, settings, "in evaluate")
+    use_threads(settings.train.threads)
+    players: dict[str, Player] = {"policy": Trained(Agent(policy), arguments.sample)}
+    if rule := arguments.baseline:
+        players["baseline"] = Chance() if rule == "random" else Rule(rule, "baseline")
+    place = settings, policy.layout, (arguments.seed,), arguments.max_steps
+    if arguments.video:
+        from ..judging.video import record
+
+        console.note(
+            f"Wrote the first episode to {record(arguments.video, players['policy'], *place)}."
+        )
+
+    names, arena = list(settings.env.info_paths), Arena(*place)
+    episodes: dict[str, list[Figures]] = {}
+    results: dict[str, Figures] = {}
+    for title, player in players.items():
+        if episodes and needs_copies(settings):  # an env may go through a list of instances
+            arena.close()
+            arena = Arena(*place)
+        restarts = sum(env.restarts for env in arena.envs)
+        episodes[title] = _play(arena, player, title, arguments.episodes, console)
+        restarts = sum(env.restarts for env in arena.envs) - restarts
+        results[title] = score(episodes[title], names) | {"env_restarts": restarts}
+    arena.close()
+
+    if baseline := episodes.get("baseline", []):
+        results["difference"] = paired_difference(episodes["policy"], baseline, names)
+        _warn_if_unpaired(episodes["policy"], baseline, console)
+    if arguments.json:
+        console.result(json.dumps(results.pop("policy") | results))
+    else:
+        console.result(_as_text(results))
+    if arguments.episodes_file:
+        write_episodes(arguments.episodes_file, episodes["policy"], baseline, names)
+    return 0
+
+
+def _check_options(arguments: Namespace) -> None:
     for option in ("episodes", "max_steps"):
         if (value := getattr(arguments, option)) is not None and value < 1:
             raise UserError(f"--{option.replace('_', '-')} must be 1 or more, not {value}.")
     if not 0 <= arguments.seed < 2**32:
         raise UserError(f"--seed must be from 0 to {2**32 - 1}, not {arguments.seed}.")
-    policy = StoredPolicy.load(arguments.run)
-    agent = Agent(policy, arguments.seed)
-    seed_globals(evaluation_seed(arguments.seed))
-    with closing(CanonicalEnv(policy.settings)) as env:
-        policy.layout.require_equal(env.layout)
-        env.cut_endless_episodes(arguments.max_steps)
-        group = EnvGroup([env])
-        numbers = tqdm(
-            range(arguments.episodes), file=console.err, unit="episode", leave=False, disable=None
+    require_suffix("--episodes-file", arguments.episodes_file, ".csv")
+    require_suffix("--video", arguments.video, ".gif", ".txt")
+    if arguments.best and not StoredPolicy.exists(Run(arguments.run).best):
+        raise UserError(
+            f"{arguments.run} has no best policy. Train with eval.every_steps set, or drop --best."
         )
-        episodes = [_play(group, agent, (arguments.seed, n + 1), arguments.sample) for n in numbers]
-    returns, lengths, illegal, cut = np.array(episodes).T
-    result = {
-        "episodes": len(episodes),
-        "return_mean": returns.mean(),
-        "return_std": returns.std(),
-        "length_mean": lengths.mean(),
-        "illegal_actions": None if math.isnan(illegal.sum()) else int(illegal.sum()),
-        "cut_episodes": int(cut.sum()),
-        "env_restarts": env.restarts,
-    }
-    if cut.any():
+
+
+def _play(arena: Arena, player: Player, title: str, count: int, console: Console) -> list[Figures]:
+    try:
+        episodes = list(console.progress(title, count, "episodes", arena.play(player, count)))
+    except BaseException as error:
+        arena.close()
+        if title == "baseline":
+            error.add_note("The baseline was playing.")
+        raise
+    if cut := sum(episode["cut"] for episode in episodes):
         console.note(
-            f"note: {cut.sum():g} of {len(cut)} episodes were cut, and count with their return so far."
+            f"note: For the {title}, {cut} of {count} episodes were cut, and count with their "
+            "return so far. --max-steps sets that."
         )
-    lines = (
-        f"{name.replace('_', ' '):<17}{'unknown' if value is None else format(value, '.6g')}"
-        for name, value in result.items()
-    )
-    console.result(json.dumps(result) if arguments.json else "\n".join(lines))
-    return 0
+    return episodes
 
 
-def _play(
-    group: EnvGroup, agent: Agent, keys: tuple[int, ...], sample: bool
-) -> tuple[float, int, float, bool]:
-    """The return, the length, the count of illegal actions, and whether it was cut.
-
-    The instance depends on `keys` alone, and so not on what any policy did before.
-    """
-    seed_globals(seed := evaluation_seed(*keys))
-    (env,), outcome = group.envs, group.reset([seed])
-    state, illegal = agent.initial_state(), 0.0
-    while not outcome.done[0]:
-        mask = group.masks[0] if group.masks.size else None
-        state = agent.step(env.observation, state, env.reward, mask=mask, sample=sample).state
-        outcome = group.step(np.array([state.prev_action]))
-        illegal += outcome.illegal_actions
-    if env.was_dropped:  # it might fail at the same step of this instance again
-        return _play(group, agent, (*keys, 1), sample)
-    if env.was_cut:
-        warn_once(
-            f"An episode had not ended after {env.cut_at:,} steps, and was cut. --max-steps sets that."
+def _warn_if_unpaired(ours: Sequence[Figures], theirs: Sequence[Figures], console: Console) -> None:
+    if count := sum(a["start"] != b["start"] for a, b in zip(ours, theirs, strict=True)):
+        console.note(
+            f"note: {count} of {len(ours)} episodes began differently for the baseline, so the "
+            "difference holds more luck. Let the env draw each instance from reset(seed=...)."
         )
-    return *outcome.episodes[0], illegal, env.was_cut
+
+
+def _as_text(results: dict[str, Figures]) -> str:
+    rows = [["", *results]] if len(results) > 1 else []
+    for name in results["policy"]:
+        title = (
+            name if name.startswith("info/") else name.replace("_", " ").replace(" ci", " ci 95%")
+        )
+        rows.append([title, *(spell(r[name]) if name in r else "" for r in results.values())])
+    return table(rows)

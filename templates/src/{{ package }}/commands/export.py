@@ -11,12 +11,12 @@ from ..network import ONNX_CONVERTER
 from ..storage.files import write_atomically
 from ..storage.policy import StoredPolicy
 from .console import Console
+from .options import require_suffix
 
 
 def run(arguments: Namespace, console: Console) -> int:
     policy = StoredPolicy.load(arguments.run)
-    if arguments.out.suffix != ".onnx":
-        raise UserError(f"--out must name a file that ends in .onnx, not {arguments.out}.")
+    require_suffix("--out", arguments.out, ".onnx")
     for package in ("onnx", ONNX_CONVERTER):
         if importlib.util.find_spec(package) is None:
             raise UserError(f'export needs {package}. Install it: pip install -e ".[export]"')

@@ -1,22 +1,50 @@
-"""From the options that `check` and `train` share to settings."""
+"""The options that commands share."""
 
+import copy
+import shlex
 from argparse import Namespace
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
-from ..settings import Settings, load_settings
-from ..settings.reader import build_settings
+from ..environ import locate
+from ..errors import UserError
+from ..settings import Settings
+from ..settings.reader import assign, build_settings, read_toml
 
 _SHORTHANDS = {"env": "env.id", "steps": "train.steps", "seed": "train.seed"}
 
 
-def settings_from(arguments: Namespace, stored: Settings | None = None) -> Settings:
-    """Unless --config names a file, a resumed run's `stored` settings stand in for config.toml."""
+def settings_from(
+    arguments: Namespace, stored: Settings | None = None, inherited: Mapping[str, Any] | None = None
+) -> Settings:
+    """Unless --config names a file, a run's `stored` settings stand in for config.toml.
+
+    `inherited` ones, by dotted name, come between that and the options.
+    """
     given = vars(arguments)
     shorthands = [
         f"{setting}={given[option]}"
         for option, setting in _SHORTHANDS.items()
         if given.get(option) is not None
     ]
-    overrides = [*arguments.set, *shorthands]
-    if stored and not arguments.config:
-        return build_settings(stored.model_dump(by_alias=True), overrides)
-    return load_settings(arguments.config or "config.toml", overrides)
+    if stored and not given.get("config"):
+        table = stored.model_dump(by_alias=True)
+    else:
+        table = read_toml(locate(arguments.config or Path("config.toml")))
+    for name, value in (inherited or {}).items():
+        assign(table, name, copy.deepcopy(value))
+    return build_settings(table, [*arguments.set, *shorthands])
+
+
+def require_suffix(option: str, path: Path | None, *suffixes: str) -> None:
+    """So that a slip overwrites no file of another kind."""
+    if path and path.suffix.lower() not in suffixes:
+        raise UserError(
+            f"{option} must name a file that ends in {' or '.join(suffixes)}, not {path}."
+        )
+
+
+def command_for(before: str, folder: Path, after: str = "") -> str:
+    """One for the user to type next."""
+    return f"{__name__.partition('.')[0]} {before} {shlex.quote(str(folder))} {after}".strip()

@@ -6,14 +6,17 @@ import time
 from argparse import Namespace
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from ..errors import UserError
 from ..settings import Settings
+from ..settings.fixed import fixed_settings, require_same_network
 from ..settings.limits import check_sizes
-from ..settings.reader import load_stored_settings
+from ..settings.reader import load_stored_settings, read_toml
 from ..storage.checkpoint import Checkpoint
-from ..storage.policy import read_description
+from ..storage.policy import StoredPolicy, read_description
 from ..storage.run import Run
+from ..wrapping.layout import Layout
 from ..wrapping.leaves import path_name
 from ..wrapping.survey import Survey, survey_env
 from .console import Console
@@ -25,26 +28,36 @@ logger = logging.getLogger(__name__)
 def run(arguments: Namespace, console: Console) -> int:
     started = time.monotonic()
     run, settings, before = _choose_run(arguments)
+    source = _warm_start(arguments, run, before)
+    if source:
+        policy = StoredPolicy.load(source)
+        if not before:
+            settings = settings_from(arguments, inherited=fixed_settings(policy.settings))
+        require_same_network(policy.settings, settings, "with --init-from")
     # With a share of a CPU for each worker, only the algorithm's own check can tell.
     if not arguments.address and "num_cpus_per_env_runner" not in settings.rllib:
         _require_local_cpus(settings.train.workers)
     survey = survey_env(settings)
     check_sizes(settings, survey.layout.network_spec(settings))
+    checkpoint = None
+    if source:
+        survey = _with_layout(survey, policy.layout)
+        checkpoint = Checkpoint(policy.weights, {}, policy.statistics, steps=0, seconds=0.0)
 
     run = run or Run.new()
     with ExitStack() as stack:
         stack.enter_context(run.held())
-        checkpoint = None
         if before:
             survey, before = _as_stored(run, survey, before)
-            checkpoint = Checkpoint.load(run.checkpoint, survey.layout)
+            checkpoint = Checkpoint.load(run.checkpoint, survey.layout) or checkpoint
         else:
             run.require_unused()  # again, now that no other train can fill it
         stack.enter_context(console.noise_to(run.log))
         if checkpoint:
             survey = replace(survey, statistics=checkpoint.statistics)
             started -= checkpoint.seconds
-        else:
+        if not Checkpoint.exists(run.checkpoint):
+            run.write_origin(**{"init_from": str(source)} if source else {})
             run.write_config(settings)
 
         console.note(
@@ -64,12 +77,21 @@ def _choose_run(arguments: Namespace) -> tuple[Run | None, Settings, Settings | 
         if run:
             run.require_unused()
         return run, settings_from(arguments), None
+    if arguments.init_from:
+        raise UserError("--init-from begins a new run, and --resume goes on with one. Drop either.")
     run = run or Run.latest()
     run.require_resumable()
     stored = load_stored_settings(run.config)
     settings = settings_from(arguments, stored)
-    run.require_same_network(stored, settings)
+    require_same_network(stored, settings, "on --resume")
     return run, settings, stored
+
+
+def _warm_start(arguments: Namespace, run: Run | None, before: Settings | None) -> Path | None:
+    if run and before and not Checkpoint.exists(run.checkpoint):  # it ended before its first save
+        source = run.read_origin().get("init_from")
+        return Path(source) if source else None
+    return arguments.init_from
 
 
 def _as_stored(run: Run, survey: Survey, before: Settings) -> tuple[Survey, Settings]:
@@ -77,11 +99,18 @@ def _as_stored(run: Run, survey: Survey, before: Settings) -> tuple[Survey, Sett
     if not (any(run.policy.glob("*.json")) and run.checkpoint.exists()):
         return survey, before
     saved, layout = read_description(run.policy)
+    rllib = (
+        read_toml(run.last_config).get("rllib", {}) if run.last_config.exists() else before.rllib
+    )
+    return _with_layout(survey, layout), saved.model_copy(update={"rllib": rllib})
+
+
+def _with_layout(survey: Survey, layout: Layout) -> Survey:
     layout.require_equal(survey.layout)
     for key in survey.layout.own_encoders:
         if key not in layout.own_encoders:
             logger.warning("This run goes on with the built-in encoder for %s.", path_name(key))
-    return replace(survey, layout=layout), saved.model_copy(update={"rllib": before.rllib})
+    return replace(survey, layout=layout)
 
 
 def _require_local_cpus(workers: int) -> None:

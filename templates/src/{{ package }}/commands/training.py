@@ -1,6 +1,5 @@
 """The training loop: iterate, record, save."""
 
-import shlex
 import threading
 import time
 from contextlib import ExitStack, closing
@@ -11,6 +10,7 @@ from tqdm import tqdm
 
 from ..config import algorithm_config
 from ..errors import DivergedError, EnvError, UserError
+from ..judging.held_out import HeldOut
 from ..rllib.algorithm import MaskedAlgorithm
 from ..rllib.cluster import join_cluster, ray_session, start_private_ray
 from ..rllib.worker_notes import relaying_notes
@@ -24,7 +24,8 @@ from ..storage.run import Run
 from ..wrapping.loading import env_file
 from ..wrapping.seeds import training_seed
 from ..wrapping.survey import Survey
-from .console import Console
+from .console import Console, spell
+from .options import command_for
 from .stopping import Stopper
 
 
@@ -59,6 +60,12 @@ class Training:
             if checkpoint:
                 check_weights_fit(checkpoint.weights, algorithm.snapshot(0.0).weights)
                 algorithm.resume(checkpoint)
+            self._held_out = None
+            if self.settings.eval.every_steps:
+                self._held_out = stack.enter_context(
+                    closing(HeldOut(self.settings, self.survey.layout))
+                )
+                self._held_out.recall(self.folder.best)
             if before:
                 record_resume(folder, done, before, self.settings)
             self.folder.write_config(self.settings)
@@ -110,8 +117,9 @@ class Training:
                 if algorithm.steps == before:  # the workers died, and are being replaced
                     continue
                 state = algorithm.snapshot(now - self.started)
-                self._history.append({"steps": state.steps, "seconds": state.seconds} | summary)
-                self._keeper.keep(state)
+                summary["steps_per_second"] = (state.steps - before) / (now - began)
+                self._record(state, before, summary)
+                now = time.monotonic()
                 # Now, if the next iteration would end too late.
                 if (now - last_save) + (now - began) >= train.checkpoint_seconds:
                     self._keeper.save()
@@ -120,9 +128,18 @@ class Training:
                 bar.set_postfix_str(f"return {_number(summary['return_mean'])}", refresh=False)
                 bar.update(algorithm.steps - before)
 
+    def _record(self, state: Checkpoint, before: int, summary: dict[str, Any]) -> None:
+        row = {"steps": state.steps, "seconds": state.seconds} | summary
+        try:
+            if self._held_out and self._held_out.is_due(before, state.steps):
+                row |= self._held_out.judge(self._keeper.policy_of(state), self.folder.best)
+        finally:  # the iteration is finished, whatever becomes of its evaluation
+            self._history.append(row)
+            self._keeper.keep(state)
+
     def _save_and_draw(self) -> None:
         self._keeper.save()
-        self._history.draw_curve(self.settings.env.id)
+        self._history.draw(self.settings.env.id)
 
     def _finish(self) -> None:
         with self._finishing:  # the stopper's thread may come here too
@@ -141,26 +158,31 @@ class Training:
         illegal = "unknown: the env's mask cannot be read" if None in counts else sum(counts)
         if illegal == 0 and self.settings.env.mask == "none":
             illegal = "0 by the env's own mask, if it has one"
+        best = self._held_out.best if self._held_out else None
         lines = {
             "mean return": _number(last["return_mean"]),
+            **{name: spell(last.get(name)) for name in self.settings.env.info_paths},
+            "best policy": None
+            if best is None
+            else f"{self.folder.best}, with a held-out {self.settings.eval.figure} of {best:.4g}",
             "illegal actions": illegal,
             "env restarts": sum(row.get("env_restarts", 0) for row in rows) or None,
             "results": folder,
             "curve": folder / "curve.png",
+            "diagnostics": folder / "diagnostics.png",
             "log": self.folder.log if stopped else None,
             "next": self._command("train --out", "--resume")
             if stopped
-            else self._command("evaluate"),
+            else self._command("evaluate", "" if best is None else "--best"),
         }
         self.console.result(
             f"{'Stopped' if stopped else 'Done'} after {last['steps']:,} steps in "
             f"{last['seconds']:.0f} s."
-            + "".join(f"\n{name:<17}{value}" for name, value in lines.items() if value is not None)
+            + "".join(f"\n{name:<16} {value}" for name, value in lines.items() if value is not None)
         )
 
     def _command(self, before: str, after: str = "") -> str:
-        package, folder = __name__.partition(".")[0], shlex.quote(str(self.folder.folder))
-        return f"{package} {before} {folder} {after}".strip()
+        return command_for(before, self.folder.folder, after)
 
 
 def _number(value: Any) -> str:

@@ -1,7 +1,6 @@
 """What this project adds to any RLlib algorithm. `backend.py` fills in the rest per API stack."""
 
 import math
-import random
 import tempfile
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -14,12 +13,14 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from ..errors import UserError, diverged, root_cause
-from ..network.runtime import count_gpus, keeping_randomness, use_threads
+from ..network.runtime import count_gpus, keeping_randomness, leave_gpus_alone, use_threads
 from ..storage.arrays import read_arrays, write_arrays
 from ..storage.checkpoint import Checkpoint
 from ..storage.files import Arrays
 from ..wrapping.copies import close_spare
+from ..wrapping.figures import Figures
 from ..wrapping.normalizing import Normalizer
+from ..wrapping.seeds import keeping_globals
 from ..wrapping.statistics import Statistics
 from .cluster import require_cpus, start_private_ray
 from .env_batch import Tally
@@ -53,14 +54,17 @@ class MaskedAlgorithm(Algorithm):
                 "Training is to use a GPU, but the framework sees no GPU. Set train.gpus = 0, and "
                 "ask for none under [rllib]."
             )
+        if not self.config.env_config["main_uses_gpu"]:
+            leave_gpus_alone()
         require_cpus(self._remote_cpus())
         use_threads(settings.train.threads)
         self.statistics: Statistics = self.config.env_config["survey"].statistics
         self.steps = 0
-        self._episodes: deque[tuple[float, int]] = deque(
+        self._episodes: deque[Figures] = deque(
             maxlen=self.config.metrics_num_episodes_for_smoothing
         )
         self._evaluation: dict[str, Any] = {}
+        self._info_names = list(settings.env.info_paths)
         self._restarts_in_vain = 0
         super().setup(config)
         self._sync_weights()  # on the old stack, remote runners start with weights of their own
@@ -92,8 +96,10 @@ class MaskedAlgorithm(Algorithm):
             self._restarts_in_vain *= not tally.steps
         self._share_statistics()
         evaluation = {f"evaluation/{name}": value for name, value in self._evaluation.items()}
-        summary = summarise(tallies, result, self._episodes)
-        result["summary"] = {"steps": self.steps} | summary | losses | evaluation
+        summary = summarise(tallies, result, self._episodes, self._info_names)
+        result["summary"] = (
+            {"steps": self.steps} | summary | losses | self._diagnostics() | evaluation
+        )
         return result
 
     def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
@@ -101,8 +107,7 @@ class MaskedAlgorithm(Algorithm):
         with ExitStack() as stack:
             if not parallel_train_future:  # or training is drawing numbers meanwhile
                 stack.enter_context(keeping_randomness())
-                stack.callback(random.setstate, random.getstate())
-                stack.callback(np.random.set_state, np.random.get_state())
+                stack.enter_context(keeping_globals())
             if self.eval_env_runner_group is None:
                 config = self.evaluation_config.copy(copy_frozen=False)
                 config.seed = None  # or RLlib would seed the framework anew
@@ -114,7 +119,8 @@ class MaskedAlgorithm(Algorithm):
                 )
                 self._share_statistics()
             result = super().evaluate(parallel_train_future)
-        self._evaluation = summarise(self._collect(self.eval_env_runner_group), result, deque())
+        tallies = self._collect(self.eval_env_runner_group)
+        self._evaluation = summarise(tallies, result, deque(), self._info_names)
         return result
 
     def snapshot(self, seconds: float) -> Checkpoint:
@@ -223,6 +229,10 @@ class MaskedAlgorithm(Algorithm):
         raise NotImplementedError
 
     def _losses(self, result: Mapping[str, Any]) -> dict[str, float]:
+        raise NotImplementedError
+
+    def _diagnostics(self) -> dict[str, float]:
+        """What the learner's `UpdateLog` holds."""
         raise NotImplementedError
 
     def _get_learner_state(self) -> tuple[Arrays, Arrays]:

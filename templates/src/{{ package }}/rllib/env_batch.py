@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import UserError
 from ..wrapping.canonical import CanonicalEnv
+from ..wrapping.figures import Figures
 from ..wrapping.group import EnvGroup, Outcome
 from ..wrapping.normalizing import Normalizer
 from ..wrapping.statistics import Statistics, StatisticsRecorder
@@ -18,8 +19,9 @@ class Tally:
 
     steps: int = 0
     illegal_actions: float = 0  # NaN if that cannot be known
+    legal_actions: int = 0  # summed over the steps
     env_restarts: int = 0
-    episodes: list[tuple[float, int]] = field(default_factory=list)  # unscaled return, length
+    episodes: list[Figures] = field(default_factory=list)
     statistics: Statistics = field(default_factory=Statistics)
     fault: UserError | None = None
 
@@ -44,6 +46,7 @@ class EnvBatch:
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Gives the env's own rewards and `terminated`, and renews `observation` and `done`."""
+        self._ledger.tally.legal_actions += int(np.count_nonzero(self._group.masks[~self.done]))
         outcome = self._group.step(actions)
         self._enter(outcome)
         return outcome.rewards, outcome.terminated
@@ -54,7 +57,7 @@ class EnvBatch:
         self.done = outcome.done
         ledger.tally.illegal_actions += outcome.illegal_actions
         ledger.tally.env_restarts += outcome.restarts
-        ledger.tally.episodes += outcome.episodes
+        ledger.tally.episodes += outcome.episodes.values()
         if ledger.training:
             ledger.recorder.record(outcome)
             ledger.tally.steps += int(np.count_nonzero(outcome.stepped))

@@ -21,6 +21,7 @@ _RENAMED = {
 _NEVER = {
     "vf_share_layers": "policy and value share the core; env.critic_keys adds layers for the value",
     "optimizer": "it is Adam; use train.lr",
+    "exploration_config": "actions are drawn from the masked policy alone; use train.entropy",
     "action_mask_key": "use env.mask_key",
     "observation_space action_space": "the env declares its spaces; change them in custom.py's wrap_env",
     "render_env _is_atari": "RLlib sees only the network's arrays; use wrap_env in custom.py",

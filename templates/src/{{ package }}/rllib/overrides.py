@@ -51,7 +51,10 @@ def apply_overrides(config: Any, overrides: Mapping[str, Any]) -> None:
         if reason := why_ineffective(name, defaults.get(name), config):
             logger.warning(f"rllib.{name} has no effect: {reason}.")
             continue
-        changes = _changes(name, _typed(name, value, defaults.get(name)), config)
+        value = _typed(name, value, defaults.get(name))
+        if name == "evaluation_config" and isinstance(value, dict):
+            value = _for_evaluation(value, defaults, config)
+        changes = _changes(name, value, config)
         with _worded(f"RLlib refuses rllib.{name}"):
             config.update_from_dict(changes)
     for name in named:
@@ -70,6 +73,21 @@ def _worded(what: str) -> Iterator[None]:
     except Exception as error:
         reason = str(error).partition("\nTo suppress")[0].strip()
         raise UserError(f"{what}: {reason}") from error
+
+
+def _for_evaluation(table: dict[str, Any], defaults: dict[str, Any], config: Any) -> dict[str, Any]:
+    kept = {}
+    for name, value in table.items():
+        reason = why_ineffective(name, defaults.get(name), config)
+        if name in _OURS:
+            reason = f"use {'[eval] and its kwargs' if name == 'env_config' else _OURS[name]}"
+        elif name not in defaults and not hasattr(config, name):
+            reason = "RLlib has no such setting"
+        if reason:
+            logger.warning(f"rllib.evaluation_config.{name} has no effect: {reason}.")
+        else:
+            kept[name] = value
+    return config.evaluation_config | kept
 
 
 def _changes(name: str, value: Any, config: Any) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class TrainingEnv(gym.Env):
         self.info: Any = {}  # the env's own, if a callback or connector may want it
         self._shares_info = config.get("share_info", False)
         self._is_evaluating = config.get("evaluating", False)
-        if not config.get("runners_use_gpu" if self._worker else "main_uses_gpu", True):
+        if self._worker and not config.get("runners_use_gpu", True):
             leave_gpus_alone()
         try:
             self.inner = _make(self._settings, config)
@@ -146,7 +146,7 @@ def _make(settings: Settings, context: Any) -> CanonicalEnv:
     try:
         env = CanonicalEnv(settings, place=place)
     except EnvError as fault:  # the survey has made one
-        raise copy_failed(fault, settings) from fault
+        raise copy_failed(fault, settings, context.get("evaluating", False)) from fault
     seconds, copies = time.monotonic() - began, settings.train.envs_per_worker
     if seconds * copies > _QUIET_SECONDS and index % math.ceil(_QUIET_SECONDS / 2 / seconds) == 0:
         logger.warning(

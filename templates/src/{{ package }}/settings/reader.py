@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from ..custom import CustomSettings
 from ..environ import locate
 from ..errors import UserError, nearest
-from .schema import EnvSettings, ModelSettings, Settings, TrainSettings
+from .schema import EnvSettings, EvalSettings, ModelSettings, Settings, TrainSettings
 
 CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
 
@@ -21,6 +21,7 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "env": EnvSettings,
     "model": ModelSettings,
     "train": TrainSettings,
+    "eval": EvalSettings,
     "custom": CustomSettings,
 }
 _TEXT_SETTINGS = {"env.id", "env.obs_key", "env.mask_key"}
@@ -44,13 +45,13 @@ logger = logging.getLogger(__name__)
 
 def load_settings(path: str | Path = "config.toml", overrides: Overrides = ()) -> Settings:
     """`overrides` is `["train.lr=1e-3"]`, as on the command line, or `{"train.lr": 1e-3}`."""
-    return build_settings(_read_toml(locate(Path(path))), overrides)
+    return build_settings(read_toml(locate(Path(path))), overrides)
 
 
 def build_settings(table: dict[str, Any], overrides: Overrides) -> Settings:
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(parse_override, overrides)
     for name, value in pairs:
-        _assign(table, name, value)
+        assign(table, name, value)
     try:
         return Settings.model_validate(table)
     except ValidationError as error:
@@ -58,7 +59,7 @@ def build_settings(table: dict[str, Any], overrides: Overrides) -> Settings:
 
 
 def load_stored_settings(path: Path) -> Settings:
-    table = _read_toml(path)
+    table = read_toml(path)
     for name in _drop_retired(table):
         logger.warning("%s has %s, which is passed over.%s", path, name, _nearest_setting(name))
     return stored_settings(table, path)
@@ -83,9 +84,9 @@ def as_table(settings: Settings) -> dict[str, Any]:
 
 
 def _drop_retired(table: dict[str, Any]) -> list[str]:
-    """A run outlives a key of [train], by which no policy acts, or one that the user has removed."""
+    """A run outlives a key by which no policy acts, and one that the user has removed."""
     dropped = []
-    for section in ("train", "custom"):
+    for section in ("train", "eval", "custom"):
         known = {field.alias or key for key, field in _SECTIONS[section].model_fields.items()}
         if isinstance(stored := table.get(section), dict):
             dropped += [f"{section}.{key}" for key in stored if key not in known]
@@ -93,7 +94,7 @@ def _drop_retired(table: dict[str, Any]) -> list[str]:
     return dropped
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -140,7 +141,7 @@ def parse_override(override: str) -> tuple[str, Any]:
     ) else value
 
 
-def _assign(table: dict[str, Any], name: str, value: Any) -> None:
+def assign(table: dict[str, Any], name: str, value: Any) -> None:
     *parents, key = name.split(".")
     for parent in parents:
         table = table.setdefault(parent, {})

@@ -96,6 +96,12 @@ class EnvSettings(_Section):
     channels_first: Annotated[dict[str, Any] | bool, BeforeValidator(_flags_by_key)] = {}
     max_episode_steps: Whole = Field(default=0, ge=0, le=10**12)
     on_error: Annotated[Literal["stop", "restart"], Word] = "stop"
+    info_keys: tuple[KeyOrPath, ...] = ()
+
+    @property
+    def info_paths(self) -> dict[str, tuple[Any, ...]]:
+        """By the name that reports give each."""
+        return {"/".join(map(str, ("info", *path))): path for path in map(_path, self.info_keys)}
 
     @model_validator(mode="after")
     def _keys_differ(self) -> Self:
@@ -165,10 +171,24 @@ class TrainSettings(_Section):
     runner: Annotated[Literal["batched", "stock"], Word] = "batched"
 
 
+class EvalSettings(_Section):
+    every_steps: Whole = Field(default=0, ge=0, le=10**12)
+    episodes: Whole = Field(default=32, ge=1, le=100_000)
+    kwargs: dict[str, Any] = {}
+    metric: Key = "return_mean"
+
+    @property
+    def figure(self) -> str:
+        """The metric without its sign."""
+        name = self.metric.strip().removeprefix("-").removeprefix("eval/")
+        return f"{name}_mean" if name in ("return", "length") else name
+
+
 class Settings(_Section):
     env: EnvSettings
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
+    eval: EvalSettings = EvalSettings()
     custom: CustomSettings = Field(default={}, validate_default=True)
     rllib: dict[str, Any] = {}
 
@@ -177,6 +197,21 @@ class Settings(_Section):
         """The discount that training really uses."""
         overridden = self.rllib.get("gamma")
         return overridden if isinstance(overridden, int | float) else self.train.gamma
+
+    def with_kwargs(self, kwargs: dict[str, Any]) -> Self:
+        """For an env that gets these as well."""
+        env = self.env.model_copy(update={"kwargs": self.env.kwargs | kwargs})
+        return self.model_copy(update={"env": env})
+
+    @model_validator(mode="after")
+    def _metric_is_reported(self) -> Self:
+        known = ["return_mean", "length_mean", *self.env.info_paths]
+        if self.eval.figure not in known:
+            raise ValueError(
+                f"eval.metric is {self.eval.metric!r}, and should be one of {', '.join(known)}, "
+                'with a "-" in front if less is better. env.info_keys adds to these.'
+            )
+        return self
 
     @model_validator(mode="after")
     def _batches_nest(self) -> Self:

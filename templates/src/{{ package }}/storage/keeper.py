@@ -31,6 +31,9 @@ class Keeper:
         if len(self._states) > 1:
             self._states.pop()
 
+    def policy_of(self, state: Checkpoint) -> StoredPolicy:
+        return StoredPolicy(self._settings, self._layout, state.weights, state.statistics)
+
     def save(self) -> None:
         with self._lock:
             state = self._states[-1]
@@ -38,6 +41,7 @@ class Keeper:
                 return
             # In this order, no kill leaves a policy without its checkpoint.
             state.save(self._run.checkpoint)
-            policy = StoredPolicy(self._settings, self._layout, state.weights, state.statistics)
-            policy.save(self._run.policy)
+            self.policy_of(state).save(self._run.policy)
+            if self._saved is None:
+                self._run.write_config(self._settings, self._run.last_config)
             self._saved = state

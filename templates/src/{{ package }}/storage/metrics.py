@@ -1,9 +1,6 @@
-"""A run's history: metrics.jsonl, the same as TensorBoard events, and curve.png."""
+"""A run's history: metrics.jsonl, the same as TensorBoard events, and two pictures."""
 
-import io
 import json
-import os
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,16 +10,28 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.summary import scalar
 
-from ..environ import environ
-from .files import write_atomically, writing
+from .files import damaged, write_atomically, writing
+from .pictures import DIAGNOSTICS, draw, results_in
 
 Row = dict[str, Any]
+
+_FILE = "metrics.jsonl"
+
+
+def read_rows(folder: Path) -> list[Row]:
+    file = folder / _FILE
+    try:
+        # What follows the last newline was cut short by a kill or a full disk.
+        lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
+        return [json.loads(line) for line in lines if line.strip()]
+    except (OSError, ValueError) as error:
+        raise damaged(file, error) from error
 
 
 class History:
     def __init__(self, folder: Path, up_to_steps: int) -> None:
         """Opens a run's history, less whatever came after the checkpoint that it resumes from."""
-        self._folder, self._file = folder, folder / "metrics.jsonl"
+        self._folder, self._file = folder, folder / _FILE
         rows = [row for row in self.read() if row["steps"] <= up_to_steps]
         write_atomically(self._file, "".join(map(_line, rows)).encode())
         with writing(folder):
@@ -34,9 +43,7 @@ class History:
                 self._write_events(row)
 
     def read(self) -> list[Row]:
-        text = self._file.read_text() if self._file.exists() else ""
-        # What follows the last newline was cut short by a kill or a full disk.
-        return [json.loads(line) for line in text.split("\n")[:-1] if line.strip()]
+        return read_rows(self._folder)
 
     def append(self, row: Row) -> None:
         with writing(self._file):
@@ -48,27 +55,10 @@ class History:
         with suppress(OSError):
             self._events.close()
 
-    def draw_curve(self, title: str) -> None:
-        rows = [row for row in self.read() if row["return_mean"] is not None]
-        image = io.BytesIO()
-        with (
-            tempfile.TemporaryDirectory() as scratch,
-            # Matplotlib would keep its font cache in the user's home.
-            environ(MPLCONFIGDIR=os.environ.get("MPLCONFIGDIR", scratch)),
-        ):
-            from matplotlib.figure import Figure
-            from matplotlib.ticker import EngFormatter
-
-            figure = Figure(figsize=(7, 4), dpi=120, layout="constrained")
-            axes = figure.subplots()
-            steps, returns = ([row[key] for row in rows] for key in ("steps", "return_mean"))
-            axes.plot(steps, returns, marker="." if len(rows) < 20 else "")
-            axes.set(xlabel="env steps", ylabel="mean return")
-            axes.set_title(title, parse_math=False)
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-            axes.grid(alpha=0.3)
-            figure.savefig(image, format="png")
-        write_atomically(self._folder / "curve.png", image.getvalue())
+    def draw(self, title: str) -> None:
+        rows = self.read()
+        draw(self._folder / "curve.png", title, {"training": [rows]}, results_in(rows))
+        draw(self._folder / "diagnostics.png", title, {"training": [rows]}, DIAGNOSTICS)
 
     def _write_events(self, row: Row) -> None:
         for name, value in row.items():

@@ -47,6 +47,10 @@ class StoredPolicy:
         groups = {"weights": self.weights, "statistics": self.statistics.to_arrays()}
         write_arrays(folder / _WEIGHTS, groups)
 
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / _WEIGHTS).exists()
+
     @classmethod
     def load(cls, path: Path) -> Self:
         """`path` is a run folder, or the `policy/` folder of one."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..settings import Settings
 from ..settings.reader import as_table
-from .files import write_atomically
+from .files import damaged, write_atomically
 
 _FILE = "resumes.jsonl"
 
@@ -15,8 +15,15 @@ def count_resumes(folder: Path) -> int:
     return _read(folder).count(b"\n")
 
 
+def read_resumes(folder: Path) -> list[dict[str, Any]]:
+    try:
+        return [json.loads(line) for line in _read(folder).splitlines()]
+    except ValueError as error:
+        raise damaged(folder / _FILE, error) from error
+
+
 def record_resume(folder: Path, steps: int, before: Settings, after: Settings) -> None:
-    old, new = _by_name(before), _by_name(after)
+    old, new = by_name(before), by_name(after)
     changes = {
         name: {"from": old.get(name), "to": new.get(name)}
         for name in old | new
@@ -30,7 +37,7 @@ def _read(folder: Path) -> bytes:
     return (folder / _FILE).read_bytes() if (folder / _FILE).exists() else b""
 
 
-def _by_name(settings: Settings) -> dict[str, Any]:
+def by_name(settings: Settings) -> dict[str, Any]:
     """What JSON cannot hold, such as inf or a date, becomes text."""
     table = json.loads(json.dumps(as_table(settings), default=str), parse_constant=str)
     return {f"{name}.{key}": value for name, keys in table.items() for key, value in keys.items()}

@@ -1,7 +1,7 @@
 """The run folder: choosing it, holding it, and keeping what is in it safe."""
 
 import itertools
-import logging
+import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,22 +16,11 @@ from ..errors import UserError
 from ..settings import Settings
 from ..settings.reader import as_table
 from .checkpoint import Checkpoint
-from .files import write_atomically, writing
+from .files import damaged, write_atomically, writing
 
 _RUNS = Path("runs")
 # What a train that stopped before its first save leaves behind.
-_LEFTOVERS = {".lock", "train.log", "config.toml", ".config.toml.partial"}
-# With another value of one of these, the stored weights would mean something else.
-_FIXED_ENV_SETTINGS = (
-    "obs_key",
-    "branch_keys",
-    "critic_keys",
-    "channels_first",
-    "normalize_observations",
-    "normalize_rewards",
-)
-
-logger = logging.getLogger(__name__)
+_LEFTOVERS = {".lock", "train.log", "config.toml", ".config.toml.partial", "origin.json"}
 
 
 @dataclass(frozen=True)
@@ -68,8 +57,17 @@ class Run:
         return self.folder / "policy"
 
     @property
+    def best(self) -> Path:
+        return self.folder / "best"
+
+    @property
     def checkpoint(self) -> Path:
         return self.folder / "checkpoint"
+
+    @property
+    def last_config(self) -> Path:
+        """The settings of the last save. Unlike `config`, nobody edits it."""
+        return self.folder / ".last_config.toml"
 
     @property
     def log(self) -> Path:
@@ -98,27 +96,9 @@ class Run:
         if has_results and not Checkpoint.exists(self.checkpoint):
             raise UserError(
                 f"{self.checkpoint} is missing or empty, so --resume would start from step 0 and "
-                "overwrite what this run has learned. Restore that folder, or start a new run with "
-                "another --out."
+                "overwrite what this run has learned. Restore that folder, or start a new run from "
+                "its policy with --init-from."
             )
-
-    @staticmethod
-    def require_same_network(before: Settings, settings: Settings) -> None:
-        for name, old in before.custom:
-            if old != (new := getattr(settings.custom, name)):
-                logger.warning(
-                    f"custom.{name} changes from {old!r} to {new!r}. If an encoder, a core or the "
-                    "wrapper reads it, the stored weights now mean something else."
-                )
-        model = [name for name in type(settings.model).model_fields if name != "max_seq_len"]
-        for section, names in {"model": model, "env": _FIXED_ENV_SETTINGS}.items():
-            for name in names:
-                old, new = (getattr(getattr(s, section), name) for s in (before, settings))
-                if old != new:
-                    raise UserError(
-                        f"{section}.{name} cannot change from {old!r} to {new!r} on --resume: "
-                        "the stored weights depend on it. Start a new run instead."
-                    )
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -137,5 +117,19 @@ class Run:
         finally:
             lock.release()
 
-    def write_config(self, settings: Settings) -> None:
-        write_atomically(self.config, tomli_w.dumps(as_table(settings)).encode())
+    def write_config(self, settings: Settings, file: Path | None = None) -> None:
+        write_atomically(file or self.config, tomli_w.dumps(as_table(settings)).encode())
+
+    def read_origin(self) -> dict[str, str]:
+        """`init_from` or `teacher`, unless its weights began at random."""
+        file = self.folder / "origin.json"
+        try:
+            return dict(json.loads(file.read_bytes())) if file.exists() else {}
+        except (OSError, ValueError, TypeError) as error:
+            raise damaged(file, error) from error
+
+    def write_origin(self, **origin: str) -> None:
+        if origin:
+            write_atomically(self.folder / "origin.json", json.dumps(origin).encode())
+        else:
+            (self.folder / "origin.json").unlink(missing_ok=True)  # of a start that failed

@@ -53,6 +53,10 @@ class Actions(BaseModel):
             return spaces.Discrete(self.choices[0])
         return spaces.MultiDiscrete(list(self.choices))
 
+    @property
+    def network_shape(self) -> tuple[int, ...]:
+        return () if len(self.choices) == 1 else (len(self.choices) + len(self.low),)
+
     @cached_property
     def offsets(self) -> tuple[int, ...]:
         """Where each axis starts in the flat mask and logits."""
@@ -97,6 +101,21 @@ class Actions(BaseModel):
             actions = actions + self.starts
         return actions.astype(self.dtype).reshape(-1, *self.shape)
 
+    def from_env(self, action: Any) -> np.ndarray:
+        """The network's action for one of the env's. A Box's is clipped to its bounds."""
+        try:
+            flat = np.asarray(action, np.float64).ravel()
+        except (TypeError, ValueError):
+            flat = np.empty(0)
+        if flat.size == len(self.choices) + len(self.low) and np.isfinite(flat).all():
+            if not self.choices:
+                centre, radius = map(np.array, self.centre_and_radius)
+                return (flat.clip(*self.limits) - centre) / np.where(radius, radius, 1.0)
+            flat = flat - self.starts
+            if ((flat >= 0) & (flat < self.choices) & (flat % 1 == 0)).all():
+                return flat.astype(np.int64).reshape(self.network_shape)
+        raise UserError(f"{action!r:.80} is outside the action space.")
+
     def as_input(self, actions: Sequence[Any]) -> np.ndarray:
         """As the next step's input: an index from 1, or what a Box env was given. None gives 0."""
         axes = len(self.choices) + len(self.low)
@@ -117,21 +136,22 @@ class Actions(BaseModel):
         return masks[np.arange(len(masks))[:, None], columns].all(axis=1)
 
     def choose(self, logits: np.ndarray, rng: np.random.Generator | None) -> Any:
-        """The likeliest action, or with `rng` a sample."""
+        """The likeliest action, or with `rng` a sample. `logits` may have a row per env."""
         if not self.choices:
-            mean, log_std = np.split(logits, 2)
+            mean, log_std = np.split(logits, 2, axis=-1)
             return mean if rng is None else rng.normal(mean, np.exp(log_std))
         if rng is not None:
             logits = logits + rng.gumbel(size=logits.shape)
         if len(self.choices) == 1:
-            return int(logits.argmax())
-        return np.array([axis.argmax() for axis in np.split(logits, self.offsets[1:])])
+            return logits.argmax(axis=-1)
+        axes = np.split(logits, self.offsets[1:], axis=-1)
+        return np.stack([axis.argmax(axis=-1) for axis in axes], axis=-1)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Flat like the mask. Each axis sums to 1."""
-        axes = np.split(logits.astype(np.float64), self.offsets[1:])
-        weights = [np.exp(axis - axis.max()) for axis in axes]
-        return np.concatenate([axis / axis.sum() for axis in weights])
+        axes = np.split(logits.astype(np.float64), self.offsets[1:], axis=-1)
+        weights = [np.exp(axis - axis.max(axis=-1, keepdims=True)) for axis in axes]
+        return np.concatenate([axis / axis.sum(axis=-1, keepdims=True) for axis in weights], -1)
 
     def random(self, mask: np.ndarray, rng: np.random.Generator) -> Any:
         """A random legal action."""

@@ -22,6 +22,7 @@ from . import copies
 from .bounds import bounds_of
 from .context import FIRST, Place
 from .conventions import layers
+from .figures import Figures, read_info
 from .layout import Layout
 from .masks import MaskJudge, MaskReader
 from .packing import check_reward, copy_array
@@ -49,7 +50,7 @@ class CanonicalEnv:
         self.settings, self._report, self.place = settings, report, place
         self.made = self.restarts = self._failures_in_a_row = self._seed = 0
         self._make(env)
-        self._leaves = self.layout.leaves
+        self.leaves = self.layout.leaves
         self._limit = settings.env.max_episode_steps or math.inf
         self.cut_at = math.inf  # a limit of the caller's, which is no part of the task
         self.steps = 0  # of this episode
@@ -62,6 +63,7 @@ class CanonicalEnv:
         self.arrays: list[np.ndarray] = []
         self.mask = self.masks.all_legal
         self.reward = 0.0
+        self.last_info: Figures = {}  # env.info_keys, once an episode has ended
 
     def cut_endless_episodes(self, steps: int | None = None) -> None:
         has_limit = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(self.env))
@@ -108,7 +110,8 @@ class CanonicalEnv:
             'A mask had no legal action, which ends its episode: env.empty_mask is "end_episode".'
         )
         if self.steps:
-            self.terminated, self.mask, self._failures_in_a_row = True, self.masks.all_legal, 0
+            self.terminated, self.mask = True, self.masks.all_legal
+            self._end_episode()
         else:
             self.restart()
 
@@ -161,6 +164,10 @@ class CanonicalEnv:
         self.restarts += 1
         self.close()
 
+    def _end_episode(self) -> None:
+        self._failures_in_a_row = 0
+        self.last_info = read_info(self.info, self.settings.env.info_paths)
+
     def _copy(self, reward: Any) -> None:
         try:
             self.reward = check_reward(reward)
@@ -170,7 +177,7 @@ class CanonicalEnv:
         self.mask = self.masks.all_legal
         try:
             if self.terminated or self.truncated:  # no action follows
-                self._failures_in_a_row = 0
+                self._end_episode()
             elif self.judge:
                 self.judge.read(self.observation, self.info)
             else:
@@ -180,7 +187,7 @@ class CanonicalEnv:
         except FAILURES as error:
             raise env_failed("The env's action_masks() failed.", error) from error
         self.arrays = []
-        for leaf in self._leaves:
+        for leaf in self.leaves:
             try:
                 self.arrays.append(copy_array(self.observation, leaf))
             except UserError as fault:

@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 
@@ -48,10 +49,24 @@ def call_factory(factory: Callable[..., Any], kwargs: dict[str, Any], place: Pla
     may_be_dict = re.search("dict|mapping|context|any|_empty", str(first.annotation), re.IGNORECASE)
     if kwargs or not (may_be_dict and isinstance(first.default, dict | None)):
         return factory(**kwargs)
+    if first.default is not None:
+        return call(first.default)
+    # To many an env only None means "the defaults", and an empty context would change its task.
+    attempts = [lambda: call({}), factory]
+    preferred, other = attempts if _reads_its_place(factory) else reversed(attempts)
     try:
-        return call(first.default or {})
-    except (KeyError, AttributeError):  # to this env, only None means "the defaults"
-        return factory()
+        return preferred()
+    except (KeyError, AttributeError, TypeError):
+        return other()
+
+
+def _reads_its_place(factory: Callable[..., Any]) -> bool:
+    for part in getattr(factory, "__mro__", [factory]):
+        with suppress(OSError, TypeError):  # it has no source
+            source = inspect.getsource(inspect.getmodule(part) or part)
+            if re.search("worker_index|vector_index|EnvContext", source):
+                return True
+    return False
 
 
 def _takes_context(parameter: inspect.Parameter) -> bool:

@@ -1,32 +1,14 @@
 """Bring an env to Gymnasium's calling convention, and leave the user's objects as they are."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
 
-_ADDED_BY_MAKE = (
-    gym.wrappers.OrderEnforcing,
-    gym.wrappers.PassiveEnvChecker,
-    gym.wrappers.TimeLimit,
-)
-
 
 def modernised(env: Any) -> gym.Env:
-    *wrappers, inner = layers(env)
-    adapter = _Adapter(inner)
-    if not wrappers:
-        return adapter
-    if not (adapter.unwanted or all(type(wrapper) in _ADDED_BY_MAKE for wrapper in wrappers)):
-        return _Adapter(env)
-    # Wrappers pass `seed` and expect `info`, so copies of them go around the adapter.
-    wrapped: gym.Env = adapter
-    for wrapper in reversed(wrappers):
-        twin = object.__new__(type(wrapper))  # copy.copy trips over a wrapper's own __getattr__
-        vars(twin).update(vars(wrapper), env=wrapped)
-        wrapped = twin
-    return _Adapter(wrapped)
+    return _Adapter(env)
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -40,14 +22,23 @@ class _Adapter(gym.Wrapper):
     def __init__(self, env: Any) -> None:
         super().__init__(gym.Env())  # it would refuse an env that is no subclass
         self.env = env
+        *wrappers, inner = layers(env)
+        self._inside = (wrappers[-1], _Adapter(inner)) if wrappers else None
+        self._may_be_old = {"reset", "step"}
         parameters = inspect.signature(env.reset).parameters
         takes_anything = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-        self.unwanted = set() if takes_anything else {"seed", "options"} - set(parameters)
+        self._unwanted = set() if takes_anything else {"seed", "options"} - set(parameters)
 
     def __getattr__(self, name: str) -> Any:
         if name == "env" or name.startswith("__"):  # while it is being copied
             raise AttributeError(name)
         return getattr(self.env, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or "_unwanted" not in vars(self):
+            super().__setattr__(name, value)
+        else:  # from wrap_env of custom.py
+            setattr(self.env, name, value)
 
     @property
     def unwrapped(self) -> Any:
@@ -55,22 +46,37 @@ class _Adapter(gym.Wrapper):
 
     def reset(self, **given: Any) -> tuple[Any, Any]:
         env: Any = self.env
-        if given.get("seed") is not None and "seed" in self.unwanted:
+        if given.get("seed") is not None and "seed" in self._unwanted:
             env.np_random = gym.utils.seeding.np_random(given["seed"])[0]
             if callable(getattr(env, "seed", None)):
                 env.seed(given["seed"])
-        result = env.reset(**{k: v for k, v in given.items() if k not in self.unwanted})
-        if _has_info(result, env.observation_space):
-            return result[0], result[1] or {}
-        return result, {}
+        result = self._call(env.reset, **{k: given[k] for k in given.keys() - self._unwanted})
+        if not _has_info(result, env.observation_space):
+            return result, {}
+        if result[1] is not None and not self._unwanted:
+            self._may_be_old.discard("reset")
+        return result[0], result[1] or {}
 
     def step(self, action: Any) -> Any:
-        result: Any = self.env.step(action)
+        result = self._call(self.env.step, action)
         if len(result) != 4:
+            self._may_be_old.discard("step")
             return result
         observation, reward, done, info = result
         truncated = bool(info and info.get("TimeLimit.truncated"))
         return observation, reward, done and not truncated, truncated, info
+
+    def _call(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Wrappers pass `seed` and expect `info`, so for the call an adapter goes inside them too."""
+        if not (self._inside and self._inside[1]._may_be_old):
+            return method(*args, **kwargs)
+        wrapper, adapter = self._inside
+        adapter.env, wrapper.env = wrapper.env, adapter
+        try:
+            return method(*args, **kwargs)
+        finally:
+            if wrapper.env is adapter:  # or the wrapper has taken another env
+                wrapper.env = adapter.env
 
     def close(self) -> None:
         if hasattr(self.env, "close"):

@@ -53,14 +53,21 @@ def close_env(env: gym.Env) -> None:
         warn_once(str(env_failed("The env's close() failed.", error)))
 
 
-def copy_failed(fault: UserError, settings: Settings) -> CopyError:
+def copy_failed(
+    fault: UserError, settings: Settings, for_rllibs_evaluation: bool = False
+) -> CopyError:
     train = settings.train
-    copies = train.envs_per_worker * max(train.workers, 1)
-    return CopyError(
-        f"One copy of the env worked, but a further one did not. {fault}\nTraining uses {copies} "
-        "at once. If there can be only one in a process, set train.envs_per_worker = 1; if only "
-        "one on a machine, as with a lock or a port, train.workers = 0 as well."
+    fix = (
+        f"Training uses {train.envs_per_worker * max(train.workers, 1)} at once. If there can be "
+        "only one in a process, set train.envs_per_worker = 1; if only one on a machine, as with a "
+        "lock or a port, train.workers = 0 as well."
     )
+    if for_rllibs_evaluation:
+        fix = (
+            "This one is for rllib.evaluation_interval. Remove that, or give it a process of its "
+            "own with rllib.evaluation_num_env_runners = 1."
+        )
+    return CopyError(f"One copy of the env worked, but a further one did not. {fault}\n{fix}")
 
 
 def _identity(env: gym.Env) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import EmptyMaskError, UserError
 from .canonical import CanonicalEnv
+from .figures import Figures
 from .packing import Observation, Packer
 
 
@@ -21,15 +22,18 @@ class Outcome(NamedTuple):
     terminated: np.ndarray
     done: np.ndarray
     illegal_actions: float  # NaN if that cannot be known
-    episodes: list[tuple[float, int]]  # the return and length of each that has just ended
+    episodes: dict[int, Figures]  # by row, each that has just ended
     restarts: int  # of envs that failed
 
 
 class EnvGroup:
-    """As in Gymnasium's vector envs, an env that is done spends the next tick on its reset."""
+    """As in Gymnasium's vector envs, an env that is done spends the next tick on its reset.
 
-    def __init__(self, envs: Sequence[CanonicalEnv]) -> None:
-        self.envs, self._settings = envs, envs[0].settings
+    Unless it `goes_on`: then it waits for `reset`.
+    """
+
+    def __init__(self, envs: Sequence[CanonicalEnv], goes_on: bool = True) -> None:
+        self.envs, self._settings, self._goes_on = envs, envs[0].settings, goes_on
         self._actions = envs[0].layout.actions
         self._gamma, self._made, self._restarts = self._settings.gamma, 0, 0
         self._follow_restarts()
@@ -43,25 +47,29 @@ class EnvGroup:
     def step(self, actions: np.ndarray) -> Outcome:
         """`actions` are the network's, with a row per env."""
         stepped = ~self._done
-        illegal = self._count_illegal(actions, stepped)
+        illegal = self.are_illegal(actions).sum().item()
         taken: list[np.ndarray | None] = list(actions)
         for row, env_action in enumerate(self._actions.many_to_env(actions)):
             env = self.envs[row]
-            if env.terminated or env.truncated:
+            if not (env.terminated or env.truncated):
+                env.advance(env_action)
+            elif self._goes_on:
                 env.restart()
                 taken[row] = None
-            else:
-                env.advance(env_action)
         return self._observe(taken, stepped, illegal)
 
-    def _count_illegal(self, actions: np.ndarray, stepped: np.ndarray) -> float:
-        masks = self.masks
-        if self.envs[0].judge:
-            own = [env.judge.legal for env in self.envs if env.judge]
-            if any(mask is None for mask in own):
-                return math.nan
-            masks = np.array(own)
-        return int(np.count_nonzero(stepped & ~self._actions.are_legal(actions, masks)))
+    def own_masks(self) -> np.ndarray | None:
+        """The envs' own, even if the network goes without. None if they cannot be read."""
+        if not self.envs[0].judge:
+            return self.masks
+        own = [env.judge.legal for env in self.envs if env.judge]
+        return None if any(mask is None for mask in own) else np.array(own)
+
+    def are_illegal(self, actions: np.ndarray) -> np.ndarray:
+        """For each row, or NaN if that cannot be known."""
+        if (masks := self.own_masks()) is None:
+            return np.full(len(actions), math.nan)
+        return ~(self._done | self._actions.are_legal(actions, masks))
 
     def _follow_restarts(self) -> int:
         """How many there have been since the last call. A new copy may have other bounds."""
@@ -84,8 +92,11 @@ class EnvGroup:
         self._done = done = np.array([env.terminated or env.truncated for env in envs])
         self._returns = stepped * (self._returns + rewards)
         self._discounted = stepped * (self._gamma * self._discounted + rewards)
-        ended = [row for row in done.nonzero()[0].tolist() if not envs[row].was_dropped]
-        episodes = [(float(self._returns[row]), envs[row].steps) for row in ended]
+        episodes = {
+            row: {"return": float(self._returns[row]), "length": env.steps} | env.last_info
+            for row in done.nonzero()[0].tolist()
+            if stepped[row] and not (env := envs[row]).was_dropped
+        }
         return Outcome(
             observation,
             rewards,

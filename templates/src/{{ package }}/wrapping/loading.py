@@ -17,7 +17,7 @@ from gymnasium.envs.registration import get_env_id
 
 from .. import custom
 from ..environ import locate, starting_folder
-from ..errors import FAILURES, UserError, did_you_mean, env_failed
+from ..errors import FAILURES, UserError, describe, did_you_mean, env_failed
 from ..settings import EnvSettings, Settings
 from .context import FIRST, Place, call_factory
 from .conventions import modernised
@@ -57,6 +57,23 @@ def env_file(env_id: str) -> Path | None:
     """The file of an id in the form `path/to/file.py:callable`."""
     source = env_id.rpartition(":")[0]
     return locate(Path(source).expanduser()) if source.endswith(".py") else None
+
+
+def find_callable(name: str, option: str) -> Callable[..., Any]:
+    """From `module:callable` or `path/to/file.py:callable`, as `option` has named it."""
+    source, _, attribute = name.rpartition(":")
+    path = env_file(name)
+    if not source or (path and not path.is_file()):
+        problem = f"There is no file {path}" if path else f"{name!r} is neither"
+        raise UserError(f"{option} takes module:callable or path/to/file.py:callable. {problem}.")
+    try:
+        module = _import_file(path) if path else import_module(source)
+    except FAILURES as error:
+        raise UserError(f"{option} cannot import {source}. {describe(error)}") from error
+    if not callable(found := getattr(module, attribute, None)):
+        hint = did_you_mean(attribute, dir(module))
+        raise UserError(f"{source} has no class or function {attribute!r} for {option}.{hint}")
+    return found
 
 
 def _require_spaces(env: Any, source: str) -> None:

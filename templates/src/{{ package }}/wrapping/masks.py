@@ -99,18 +99,19 @@ class MaskJudge:
 
     def __init__(self, settings: EnvSettings, actions: Actions, env: Any) -> None:
         lenient = settings.model_copy(update={"mask": "auto", "empty_mask": "allow_all"})
-        self._reader, self._gave_up = MaskReader(lenient, actions, env), False
+        self._reader, self._misses = MaskReader(lenient, actions, env), 0
         self.legal: np.ndarray | None = self._reader.all_legal  # None if that cannot be known
 
     def read(self, observation: Any, info: Any) -> None:
-        if self._gave_up:
+        if self.legal is None or self._misses == 2:  # neither reset() nor step() gives one
             return
         try:
-            self.legal = self._reader.check([self._reader.find(observation, info)])[0]
+            legal = self._reader.check([self._reader.find(observation, info)])[0]
+            self.legal = None if self._misses else legal
         except Exception:  # a broken mask may be the very reason why it is turned off
             parts = (*mask_like_parts(observation), *mask_like_parts(info))
             has_one = self._reader.source != "none" or any(p[0] < UNLIKE_A_MASK for p in parts)
-            self.legal, self._gave_up = None if has_one else self._reader.all_legal, True
+            self.legal, self._misses = None if has_one else self.legal, self._misses + 1
 
 
 def _neither_0_nor_1(value: float) -> MaskError:

@@ -1,6 +1,8 @@
 """Seeds for envs. Training has the lower half of those that fit an int32, evaluation the upper."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -24,6 +26,16 @@ def seed_globals(seed: int) -> None:
     """For envs that draw from the global generators, often in their constructor."""
     random.seed(seed)
     np.random.seed(seed)
+
+
+@contextmanager
+def keeping_globals() -> Iterator[None]:
+    of_python, of_numpy = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(of_python)
+        np.random.set_state(of_numpy)
 
 
 def _mixed(*keys: int) -> int:

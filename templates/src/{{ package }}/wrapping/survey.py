@@ -39,7 +39,7 @@ def survey_env(settings: Settings) -> Survey:
         workers = settings.rllib.get("num_env_runners", settings.train.workers)
         if needs_copies(settings):
             try_another_copy(env)
-        elif not workers:
+        elif not workers or settings.eval.every_steps:
             keep_as_spare(env.release(), settings)
         return survey
 

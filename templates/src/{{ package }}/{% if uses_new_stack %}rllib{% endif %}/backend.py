@@ -62,6 +62,10 @@ class _NewStack(MaskedAlgorithm):
         # Here NaN means that no update took place. The learner itself raises at a NaN loss.
         return {name: value for name, value in losses.items() if not math.isnan(value)}
 
+    def _diagnostics(self) -> dict[str, float]:
+        drained = self.learner_group.foreach_learner(lambda learner: learner.update_log.drain())
+        return next(iter(drained)).get()
+
     def _get_learner_state(self) -> tuple[Arrays, Arrays]:
         def read(learner: Any) -> tuple[Arrays, Arrays]:
             module, optimizer = (

@@ -15,6 +15,7 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
 from ..errors import UserError, diverged
 from .adapter import EXTRA_LOSSES, MEMORY
+from .diagnostics import COLUMNS, UpdateLog
 from .thread_guard import ThreadGuard
 
 _PPO_COLUMNS = (
@@ -27,6 +28,10 @@ _PPO_COLUMNS = (
 
 
 class StrictLearner(TorchLearner):
+    def build(self) -> None:
+        self.update_log = UpdateLog()
+        super().build()
+
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         module = self.module[module_id].unwrapped()
         parameters = list(
@@ -45,6 +50,9 @@ class StrictLearner(TorchLearner):
         extras = {module_id: outputs.pop(EXTRA_LOSSES) for module_id, outputs in fwd_out.items()}
         totals = super().compute_losses(fwd_out=fwd_out, batch=batch)
         for module_id, losses in extras.items():
+            self._log_minibatch(
+                self.module[module_id].unwrapped(), batch[module_id], fwd_out[module_id]
+            )
             for name, loss in losses.items():
                 if not loss.isfinite():
                     raise UserError(f"LOSSES[{name!r}] of custom.py is not finite: {loss.item()}.")
@@ -65,6 +73,7 @@ class StrictLearner(TorchLearner):
         )
         if not norm.isfinite():
             raise diverged("the gradient")
+        self.update_log.add(gradient_norm=norm.item())
         if self.config.grad_clip_by != "global_norm" or self.config.log_gradients:
             return super().postprocess_gradients(gradients_dict)
         if self.config.grad_clip:
@@ -80,6 +89,19 @@ class StrictLearner(TorchLearner):
             self._params[reference].grad = gradient
         for optimizer in self._optimizer_parameters:
             optimizer.step()
+
+    @torch.no_grad()
+    def _log_minibatch(self, module: Any, batch: Any, outputs: Any) -> None:
+        policy = module.get_train_action_dist_cls().from_logits(outputs[Columns.ACTION_DIST_INPUTS])
+        columns = {name: batch[name] for name in COLUMNS if name in batch}
+        columns |= {
+            "logp": policy.logp(batch[Columns.ACTIONS]),
+            "values": outputs[Columns.EMBEDDINGS],
+        }
+        if Columns.LOSS_MASK in batch:
+            columns["real"] = batch[Columns.LOSS_MASK].bool()
+        arrays = {name: column.numpy(force=True) for name, column in columns.items()}
+        self.update_log.add_minibatch(arrays, self.config)
 
 
 class VTraceLearner(StrictLearner):

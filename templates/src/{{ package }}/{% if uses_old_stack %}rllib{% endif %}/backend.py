@@ -13,6 +13,7 @@ from ray.rllib.algorithms.impala import IMPALA
 from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 from ray.rllib.utils import metrics as keys
+from ray.rllib.utils.numpy import convert_to_numpy
 
 from ..network.optimizer import get_optimizer_state, set_learning_rate, set_optimizer_state
 from ..network.spec import NetworkSpec
@@ -21,8 +22,9 @@ from ..settings import Settings
 from ..storage.checkpoint import Checkpoint
 from ..storage.files import Arrays
 from ..wrapping.normalizing import Normalizer
-from .adapter import configure_model
+from .adapter import NormKeeping, configure_model
 from .algorithm import MaskedAlgorithm, pick_losses
+from .diagnostics import COLUMNS, UpdateLog
 from .losses import try_losses
 from .thread_guard import ThreadGuard
 
@@ -36,6 +38,7 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
     config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
     config.exploration_config = exploration
     config.learners(num_learners=0)
+    config.env_runners(create_local_env_runner=False)  # beside workers, its envs would only idle
     config.resources(num_gpus=train.gpus)
     config.env_config["as_vector"] = True
     config.experimental(_disable_preprocessor_api=True)  # it could swap the keys of a Dict
@@ -72,6 +75,9 @@ class _OldStack(MaskedAlgorithm):
             )
         return losses
 
+    def _diagnostics(self) -> dict[str, float]:
+        return self.get_policy().update_log.drain()
+
     def _get_learner_state(self) -> tuple[Arrays, Arrays]:
         policy = self.get_policy()
         network = policy.model.network
@@ -102,8 +108,36 @@ class _OldStack(MaskedAlgorithm):
     def get_default_policy_class(cls, config: Any) -> type:
         finish = cls._finish_trajectory
 
-        class Policy(super().get_default_policy_class(config)):  # type: ignore[misc]
+        class Policy(NormKeeping, super().get_default_policy_class(config)):  # type: ignore[misc]
             reward_scaler: Normalizer | None = None
+
+            def __init__(self, *args: Any, **kwargs: Any) -> None:
+                self.update_log = UpdateLog()
+                super().__init__(*args, **kwargs)
+
+            def stats_fn(self, batch: SampleBatch) -> dict[str, Any]:
+                """The only way out of a traced TensorFlow update."""
+                sampled, current = (
+                    self.dist_class(logits, self.model).logp(batch[SampleBatch.ACTIONS])
+                    for logits in (batch[SampleBatch.ACTION_DIST_INPUTS], self.model.logits)
+                )
+                columns = {name: batch[name] for name in COLUMNS[1:] if name in batch}
+                columns |= {
+                    "action_logp": sampled,
+                    "logp": current,
+                    "values": self.model.value_function(),
+                }
+                ours = columns, batch[SampleBatch.SEQ_LENS], self.gradient_norm
+                return super().stats_fn(batch) | {"ours": ours}
+
+            def learn_on_batch(self, batch: SampleBatch) -> dict[str, Any]:
+                result = super().learn_on_batch(batch)
+                columns, lengths, norm = convert_to_numpy(result["learner_stats"].pop("ours"))
+                columns = {name: x.reshape(len(lengths), -1) for name, x in columns.items()}
+                columns["real"] = np.arange(columns["logp"].shape[1]) < lengths[:, None]
+                self.update_log.add_minibatch(columns, config)
+                self.update_log.add(gradient_norm=float(norm))
+                return result
 
             def postprocess_trajectory(self, batch: SampleBatch, *args: Any, **kwargs: Any) -> Any:
                 """Rewards are scaled only here, so that episodes hold the env's own."""

@@ -40,10 +40,27 @@ class MaskedModel(TFModelV2):
         rows = tf.cast(batch["obs"], tf.float32)
         observation = tf.reshape(rows, [tf.shape(before)[0], -1, spec.observation_size])
         logits, self._values, after = self.network(observation, before)
-        return tf.reshape(logits, [-1, spec.logits_size]), [after]
+        self.logits = tf.reshape(logits, [-1, spec.logits_size])
+        return self.logits, [after]
 
     def value_function(self) -> tf.Tensor:
         return tf.reshape(self._values, [-1])
+
+
+class NormKeeping:
+    """For a policy. In TensorFlow, RLlib's PPO never clips, and the others clip each weight alone."""
+
+    gradient_norm: Any = 0.0
+
+    def compute_gradients_fn(self: Any, optimizer: Any, loss: Any) -> Any:
+        if isinstance(loss, list):  # from APPO and IMPALA
+            return list(map(self.compute_gradients_fn, optimizer, loss))
+        pairs = optimizer.compute_gradients(loss, self.model.trainable_variables())
+        gradients, variables = zip(*(pair for pair in pairs if pair[0] is not None), strict=True)
+        self.gradient_norm = tf.linalg.global_norm(gradients)
+        if limit := self.config["grad_clip"]:
+            gradients, _ = tf.clip_by_global_norm(gradients, limit, self.gradient_norm)
+        return list(zip(gradients, variables, strict=True))
 
 
 class ChoicesDistribution(MultiCategorical):

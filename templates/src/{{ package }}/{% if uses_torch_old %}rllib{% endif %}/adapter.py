@@ -42,10 +42,22 @@ class MaskedModel(TorchModelV2, nn.Module):
         logits, self._values, after = self.network(observation, state[0].float(), lengths)
         if logits.isnan().any():
             raise diverged("the policy's output")
-        return logits.flatten(0, 1), [after]
+        self.logits = logits.flatten(0, 1)
+        return self.logits, [after]
 
     def value_function(self) -> Tensor:
         return self._values.flatten()
+
+
+class NormKeeping:
+    """For a policy. RLlib reports the gradient's norm only after its clip."""
+
+    gradient_norm: Any = 0.0
+
+    def extra_grad_process(self: Any, optimizer: Any, loss: Tensor) -> Any:
+        gradients = [p.grad for p in self.model.parameters() if p.grad is not None]
+        self.gradient_norm = nn.utils.get_total_norm(gradients)
+        return super().extra_grad_process(optimizer, loss)  # type: ignore[misc]
 
 
 class ChoicesDistribution(TorchDistributionWrapper):

@@ -1,0 +1,1 @@
+"""Play a policy or a rule on fixed instances, and report how it did. No Ray."""

@@ -1,0 +1,33 @@
+"""A CSV file with a row per episode."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..storage.files import write_atomically
+from ..wrapping.figures import Figures
+
+
+def write_episodes(
+    path: Path, episodes: Sequence[Figures], baseline: Sequence[Figures], info_names: Sequence[str]
+) -> None:
+    names = ["return", "length", *info_names, "illegal_actions", "cut"]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(
+        ["episode", "seed", *names, *(f"baseline/{name}" for name in names if baseline)]
+    )
+    for number, episode in enumerate(episodes):
+        players = [episode, *baseline[number : number + 1]]
+        cells = [_cell(figures.get(name)) for figures in players for name in names]
+        writer.writerow([number, episode["seed"], *cells])
+    write_atomically(path, text.getvalue().encode(errors="backslashreplace"))
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run some text as a formula, and read 007 or 3-4 as a number or a date."""
+    if isinstance(value, str) and value and not value[0].isalpha():
+        return f"'{value}"
+    return int(value) if isinstance(value, bool) else value

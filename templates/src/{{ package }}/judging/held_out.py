@@ -1,0 +1,79 @@
+"""`[eval]`: play fixed instances during training, and keep the best policy."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..agent import Agent, renew
+from ..errors import UserError, warn_once
+from ..network.runtime import keeping_randomness
+from ..settings import Settings
+from ..storage.policy import StoredPolicy
+from ..wrapping.figures import Figures
+from ..wrapping.layout import Layout
+from ..wrapping.seeds import keeping_globals
+from .arena import Arena
+from .players import Chance, Trained
+from .scores import score
+
+# Apart from those of `evaluate`, so that it judges the best policy on what did not choose it.
+_SERIES = (0, 0)
+
+
+class HeldOut:
+    def __init__(self, settings: Settings, layout: Layout) -> None:
+        self._settings = settings
+        self._agent: Agent | None = None
+        self.best: float | None = None  # the metric of the policy in best/
+        with _apart():
+            self._arena = Arena(settings.with_kwargs(settings.eval.kwargs), layout, _SERIES)
+
+    def is_due(self, before: int, steps: int) -> bool:
+        every = self._settings.eval.every_steps
+        return steps // every > before // every or steps >= self._settings.train.steps
+
+    def try_out(self) -> None:
+        with _apart():
+            list(self._arena.play(Chance(), 1))
+
+    def recall(self, folder: Path) -> None:
+        """The stored best plays again: a resume may have changed the instances or the metric."""
+        if StoredPolicy.exists(folder):
+            self.best = self._play(StoredPolicy.load(folder))[self._settings.eval.figure]
+
+    def judge(self, policy: StoredPolicy, folder: Path) -> Figures:
+        figures, name = self._play(policy), self._settings.eval.figure
+        sign = -1 if self._settings.eval.metric.strip().startswith("-") else 1
+        is_best = False
+        if figures[name] is None:
+            warn_once(f"No held-out episode has a number for {name}, so no best policy is kept.")
+        elif sign * figures[name] > (-math.inf if self.best is None else sign * self.best):
+            policy.save(folder)
+            self.best, is_best = figures[name], True
+        del figures["return_ci"]  # a row of metrics holds plain numbers
+        return {f"eval/{n}": value for n, value in (figures | {"is_best": int(is_best)}).items()}
+
+    def close(self) -> None:
+        self._arena.close()
+
+    def _play(self, policy: StoredPolicy) -> Figures:
+        with _apart():
+            self._agent = self._agent or Agent(policy)
+            renew(self._agent, policy)
+            episodes = list(self._arena.play(Trained(self._agent), self._settings.eval.episodes))
+        return score(episodes, list(self._settings.env.info_paths))
+
+
+@contextmanager
+def _apart() -> Iterator[None]:
+    """Training goes on with the random numbers that it would have drawn anyway."""
+    try:
+        with keeping_randomness(), keeping_globals():
+            yield
+    except UserError as fault:
+        fault.add_note(
+            "This is the env of [eval], made with eval.kwargs. If a process can have only one copy, "
+            "set train.workers = 1 and train.envs_per_worker = 1."
+        )
+        raise
