@@ -193,6 +193,20 @@ class Pays(Reports):
         return begun
 
 
+class GoesThroughAList(Echo):
+    """Whatever the seed and the actions, its episodes return 0, 1, 2 and so on."""
+
+    number = -1
+
+    def reset(self, **given):
+        self.number += 1
+        return super().reset(seed=0)
+
+    def step(self, action):
+        observation, _, over, *rest = super().step(action)
+        return observation, float(over * self.number), over, *rest
+
+
 class Gambles(Echo):
     """Draws from the global generators."""
 

@@ -75,6 +75,26 @@ def test_old_conventions_work_under_the_users_wrappers_which_stay_theirs(wrap):
     assert timed._elapsed_steps == 3 and timed.env is inner
 
 
+class Peeks(gym.Wrapper):
+    """Knows the env's class, tries a step on a copy of it, and goes past other wrappers."""
+
+    def step(self, action):
+        assert type(self.env) in (habits.Echo, habits.FromGym)
+        before = self.env.clock
+        copy.deepcopy(self.env).step(action)
+        assert self.env.clock == before
+        observation, reward, terminated, truncated, info = self.unwrapped.step(action)
+        return observation, reward, terminated, truncated, info
+
+
+@pytest.mark.parametrize("kind", [habits.Echo, habits.FromGym])
+def test_a_wrapper_meets_the_env_itself(kind):
+    modern = project_module("wrapping.conventions").modernised(Peeks(inner := kind()))
+    env = CanonicalEnv(settings_for("Echo", "env.mask=none"), env=modern)
+    assert lengths(survey.play_randomly(env, 10, seed=0)) == [5, 5]
+    assert not {"reset", "step"} & set(vars(inner))
+
+
 def test_what_wrap_env_sets_reaches_the_env():
     given = habits.Echo()
     project_module("wrapping.conventions").modernised(given).length = 3

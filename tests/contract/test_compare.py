@@ -14,13 +14,13 @@ LSTM, GRU = [1.0, 2.0, 4.0], [10.0, 10.5, 11.0, 12.0]
 def runs(tmp_path):
     """Writes a run for each final return, with seeds from 0."""
 
-    def runs(core, returns, steps=20):
+    def runs(core, returns, steps=20, more=None):
         folders = [tmp_path / f"{core}-{seed}" for seed in range(len(returns))]
         for seed, (folder, final) in enumerate(zip(folders, returns, strict=True)):
             changes = {"model.core": core, "train.seed": seed, "train.steps": 20}
-            Run(folder).write_config(load_settings(overrides=changes))
+            Run(folder).write_config(load_settings(overrides=changes | (more or {})))
             rows = [
-                {"steps": 5, "return_mean": None, "info/won": None},
+                {"steps": 5, "return_mean": None, "info/won": None, "eval/return_mean": 9.0},
                 {"steps": steps, "return_mean": final, "info/won": final / 100},
             ]
             (folder / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in rows))
@@ -38,11 +38,13 @@ def test_runs_that_differ_only_in_their_seed_are_one_group(cli, runs, tmp_path):
     assert lstm["return_mean"] == pytest.approx({"mean": 7 / 3, "std": (7 / 3) ** 0.5})
     low, high = scipy.stats.ttest_ind(GRU, LSTM, equal_var=False).confidence_interval()
     (verdict,) = result["verdicts"]
-    assert verdict.endswith(f"leads [model.core=lstm] by 8.54 (95%: {low:.3g} to {high:.3g}).")
+    assert verdict.endswith(
+        f"leads group 1 (model.core=lstm) by 8.54 (95%: {low:.3g} to {high:.3g})."
+    )
 
     table = cli("compare", *folders, "--out", tmp_path / "all.png").out.splitlines()
-    assert table[0].split() == ["model.core", "runs", "steps", "return_mean", "info/won"]
-    assert table[1].split()[:6] == ["lstm", "3", "20", "2.333", "±", "1.5"]
+    assert table[0].split() == ["group", "model.core", "runs", "steps", "return_mean", "info/won"]
+    assert table[1].split()[:7] == ["1", "lstm", "3", "20", "2.333", "±", "1.5"]
     colours = {c for _, c in Image.open(tmp_path / "all.png").convert("RGB").getcolors(2**24)}
     assert any(r > 240 and b < 80 for r, _, b in colours)  # the second group's orange
 
@@ -50,6 +52,11 @@ def test_runs_that_differ_only_in_their_seed_are_one_group(cli, runs, tmp_path):
 @pytest.mark.parametrize("gru", [GRU[:2], [2.0, 3.0, 4.0]])
 def test_it_says_when_there_are_too_few_seeds_to_tell(cli, runs, gru):
     assert "too few seeds" in cli("compare", *runs("lstm", LSTM), *runs("gru", gru)).out
+
+
+def test_runs_on_other_envs_are_not_ranked(cli, runs):
+    output = cli("compare", *runs("lstm", LSTM), *runs("gru", GRU, more={"env.kwargs.size": 3})).out
+    assert "differ in env.kwargs" in output and "leads" not in output
 
 
 def test_an_unfinished_run_is_named_and_a_folder_without_one_refused(cli, runs, tmp_path):

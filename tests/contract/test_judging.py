@@ -67,6 +67,14 @@ def test_playing_many_at_once_changes_no_episode(evaluate, env, options):
     assert rows(1, 9) == rows(4, 9) == rows(32, 12)[:9]
 
 
+@pytest.mark.parametrize(("copies", "episodes"), [(32, 20), (1, 7), (32, 2)])
+def test_each_player_goes_through_an_envs_own_list_from_its_start(evaluate, copies, episodes):
+    settings = sets("env.id=habits:GoesThroughAList", f"train.envs_per_worker={copies}")
+    _, rows, _ = evaluate(*settings, "--baseline", "random", episodes=episodes)
+    for name in ("return", "baseline/return"):
+        assert column(rows, name).tolist() == list(range(episodes))
+
+
 def test_a_baseline_plays_the_same_instances_and_the_difference_is_paired(evaluate):
     result, rows, notes = evaluate("--baseline", "habits:echo_rule")
     assert (column(rows, "info/costs/fuel") == column(rows, "baseline/info/costs/fuel")).all()
@@ -133,6 +141,17 @@ def test_an_env_that_renders_text_gives_a_transcript(evaluate, tmp_path, monkeyp
     assert not (tmp_path / "a.gif").exists()
 
 
+class RendersUnasked(habits.Reports):
+    def __init__(self):
+        super().__init__(render_mode="ansi")
+        self.metadata = {"render_modes": ["rgb_array"]}
+
+
+def test_an_env_that_takes_no_render_mode_is_recorded_as_it_renders(evaluate, tmp_path):
+    evaluate("--env", f"{__name__}:RendersUnasked", "--video", tmp_path / "a.gif")
+    assert "✓" in (tmp_path / "a.txt").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -140,12 +159,17 @@ def test_an_env_that_renders_text_gives_a_transcript(evaluate, tmp_path, monkeyp
         (["--video", "a.mp4"], "ends in .gif"),
         (["--episodes-file", "config.toml"], "ends in .csv"),
         (["--best"], "eval.every_steps"),
+        (["--set", "eval.kwargs.length=3"], "env.kwargs.KEY"),
+        (["--baseline", ""], "module:callable"),
         (["--baseline", "greedy"], "module:callable"),
         (["--baseline", "habits:echo_rul"], "Did you mean echo_rule"),
         (["--baseline", "math:sqrt"], "called with (obs, info)"),
         (["--baseline", "builtins:print"], "outside the action space"),
         (["--set", "model.core=gru"], "model.core cannot change"),
-        (["--env", "CartPole-v1"], "spaces have changed"),
+        (
+            ["--env", "CartPole-v1"],
+            "actions with choices (3,), and now has actions with choices (2,)",
+        ),
         (["--set", 'env.info_keys=["action_mask"]', "--env", "habits:Echo"], "must be one number"),
     ],
 )

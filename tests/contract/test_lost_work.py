@@ -55,8 +55,9 @@ def test_restart_trains_through_failures_and_counts_them(cli, train, tmp_path, s
     assert "env restarts" in train(*env, setting, steps=400).out
     rows = metrics(tmp_path)
     assert sum(row["env_restarts"] for row in rows) >= 12 and rows[-1]["length_mean"] == 5
-    for copies, episodes, restarts in ((1, 9, 2), (3, 13, 1)):  # each copy lasts for four
-        options = "--episodes", episodes, f"--set=train.envs_per_worker={copies}"
+    # With 92 steps a copy outlasts the trial of its seed, and so fails beside others.
+    for after, episodes, restarts in ((23, 9, 2), (92, 13, 1)):
+        options = "--episodes", episodes, f"--set=env.kwargs.after={after}"
         result = json.loads(cli("evaluate", tmp_path, "--json", *options).out)
         found = result["episodes"], result["length_mean"], result["env_restarts"]
         assert found == (episodes, 5, restarts)

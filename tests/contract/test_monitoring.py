@@ -101,5 +101,17 @@ def test_the_best_policy_is_kept_across_a_resume(cli, train, tmp_path):
     assert metrics(tmp_path)[-1]["eval/is_best"] == 1
 
 
+def test_held_out_play_starts_an_envs_own_list_anew(train, tmp_path):
+    train("env.id=habits:GoesThroughAList", "eval.every_steps=1", "eval.episodes=5")
+    assert [row["eval/return_mean"] for row in metrics(tmp_path)] == [2, 2, 2]
+
+
+def test_a_slip_in_the_held_out_kwargs_shows_before_training(cli, train, tmp_path):
+    slip = "eval.every_steps=1", "eval.kwargs.lenth=3"
+    assert "With eval.kwargs" in train(*slip, out=tmp_path / "run", status=2).err
+    assert not (tmp_path / "run").exists()
+    assert "With eval.kwargs" in cli("check", *sets(*slip), status=2).err
+
+
 def test_a_metric_that_nothing_reports_is_refused(cli):
     assert "env.info_keys" in cli("check", *sets("eval.metric=info/won"), status=2).err

@@ -62,12 +62,29 @@ class Remembers:
 
 
 @needs_torch
-def test_a_clone_has_the_teachers_memory_beyond_one_sequence(imitate, tmp_path):
+def test_a_clone_has_the_teachers_memory(imitate, tmp_path):
     imitate(f"{__name__}:Remembers", "env.id=habits:Echo", "model.max_seq_len=3")
     agent = Agent.load(tmp_path / "clone")
     for bits in ([0, 1, 1, 1, 1], [1, 0, 0, 0, 0]):
         agent.reset()
         assert [agent.act([bit], mask=[1, 1, bit]) for bit in bits] == [bits[0]] * 5
+
+
+@needs_torch
+def test_cloning_carries_the_state_from_one_sequence_to_the_next(tmp_path):
+    from my_agent.network.cloning import _unroll
+
+    network = store_policy(tmp_path, "habits:Echo")._network
+    rng = np.random.default_rng(0)
+    observation = {a.name: rng.random((20, *a.shape), np.float32) for a in network.spec.arrays}
+
+    def logits(longest):
+        found = np.zeros((20, 3))
+        for output, steps in _unroll(network, observation, [range(7), range(7, 20)], longest, 5):
+            found[steps] = output.logits[0].detach().numpy()
+        return found
+
+    np.testing.assert_allclose(logits(3), logits(20), atol=1e-5)
 
 
 @needs_torch
@@ -79,7 +96,29 @@ def test_a_clone_is_played_and_trained_on_and_its_value_fits(imitate, cli, train
     (row,) = metrics(tmp_path / "on")
     assert row["return_mean"] > 480 and row["explained_variance"] > 0.8
     assert row["value_loss"] < 0.05  # so it is in the scale that training uses
-    assert "--init-from" in cli("train", "--out", tmp_path / "clone", "--resume", status=2).err
+    for more in ([], ["--resume"]):
+        assert "holds a clone" in cli("train", "--out", tmp_path / "clone", *more, status=2).err
+
+
+@needs_torch
+def test_clone_and_teacher_are_judged_on_the_same_instances(imitate, tmp_path):
+    imitate(
+        "habits:echo_rule", "env.id=habits:Reports", 'env.info_keys=[["costs", "fuel"]]', steps=50
+    )
+    (row,) = metrics(tmp_path / "clone")
+    assert row["info/costs/fuel"] == row["teacher/info/costs/fuel"] != 0
+
+
+def coin(obs, info):
+    return np.random.randint(2)
+
+
+@needs_torch
+def test_agreement_is_held_out_even_within_one_episode(imitate, tmp_path):
+    env = "env.id=habits:Echo", "env.kwargs.length=300", "eval.episodes=1", "train.lr=0.02"
+    imitate(f"{__name__}:coin", *env, "model.prev_action=true", steps=300)
+    agreement = metrics(tmp_path / "clone")[-1]["agreement"]
+    assert agreement < 0.8 and round(30 * agreement, 4).is_integer()
 
 
 def last_legal(obs, info):
@@ -94,8 +133,7 @@ def fixed_point(obs, info):
 @needs_torch
 @pytest.mark.parametrize(("actions", "teacher"), [("multi", last_legal), ("box", fixed_point)])
 def test_other_action_spaces_are_cloned(imitate, tmp_path, actions, teacher):
-    env = f"env.id={ENVS}:Toy", f"env.kwargs.actions={actions}"
-    imitate(f"{__name__}:{teacher.__name__}", *env, steps=3000)
+    imitate(f"{__name__}:{teacher.__name__}", f"env.id={ENVS}:Toy", f"env.kwargs.actions={actions}")
     assert metrics(tmp_path / "clone")[-1]["agreement"] > 0.9
 
 

@@ -108,11 +108,6 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[
 
 
 def _check_training(settings: Settings, survey: Survey, console: Console) -> None:
-    if settings.eval.every_steps and needs_copies(settings):
-        from ..judging.held_out import HeldOut
-
-        with closing(HeldOut(settings, survey.layout)) as held_out:
-            held_out.try_out()
     if settings.rllib:
         from ..config import algorithm_config  # imports RLlib, which is slow, but starts no Ray
 

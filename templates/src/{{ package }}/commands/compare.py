@@ -18,6 +18,7 @@ from .console import Console, table
 from .options import require_suffix
 
 _FEWEST_SEEDS = 3
+_OF_THE_TASK = ("env.id", "env.kwargs", "env.max_episode_steps")
 
 
 class _Read(NamedTuple):
@@ -33,7 +34,9 @@ def run(arguments: Namespace, console: Console) -> int:
     groups = _grouped(runs, console)
     names = results_in([row for run in runs for row in run.rows])
     figures = [*names, *(f"eval/{name}" for name in names)]
-    reports = [_report(group, runs, figures) for group in groups]
+    reports = [
+        {"group": number} | _report(group, runs, figures) for number, group in enumerate(groups, 1)
+    ]
     measure = "eval/return_mean" if all("eval/return_mean" in r for r in reports) else "return_mean"
     verdicts = _verdicts(reports, measure)
     if arguments.json:
@@ -41,7 +44,7 @@ def run(arguments: Namespace, console: Console) -> int:
     else:
         console.result("\n".join([_as_text(reports, figures), "", *verdicts]).rstrip())
     if arguments.out:
-        curves = {r["label"]: [run.rows for run in g] for r, g in zip(reports, groups, strict=True)}
+        curves = {_label(r): [run.rows for run in g] for r, g in zip(reports, groups, strict=True)}
         draw(arguments.out, "A line for each run", curves, names)
         console.note(f"Wrote {arguments.out}.")
     return 0
@@ -66,9 +69,7 @@ def _grouped(runs: list[_Read], console: Console) -> list[list[_Read]]:
     for run in runs:
         group = groups.setdefault(json.dumps(run.settings, sort_keys=True), [])
         if twin := next((other for other in group if other.seed == run.seed), None):
-            console.note(
-                f"note: {run.folder} has the seed and settings of {twin.folder}, so they count as one seed."
-            )
+            console.note(f"note: {run.folder} repeats {twin.folder}, seed and all.")
         if run.rows[-1]["steps"] < run.settings["train.steps"]:
             console.note(f"note: {run.folder} is unfinished, at {run.rows[-1]['steps']:,} steps.")
         group.append(run)
@@ -76,45 +77,54 @@ def _grouped(runs: list[_Read], console: Console) -> list[list[_Read]]:
 
 
 def _report(group: list[_Read], everyone: list[_Read], figures: list[str]) -> dict[str, Any]:
-    """Each figure as each run last had it."""
+    """Of each run's last iteration."""
     settings, names = group[0].settings, dict.fromkeys(n for run in everyone for n in run.settings)
     differing = [
         n for n in names if any(run.settings.get(n) != settings.get(n) for run in everyone)
     ]
     report: dict[str, Any] = {
-        "label": ", ".join(f"{n}={settings[n]}" for n in differing if n in settings) or "no change",
         "settings": {name: settings.get(name) for name in differing},
         "runs": [str(run.folder) for run in group],
         "seeds": [run.seed for run in group],
         "steps": round(np.mean([run.rows[-1]["steps"] for run in group])),
     }
     for name in figures:
-        columns = [[row[name] for row in run.rows if row.get(name) is not None] for run in group]
-        if all(columns):
-            values = [column[-1] for column in columns]
+        values: list[Any] = [run.rows[-1].get(name) for run in group]
+        if None not in values:
             spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
             report[name] = {"mean": float(np.mean(values)), "std": spread, "values": values}
     return report
 
 
+def _label(report: dict[str, Any]) -> str:
+    settings = ", ".join(f"{n}={v}" for n, v in report["settings"].items() if v is not None)
+    return f"group {report['group']}" + (f" ({settings})" if 0 < len(settings) <= 50 else "")
+
+
 def _verdicts(reports: list[dict[str, Any]], measure: str) -> list[str]:
     ranked = sorted((r for r in reports if measure in r), key=lambda r: -r[measure]["mean"])
-    verdicts = []
-    for other in ranked[1:]:
-        pair = ranked[0], other
-        first, second = (r[measure] for r in pair)
-        verdict = f"By {measure}, [{pair[0]['label']}] leads [{other['label']}] by {first['mean'] - second['mean']:.3g}"
-        if min(len(set(r["seeds"])) for r in pair) < _FEWEST_SEEDS:
-            verdicts.append(
-                f"{verdict}, with too few seeds to tell: train {_FEWEST_SEEDS} or more of each."
+    lacking = [
+        f"No episode has ended in a run of {_label(r)}." for r in reports if measure not in r
+    ]
+    return [_verdict(ranked[0], other, measure) for other in ranked[1:]] + lacking
+
+
+def _verdict(leader: dict[str, Any], other: dict[str, Any], measure: str) -> str:
+    of_task = _OF_THE_TASK + ("eval.kwargs",) * measure.startswith("eval/")
+    for name, value in leader["settings"].items():
+        if name in of_task and value != other["settings"][name]:
+            return (
+                f"Groups {leader['group']} and {other['group']} differ in {name}, so they are not "
+                "ranked. evaluate plays them on the same instances, with --env or --set."
             )
-            continue
-        low, high = interval_of_gap(
-            *(list(dict(zip(r["seeds"], r[measure]["values"], strict=True)).values()) for r in pair)
-        )
-        doubt = "" if low > 0 else ", which may be chance: there are too few seeds to tell"
-        verdicts.append(f"{verdict} (95%: {low:.3g} to {high:.3g}){doubt}.")
-    return verdicts
+    gap = leader[measure]["mean"] - other[measure]["mean"]
+    verdict = f"By {measure}, {_label(leader)} leads {_label(other)} by {gap:.3g}"
+    by_seed = [dict(zip(r["seeds"], r[measure]["values"], strict=True)) for r in (leader, other)]
+    if min(map(len, by_seed)) < _FEWEST_SEEDS:
+        return f"{verdict}, with too few seeds to tell: train {_FEWEST_SEEDS} or more of each."
+    low, high = interval_of_gap(*(list(values.values()) for values in by_seed))
+    doubt = "" if low > 0 else ", which may be chance: there are too few seeds to tell"
+    return f"{verdict} (95%: {low:.3g} to {high:.3g}){doubt}."
 
 
 def _as_text(reports: list[dict[str, Any]], figures: list[str]) -> str:
@@ -126,9 +136,10 @@ def _as_text(reports: list[dict[str, Any]], figures: list[str]) -> str:
         )
 
     shown = [name for name in figures if any(name in report for report in reports)]
-    rows = [[*reports[0]["settings"], "runs", "steps", *shown]]
+    rows = [["group", *reports[0]["settings"], "runs", "steps", *shown]]
     for report in reports:
         settings = ["-" if value is None else str(value) for value in report["settings"].values()]
         counts = [str(len(report["runs"])), f"{report['steps']:,}"]
-        rows.append([*settings, *counts, *(cell(report.get(name)) for name in shown)])
+        cells = [cell(report.get(name)) for name in shown]
+        rows.append([str(report["group"]), *settings, *counts, *cells])
     return table(rows)

@@ -3,6 +3,7 @@
 import json
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import closing
 
 from ..agent import Agent
 from ..errors import UserError
@@ -12,10 +13,10 @@ from ..judging.players import Chance, Player, Rule, Trained
 from ..judging.scores import paired_difference, score
 from ..network.runtime import use_threads
 from ..settings.fixed import require_same_network
+from ..settings.schema import EvalSettings
 from ..storage.policy import StoredPolicy
 from ..storage.run import Run
 from ..wrapping.figures import Figures
-from ..wrapping.survey import needs_copies
 from .console import Console, spell, table
 from .options import require_suffix, settings_from
 
@@ -23,11 +24,14 @@ from .options import require_suffix, settings_from
 def run(arguments: Namespace, console: Console) -> int:
     _check_options(arguments)
     policy = StoredPolicy.load(Run(arguments.run).best if arguments.best else arguments.run)
-    settings = settings_from(Namespace(env=arguments.env, set=arguments.set), policy.settings)
+    stored = policy.settings.model_copy(update={"eval": EvalSettings()})
+    settings = settings_from(Namespace(env=arguments.env, set=arguments.set), stored)
+    if settings.eval != stored.eval:
+        raise UserError("[eval] is for training. Here, use --set env.kwargs.KEY=... or --episodes.")
     require_same_network(policy.settings, settings, "in evaluate")
     use_threads(settings.train.threads)
     players: dict[str, Player] = {"policy": Trained(Agent(policy), arguments.sample)}
-    if rule := arguments.baseline:
+    if (rule := arguments.baseline) is not None:
         players["baseline"] = Chance() if rule == "random" else Rule(rule, "baseline")
     place = settings, policy.layout, (arguments.seed,), arguments.max_steps
     if arguments.video:
@@ -37,19 +41,13 @@ def run(arguments: Namespace, console: Console) -> int:
             f"Wrote the first episode to {record(arguments.video, players['policy'], *place)}."
         )
 
-    names, arena = list(settings.env.info_paths), Arena(*place)
-    episodes: dict[str, list[Figures]] = {}
-    results: dict[str, Figures] = {}
-    for title, player in players.items():
-        if episodes and needs_copies(settings):  # an env may go through a list of instances
-            arena.close()
-            arena = Arena(*place)
-        restarts = sum(env.restarts for env in arena.envs)
-        episodes[title] = _play(arena, player, title, arguments.episodes, console)
-        restarts = sum(env.restarts for env in arena.envs) - restarts
-        results[title] = score(episodes[title], names) | {"env_restarts": restarts}
-    arena.close()
-
+    with closing(Arena(*place)) as arena:
+        episodes = {
+            title: _play(arena, player, title, arguments.episodes, console)
+            for title, player in players.items()
+        }
+    names = list(settings.env.info_paths)
+    results = {title: score(played, names) for title, played in episodes.items()}
     if baseline := episodes.get("baseline", []):
         results["difference"] = paired_difference(episodes["policy"], baseline, names)
         _warn_if_unpaired(episodes["policy"], baseline, console)
@@ -80,7 +78,6 @@ def _play(arena: Arena, player: Player, title: str, count: int, console: Console
     try:
         episodes = list(console.progress(title, count, "episodes", arena.play(player, count)))
     except BaseException as error:
-        arena.close()
         if title == "baseline":
             error.add_note("The baseline was playing.")
         raise

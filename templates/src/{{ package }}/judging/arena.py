@@ -1,15 +1,13 @@
 """Play numbered instances of the env, many at once where that changes no result."""
 
-import pickle
 import random
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
-from ..errors import EnvError, warn_once
+from ..errors import EnvError, UserError, warn_once
 from ..settings import Settings
 from ..wrapping.canonical import CanonicalEnv
 from ..wrapping.context import Place
@@ -20,6 +18,8 @@ from ..wrapping.seeds import evaluation_seed, seed_globals
 from .players import Player
 
 _SECONDS_FOR_COPIES = 3.0
+_FEW_EPISODES = 4  # too few to pay for a trial of the seed
+_TRIAL_STEPS, _MOST_REPEATS = 200, 15
 
 Keys = tuple[int, ...]
 
@@ -33,53 +33,68 @@ class Arena:
         self._settings, self._layout = settings, layout
         self._series, self._max_steps = series, max_steps
         self.envs: list[CanonicalEnv] = []
-        self._has_tried_copies = False
-        self._add_copy()
+        self._follows_seeds: bool | None = None  # until that has been tried
+        self._is_used = False
+        self.envs.append(self._make(0))
 
     def play(
         self, player: Player, count: int, watch: Callable[[], None] = lambda: None
     ) -> Iterator[Figures]:
         """Each episode, in order. `watch` is called after each reset and step."""
         waiting = [(*self._series, number + 1) for number in range(count)]
-        if not self._has_tried_copies:
-            keys = waiting.pop(0)
-            yield from self._play_together(player, [keys], watch)
-            if waiting and player.plays_many:
-                self._add_copies(len(waiting), evaluation_seed(*keys))
+        if self._follows_seeds is None and player.plays_many and count > _FEW_EPISODES:
+            self._follows_seeds = self._repeats_itself(player, waiting[0])
+            if self._follows_seeds and not _has_drawn_globals(evaluation_seed(*waiting[0])):
+                self._add_copies(count)
+        if self._is_used and not self._follows_seeds:
+            self._start_over()
         width = len(self.envs) if player.plays_many else 1
-        for start in range(0, len(waiting), width):
+        for start in range(0, count, width):
             yield from self._play_together(player, waiting[start : start + width], watch)
 
     def close(self) -> None:
         for env in self.envs:
             env.close()
 
-    def _add_copy(self) -> None:
+    def _make(self, index: int) -> CanonicalEnv:
         seed_globals(evaluation_seed(*self._series))  # some envs draw an instance as they are made
-        env = CanonicalEnv(self._settings, place=Place(0, len(self.envs)))
-        self.envs.append(env)
+        env = CanonicalEnv(self._settings, place=Place(0, index))
         self._layout.require_equal(env.layout)
         env.cut_endless_episodes(self._max_steps)
+        return env
 
-    def _add_copies(self, wanted: int, last_seed: int) -> None:
-        """Only if the seed alone decides an episode. Copies would share the global generators."""
-        self._has_tried_copies, after = True, _global_state()
-        seed_globals(last_seed)
-        if _global_state() != after:
-            return
-        wanted = min(wanted, self._settings.train.envs_per_worker)
+    def _repeats_itself(self, player: Player, instance: Keys) -> bool:
+        """Or else it has a list or a generator of its own, which each copy would go through alike."""
+        first = self._play_together(player, [instance])
+        # Short episodes may be equal by chance.
+        repeats = np.clip(_TRIAL_STEPS // first[0]["length"], 1, _MOST_REPEATS)
+        return all(self._play_together(player, [instance]) == first for _ in range(repeats))
+
+    def _add_copies(self, count: int) -> None:
+        wanted = min(count, self._settings.train.envs_per_worker)
         deadline = time.monotonic() + _SECONDS_FOR_COPIES
         while len(self.envs) < wanted and time.monotonic() < deadline:
-            self._add_copy()
-            if len(self.envs) == 2 and not _follows_seeds(self.envs[1], last_seed):
-                self.envs.pop().close()  # each copy might go through the same list of instances
-                return
+            self.envs.append(self._make(len(self.envs)))
+
+    def _start_over(self) -> None:
+        try:
+            used, self.envs[0] = self.envs[0], self._make(0)
+        except UserError:  # there can be only one
+            if self._follows_seeds is not None:
+                warn_once(
+                    "The env neither follows its seed nor can be made anew, so each evaluation "
+                    "meets other instances. Draw them from reset(seed=...)."
+                )
+        else:
+            used.close()
 
     def _play_together(
-        self, player: Player, instances: Sequence[Keys], watch: Callable[[], None]
+        self, player: Player, instances: Sequence[Keys], watch: Callable[[], None] = lambda: None
     ) -> list[Figures]:
+        self._is_used = True
         envs, seeds = self.envs[: len(instances)], [evaluation_seed(*keys) for keys in instances]
         group, actions = EnvGroup(envs, goes_on=False), self._layout.actions
+        restarts = [env.restarts for env in envs]
         seed_globals(seeds[0])
         outcome = group.reset(seeds)
         player.begin(seeds)
@@ -106,25 +121,21 @@ class Arena:
                 warn_once(f"An episode had not ended after {env.cut_at:,} steps, and was cut.")
             more: Figures = {"seed": seeds[row], "cut": env.was_cut, "start": starts[row]}
             more["illegal_actions"] = None if np.isnan(illegal[row]) else int(illegal[row])
-            episodes.append(ended[row] | more if row in ended else {})
-        # An env that failed might do so at the same step of that instance again.
-        return [
-            episode or self._play_together(player, [(*keys, 1)], watch)[0]
-            for episode, keys in zip(episodes, instances, strict=True)
-        ]
-
-
-def _follows_seeds(env: CanonicalEnv, seed: int) -> bool:
-    starts = set()
-    for _ in range(2):
-        env.restart(seed)
-        starts.add(_digest(env))
-    return len(starts) == 1
+            more["env_restarts"] = env.restarts - restarts[row]
+            episodes.append(ended.get(row, {}) | more)
+        for episode, keys in zip(episodes, instances, strict=True):
+            if "return" not in episode:  # it might fail at the same step of that instance again
+                (other,) = self._play_together(player, [(*keys, 1)], watch)
+                episode |= other | {"env_restarts": episode["env_restarts"] + other["env_restarts"]}
+        return episodes
 
 
 def _digest(env: CanonicalEnv) -> int:
     return zlib.crc32(b"".join(array.astype(float).tobytes() for array in (*env.arrays, env.mask)))
 
 
-def _global_state() -> Any:
-    return random.getstate(), pickle.dumps(np.random.get_state())
+def _has_drawn_globals(seed: int) -> bool:
+    """Since they were seeded. Copies that play at once would share them."""
+    drawn = random.random(), np.random.random()
+    seed_globals(seed)
+    return drawn != (random.random(), np.random.random())

@@ -14,11 +14,11 @@ from ..wrapping.figures import Figures
 from ..wrapping.layout import Layout
 from ..wrapping.seeds import keeping_globals
 from .arena import Arena
-from .players import Chance, Trained
+from .players import Trained
 from .scores import score
 
 # Apart from those of `evaluate`, so that it judges the best policy on what did not choose it.
-_SERIES = (0, 0)
+HELD_OUT = (0, 0)
 
 
 class HeldOut:
@@ -26,16 +26,18 @@ class HeldOut:
         self._settings = settings
         self._agent: Agent | None = None
         self.best: float | None = None  # the metric of the policy in best/
-        with _apart():
-            self._arena = Arena(settings.with_kwargs(settings.eval.kwargs), layout, _SERIES)
+        self._starts: list[int] = []
+        try:
+            with _apart():
+                self._arena = Arena(settings.with_kwargs(settings.eval.kwargs), layout, HELD_OUT)
+        except UserError as fault:
+            if not settings.train.workers:
+                fault.add_note("If a process can have only one copy, set train.workers = 1.")
+            raise
 
     def is_due(self, before: int, steps: int) -> bool:
         every = self._settings.eval.every_steps
         return steps // every > before // every or steps >= self._settings.train.steps
-
-    def try_out(self) -> None:
-        with _apart():
-            list(self._arena.play(Chance(), 1))
 
     def recall(self, folder: Path) -> None:
         """The stored best plays again: a resume may have changed the instances or the metric."""
@@ -62,6 +64,13 @@ class HeldOut:
             self._agent = self._agent or Agent(policy)
             renew(self._agent, policy)
             episodes = list(self._arena.play(Trained(self._agent), self._settings.eval.episodes))
+        starts = [episode["start"] for episode in episodes]
+        if self._starts and starts != self._starts:
+            warn_once(
+                "The held-out instances differ between evaluations, so luck has a part in best/. "
+                "Let the env draw each from reset(seed=...)."
+            )
+        self._starts = starts
         return score(episodes, list(self._settings.env.info_paths))
 
 
@@ -72,8 +81,5 @@ def _apart() -> Iterator[None]:
         with keeping_randomness(), keeping_globals():
             yield
     except UserError as fault:
-        fault.add_note(
-            "This is the env of [eval], made with eval.kwargs. If a process can have only one copy, "
-            "set train.workers = 1 and train.envs_per_worker = 1."
-        )
+        fault.add_note("This is the env of [eval], made with eval.kwargs.")
         raise

@@ -2,14 +2,14 @@
 
 import io
 import logging
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from ..errors import FAILURES, UserError, env_failed
+from ..errors import FAILURES, EnvError, UserError, env_failed
 from ..settings import Settings
 from ..storage.files import write_atomically
 from ..wrapping.layout import Layout
@@ -38,7 +38,11 @@ def record(
         metadata = getattr(env, "metadata", None) or {}
         mode = next((m for m in wanted if m in metadata.get("render_modes", ())), None)
         if mode and getattr(env, "render_mode", None) != mode:
-            settings = settings.with_kwargs({"render_mode": mode})
+            arena.close()
+            rendering = settings.with_kwargs({"render_mode": mode})
+            with suppress(EnvError):  # it takes no such argument, and may render without it
+                Arena(rendering, layout, series).close()
+                settings = rendering
 
     frames: list[Any] = []
     with closing(Arena(settings, layout, series, steps)) as arena:

@@ -77,15 +77,24 @@ class Run:
         if self.folder.is_file():
             raise UserError(f"{self.folder} is a file. Name a new folder with --out.")
         names = {path.name for path in self.folder.glob("*")}
+        self._refuse_clone()
         if names & {"policy", "checkpoint", "metrics.jsonl"}:
             raise UserError(
-                f"{self.folder} already holds a run. Go on with it by adding --resume, or name "
+                f"{self.folder} already holds a run. Go on with it by train --resume, or name "
                 "another folder with --out."
             )
         if names and not ("train.log" in names and names <= _LEFTOVERS or names == {".lock"}):
             raise UserError(f"{self.folder} is not empty. Name a new folder with --out.")
 
+    def _refuse_clone(self) -> None:
+        if "teacher" in self.read_origin() and any(self.policy.glob("*")):
+            raise UserError(
+                f"{self.folder} holds a clone. Train on from it with --init-from, and name another "
+                "folder with --out."
+            )
+
     def require_resumable(self) -> None:
+        self._refuse_clone()
         parts = (self.log, self.checkpoint, self.policy)
         if not (self.config.is_file() and any(part.exists() for part in parts)):
             raise UserError(

@@ -64,7 +64,7 @@ def _reads_its_place(factory: Callable[..., Any]) -> bool:
     for part in getattr(factory, "__mro__", [factory]):
         with suppress(OSError, TypeError):  # it has no source
             source = inspect.getsource(inspect.getmodule(part) or part)
-            if re.search("worker_index|vector_index|EnvContext", source):
+            if re.search("worker_index|vector_index", source):
                 return True
     return False
 

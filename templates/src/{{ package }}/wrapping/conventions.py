@@ -1,7 +1,7 @@
 """Bring an env to Gymnasium's calling convention, and leave the user's objects as they are."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -22,8 +22,8 @@ class _Adapter(gym.Wrapper):
     def __init__(self, env: Any) -> None:
         super().__init__(gym.Env())  # it would refuse an env that is no subclass
         self.env = env
-        *wrappers, inner = layers(env)
-        self._inside = (wrappers[-1], _Adapter(inner)) if wrappers else None
+        self._inside = None if self.unwrapped is env else _Adapter(self.unwrapped)
+        self._displaced: dict[str, Any] | None = None  # while it stands in
         self._may_be_old = {"reset", "step"}
         parameters = inspect.signature(env.reset).parameters
         takes_anything = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
@@ -50,7 +50,7 @@ class _Adapter(gym.Wrapper):
             env.np_random = gym.utils.seeding.np_random(given["seed"])[0]
             if callable(getattr(env, "seed", None)):
                 env.seed(given["seed"])
-        result = self._call(env.reset, **{k: given[k] for k in given.keys() - self._unwanted})
+        result = self._call("reset", **{k: given[k] for k in given.keys() - self._unwanted})
         if not _has_info(result, env.observation_space):
             return result, {}
         if result[1] is not None and not self._unwanted:
@@ -58,7 +58,7 @@ class _Adapter(gym.Wrapper):
         return result[0], result[1] or {}
 
     def step(self, action: Any) -> Any:
-        result = self._call(self.env.step, action)
+        result = self._call("step", action)
         if len(result) != 4:
             self._may_be_old.discard("step")
             return result
@@ -66,17 +66,32 @@ class _Adapter(gym.Wrapper):
         truncated = bool(info and info.get("TimeLimit.truncated"))
         return observation, reward, done and not truncated, truncated, info
 
-    def _call(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """Wrappers pass `seed` and expect `info`, so for the call an adapter goes inside them too."""
-        if not (self._inside and self._inside[1]._may_be_old):
-            return method(*args, **kwargs)
-        wrapper, adapter = self._inside
-        adapter.env, wrapper.env = wrapper.env, adapter
+    def _call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        """Wrappers pass `seed` and expect `info`, so an adapter stands in for the env inside them.
+
+        It does so only while their code runs, and until the env has shown that it needs none.
+        """
+        if self._displaced is not None:
+            adapter = self
+        elif self._inside and self._inside._may_be_old:
+            adapter = self._inside
+        else:
+            return getattr(self.env, name)(*args, **kwargs)
+        adapter._change_places()
         try:
-            return method(*args, **kwargs)
+            return getattr(self.env, name)(*args, **kwargs)
         finally:
-            if wrapper.env is adapter:  # or the wrapper has taken another env
-                wrapper.env = adapter.env
+            adapter._change_places()
+
+    def _change_places(self) -> None:
+        attributes = vars(self.env)
+        present = {name: attributes.pop(name) for name in ("reset", "step") if name in attributes}
+        if self._displaced is None:
+            attributes.update(present, **{name: getattr(self, name) for name in self._may_be_old})
+            self._displaced = present
+        else:
+            attributes.update(self._displaced)
+            self._displaced = None
 
     def close(self) -> None:
         if hasattr(self.env, "close"):

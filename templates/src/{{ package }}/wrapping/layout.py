@@ -116,8 +116,8 @@ class Layout(BaseModel):
         for stored, live in itertools.zip_longest(self.spaces, other.spaces):
             if stored != live:
                 raise UserError(
-                    f"The env's spaces have changed since training: it had {stored!r:.200}, and "
-                    f"now has {live!r:.200}. Restore the env, or start a new run."
+                    f"The env's spaces have changed since training: it had {_apart(stored, live)}, "
+                    f"and now has {_apart(live, stored)}. Restore the env, or start a new run."
                 )
 
     def require_alike(self, other: "Layout") -> None:
@@ -165,3 +165,15 @@ class Layout(BaseModel):
             yield ArraySpec(PREV_ACTION, "categories", (len(sizes),), sizes)
         elif self.prev_action:
             yield ArraySpec(PREV_ACTION, "numbers", (len(self.actions.low),))
+
+
+def _apart(space: Actions | Leaf | None, other: Actions | Leaf | None) -> str:
+    """What sets the actions, or one array, apart from `other`."""
+    if space is None:
+        return "nothing in that place"
+    fields = [
+        f"{name} {value!s:.60}"
+        for name, value in dict(space).items()
+        if value and name != "path" and value != dict(other or {}).get(name)
+    ]
+    return " with ".join(filter(None, [getattr(space, "name", "actions"), ", ".join(fields)]))

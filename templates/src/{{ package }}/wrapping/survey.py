@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import EnvError
+from ..errors import EnvError, UserError
 from ..settings import Settings
 from .canonical import CanonicalEnv
 from .context import Place
@@ -15,7 +15,7 @@ from .copies import copy_failed, keep_as_spare
 from .group import EnvGroup, Outcome
 from .layout import Layout
 from .packing import Observation
-from .seeds import seed_globals, training_seed
+from .seeds import keeping_globals, seed_globals, training_seed
 from .statistics import Statistics, StatisticsRecorder
 
 _STEPS = 256
@@ -57,6 +57,14 @@ def try_another_copy(env: CanonicalEnv) -> None:
             other.restart(training_seed(settings.train.seed, 1))
     except EnvError as fault:
         raise copy_failed(fault, settings) from fault
+    if settings.eval.every_steps and settings.eval.kwargs:
+        try:
+            held_out = settings.with_kwargs(settings.eval.kwargs)
+            with keeping_globals(), closing(CanonicalEnv(held_out)) as other:
+                env.layout.require_equal(other.layout)
+                list(play_randomly(other, 1, settings.train.seed))
+        except UserError as fault:
+            raise UserError(f"With eval.kwargs: {fault}") from fault
 
 
 def survey_of(layout: Layout, outcomes: Iterable[Outcome]) -> Survey:

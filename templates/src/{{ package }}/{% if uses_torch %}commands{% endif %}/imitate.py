@@ -9,6 +9,7 @@ import torch
 from ..agent import Agent
 from ..errors import UserError
 from ..judging.arena import Arena
+from ..judging.held_out import HELD_OUT
 from ..judging.lessons import take_lessons
 from ..judging.players import Rule, Trained
 from ..network.cloning import fit
@@ -30,8 +31,9 @@ def run(arguments: Namespace, console: Console) -> int:
     if arguments.out:
         Run(arguments.out).require_unused()
     train, names = settings.train, list(settings.env.info_paths)
+    teacher = Rule(arguments.teacher, "teacher")
     with console.progress("teacher", train.steps, "steps") as progress:
-        lessons = take_lessons(Rule(arguments.teacher, "teacher"), settings, progress.update)
+        lessons = take_lessons(teacher, settings, progress.update)
 
     torch.manual_seed(train.seed)
     use_threads(train.threads)
@@ -50,22 +52,24 @@ def run(arguments: Namespace, console: Console) -> int:
         )
         best: dict[str, float] = {}
         for figures in console.progress("cloning", arguments.epochs, "epochs", epochs):
-            if not best or figures["loss"] < best["loss"]:
+            # Not by the value's loss, which on noisy returns is lowest before the policy is learned.
+            if not best or figures["policy_loss"] < best["policy_loss"]:
                 policy = StoredPolicy(
                     settings, lessons.layout, get_weights(network), lessons.statistics
                 )
                 if not best:
                     run.write_config(settings)
                     run.write_origin(teacher=arguments.teacher)
+                    console.note(f"The best epoch so far is kept in {run.policy}.")
                 policy.save(run.policy)
                 best = figures
 
-        with closing(Arena(settings, lessons.layout, (0, 0))) as arena:
-            played = list(arena.play(Trained(Agent(policy)), settings.eval.episodes))
-        taught = {
-            f"teacher/{name}": value for name, value in means(lessons.episodes, names).items()
-        }
-        row = means(played, names) | taught | best
+        with closing(Arena(settings, lessons.layout, HELD_OUT)) as arena:
+            ours, theirs = (
+                means(list(arena.play(player, settings.eval.episodes)), names)
+                for player in (Trained(Agent(policy)), teacher)
+            )
+        row = ours | {f"teacher/{name}": value for name, value in theirs.items()} | best
         with closing(History(run.folder, 0)) as history:
             history.append({"steps": train.steps, "seconds": time.monotonic() - started} | row)
 

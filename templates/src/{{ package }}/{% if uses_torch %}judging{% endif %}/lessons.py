@@ -12,12 +12,13 @@ from ..errors import UserError
 from ..settings import Settings
 from ..settings.limits import check_sizes
 from ..wrapping.canonical import CanonicalEnv
-from ..wrapping.figures import Figures
+from ..wrapping.copies import keep_as_spare
 from ..wrapping.group import EnvGroup, Outcome
 from ..wrapping.layout import Layout
 from ..wrapping.normalizing import Normalizer
 from ..wrapping.seeds import seed_globals, training_seed
 from ..wrapping.statistics import Statistics, StatisticsRecorder
+from ..wrapping.survey import needs_copies
 from .players import Rule
 
 _MOST_BYTES = 2 * 2**30  # of observations, which are held about three times over
@@ -31,7 +32,6 @@ class Lessons:
     statistics: Statistics
     columns: dict[str, Any]  # observation, actions and returns, with the episodes end to end
     lengths: list[int]
-    episodes: list[Figures]  # those that ended
 
 
 def take_lessons(teacher: Rule, settings: Settings, on_step: Callable[[], Any]) -> Lessons:
@@ -44,7 +44,6 @@ def take_lessons(teacher: Rule, settings: Settings, on_step: Callable[[], Any]) 
         env.cut_endless_episodes()
         group, recorder = EnvGroup([env]), StatisticsRecorder(layout)
         seen, actions, rewards, terminated, lengths = [], [], [], [], []
-        episodes: list[Figures] = []
         outcome = group.reset([training_seed(settings.train.seed)])
         _require_room(outcome, settings.train.steps)
         for step in range(settings.train.steps):
@@ -64,9 +63,10 @@ def take_lessons(teacher: Rule, settings: Settings, on_step: Callable[[], Any]) 
             actions.append(action[0])
             rewards.append(outcome.rewards[0])
             terminated.append(outcome.terminated[0])
-            episodes += outcome.episodes.values()
             lengths[-1] += 1
             on_step()
+        if not needs_copies(settings):
+            keep_as_spare(env.release(), settings)
 
     normalizer = Normalizer(layout, settings.env, statistics := recorder.drain())
     observation = {name: np.concatenate([step[name] for step in seen]) for name in seen[0]}
@@ -77,7 +77,7 @@ def take_lessons(teacher: Rule, settings: Settings, on_step: Callable[[], Any]) 
             normalizer.rewards(np.array(rewards)), terminated, lengths, settings.gamma
         ),
     }
-    return Lessons(layout, statistics, columns, lengths, episodes)
+    return Lessons(layout, statistics, columns, lengths)
 
 
 def _require_room(outcome: Outcome, steps: int) -> None:

@@ -27,6 +27,8 @@ def fit(
 ) -> Iterator[dict[str, float]]:
     """After each epoch, figures of every tenth episode, which it does not learn from."""
     episodes = [range(end - n, end) for n, end in zip(lengths, np.cumsum(lengths), strict=True)]
+    if len(episodes) == 1 and (end := lengths[0]) > 1:  # its last tenth stands in
+        episodes = [range(cut := end * 9 // 10), range(cut, end)]
     held_out = episodes[1::10] or episodes
     taught = [episode for index, episode in enumerate(episodes) if index % 10 != 1]
     optimizer = torch.optim.Adam(network.parameters(), rate)
@@ -53,10 +55,7 @@ def fit(
         schedule.step()
         with torch.no_grad():
             misfit, agrees, error, returns = map(torch.cat, zip(*passes(held_out), strict=True))
-        figures = {
-            "loss": misfit.mean() + _VALUE_WEIGHT * error.mean(),
-            "agreement": agrees.float().mean(),
-        }
+        figures = {"policy_loss": misfit.mean(), "agreement": agrees.float().mean()}
         if (variance := returns.var(correction=0)) > 0:
             figures["explained_variance"] = 1 - error.mean() / variance
         yield {name: value.item() for name, value in figures.items()}
