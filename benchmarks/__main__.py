@@ -53,6 +53,11 @@ SUITES = {
     "soak": {"generated project": "new soak"},
     "acting": {core: f"new acting {core}" for core in ("lstm", "gru", "attention", "none")},
     "serving": {core: f"new serving {core}" for core in ("lstm", "gru", "attention", "none")},
+    "held_out": {
+        "the stub": "new held_out",
+        "Taxi": "new held_out env.id=Taxi-v3",
+        "docs/dispatch.py": "new held_out env.id=docs.dispatch:DispatchEnv env.obs_key=jobs",
+    },
     "start": {"torch, new stack": "new start_up"},
 }
 

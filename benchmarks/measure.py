@@ -72,6 +72,26 @@ def serving(core: str) -> dict[str, float]:
     }
 
 
+def held_out(*overrides: str) -> dict[str, float]:
+    """What `[eval]` adds to a run with the default settings, timed within that run."""
+    spent, kind = [], module("judging.held_out").HeldOut
+    judge = kind.judge
+
+    def timed(*arguments: Any) -> Any:
+        began = time.perf_counter()
+        figures = judge(*arguments)
+        spent.append(time.perf_counter() - began)
+        return figures
+
+    kind.judge = timed
+    settings = [f"--set={setting}" for setting in ("eval.every_steps=50k", *overrides)]
+    total = _microseconds(
+        lambda: module("commands.cli").main(["train", "--steps=200k", *settings]), calls=1
+    )
+    rest = total / 1e6 - sum(spent)
+    return {"evaluation s": sum(spent), "all else s": rest, "added %": 100 * sum(spent) / rest}
+
+
 def start_up() -> dict[str, float]:
     """The stages of `train`, in its order, up to the first step."""
     marks, last = {}, time.time()

@@ -85,7 +85,7 @@ class _Adapter(gym.Wrapper):
 
     def _change_places(self) -> None:
         attributes = vars(self.env)
-        present = {name: attributes.pop(name) for name in ("reset", "step") if name in attributes}
+        present = {name: attributes.pop(name) for name in attributes.keys() & {"reset", "step"}}
         if self._displaced is None:
             attributes.update(present, **{name: getattr(self, name) for name in self._may_be_old})
             self._displaced = present
