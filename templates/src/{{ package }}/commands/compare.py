@@ -131,9 +131,8 @@ def _as_text(reports: list[dict[str, Any]], figures: list[str]) -> str:
     def cell(figure: dict[str, Any] | None) -> str:
         if figure is None:
             return "-"
-        return f"{figure['mean']:.4g}" + (
-            "" if figure["std"] is None else f" ± {figure['std']:.2g}"
-        )
+        parts = (figure["mean"], 4), (figure["std"], 2)
+        return " ± ".join(f"{float(f'{x:.{digits}g}'):g}" for x, digits in parts if x is not None)
 
     shown = [name for name in figures if any(name in report for report in reports)]
     rows = [["group", *reports[0]["settings"], "runs", "steps", *shown]]

@@ -58,6 +58,8 @@ class _Adapter(gym.Wrapper):
         return result[0], result[1] or {}
 
     def step(self, action: Any) -> Any:
+        if not (self._may_be_old or self._inside and self._inside._may_be_old):
+            return self.env.step(action)
         result = self._call("step", action)
         if len(result) != 4:
             self._may_be_old.discard("step")
