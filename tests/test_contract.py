@@ -4,16 +4,25 @@ import os
 
 import pytest
 
-from helpers import BACK_ENDS, ROOT, environment, python
+from helpers import ROOT, environment, python
+
+# TensorFlow is slow, and shares the code of these with torch on the old stack.
+SHARED = "(test_lost_work.py or test_evaluation.py or test_rllib_settings.py) and not grad_clip"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("back_end", BACK_ENDS)
-def test_the_contract(project_for, back_end):
+@pytest.mark.parametrize(
+    ("back_end", "chosen"),
+    [
+        pytest.param("torch-new", "", id="torch-new"),
+        pytest.param("torch-old", "", id="torch-old"),
+        pytest.param("tensorflow", f"not ({SHARED})", id="tensorflow"),
+        pytest.param("tensorflow", SHARED, id="the rest on tensorflow", marks=pytest.mark.long),
+    ],
+)
+def test_the_contract(project_for, back_end, chosen):
     project = project_for(back_end)
     path = os.pathsep.join(map(str, [project / "src", project / "tests", ROOT / "tests"]))
     variables = environment(project, PYTHONPATH=path, BACK_END=back_end)
-    done = python(
-        project, "-m", "pytest", ROOT / "tests/contract", "-q", "--tb=short", env=variables
-    )
-    print(done.stdout.splitlines()[-1])
+    options = ROOT / "tests/contract", "-q", "--tb=short", "-k", chosen
+    print(python(project, "-m", "pytest", *options, env=variables).stdout.splitlines()[-1])

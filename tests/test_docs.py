@@ -41,7 +41,7 @@ def shell(clone):
         make() { :; }
         my_agent() { python -m my_agent "$@"; }
         dispatch_agent() { python -m dispatch_agent "$@"; }
-        copier() { command copier "$@" $([ "$1" = copy ] && echo --defaults); }
+        copier() { command copier "$@" $([[ $1 = copy && $2 != --defaults ]] && echo -l); }
     """
     variables = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
