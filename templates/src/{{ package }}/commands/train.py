@@ -57,7 +57,7 @@ def run(arguments: Namespace, console: Console) -> int:
             survey = replace(survey, statistics=checkpoint.statistics)
             started -= checkpoint.seconds
         if not Checkpoint.exists(run.checkpoint):
-            run.write_origin(**{"init_from": str(source)} if source else {})
+            run.write_origin({"init_from": str(source)} if source else {})
             run.write_config(settings)
 
         console.note(

@@ -45,9 +45,8 @@ class HeldOut:
             self.best = self._play(StoredPolicy.load(folder))[self._settings.eval.figure]
 
     def judge(self, policy: StoredPolicy, folder: Path) -> Figures:
-        figures, name = self._play(policy), self._settings.eval.figure
-        sign = -1 if self._settings.eval.metric.strip().startswith("-") else 1
-        is_best = False
+        name, sign = self._settings.eval.figure, self._settings.eval.sign
+        figures, is_best = self._play(policy), False
         if figures[name] is None:
             warn_once(f"No held-out episode has a number for {name}, so no best policy is kept.")
         elif sign * figures[name] > (-math.inf if self.best is None else sign * self.best):
@@ -61,8 +60,10 @@ class HeldOut:
 
     def _play(self, policy: StoredPolicy) -> Figures:
         with _apart():
-            self._agent = self._agent or Agent(policy)
-            renew(self._agent, policy)
+            if self._agent:
+                renew(self._agent, policy)
+            else:
+                self._agent = Agent(policy)
             episodes = list(self._arena.play(Trained(self._agent), self._settings.eval.episodes))
         starts = [episode["start"] for episode in episodes]
         if self._starts and starts != self._starts:

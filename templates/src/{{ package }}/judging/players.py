@@ -39,15 +39,15 @@ class Trained(Player):
     plays_many = True
 
     def __init__(self, agent: Agent, sample: bool = False) -> None:
-        self.agent, self._sample = agent, sample
+        self._agent, self._sample = agent, sample
 
     def begin(self, seeds: Sequence[int]) -> None:
         super().begin(seeds)
-        self._states = [self.agent.initial_state()] * len(seeds)
+        self._states = [self._agent.initial_state()] * len(seeds)
 
     def choose(self, group: EnvGroup, rows: Sequence[int]) -> list[Any]:
         envs = [group.envs[row] for row in rows]
-        decisions = self.agent.step_many(
+        decisions = self._agent.step_many(
             [_copied_observation(env) for env in envs],
             [self._states[row] for row in rows],
             [env.reward for env in envs],

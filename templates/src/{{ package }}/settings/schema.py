@@ -178,6 +178,10 @@ class EvalSettings(_Section):
     metric: Key = "return_mean"
 
     @property
+    def sign(self) -> int:
+        return -1 if self.metric.strip().startswith("-") else 1
+
+    @property
     def figure(self) -> str:
         """The metric without its sign."""
         name = self.metric.strip().removeprefix("-").removeprefix("eval/")

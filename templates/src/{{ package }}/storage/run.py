@@ -137,7 +137,7 @@ class Run:
         except (OSError, ValueError, TypeError) as error:
             raise damaged(file, error) from error
 
-    def write_origin(self, **origin: str) -> None:
+    def write_origin(self, origin: dict[str, str]) -> None:
         if origin:
             write_atomically(self.folder / "origin.json", json.dumps(origin).encode())
         else:

@@ -109,8 +109,7 @@ class Actions(BaseModel):
             flat = np.empty(0)
         if flat.size == len(self.choices) + len(self.low) and np.isfinite(flat).all():
             if not self.choices:
-                centre, radius = map(np.array, self.centre_and_radius)
-                return (flat.clip(*self.limits) - centre) / np.where(radius, radius, 1.0)
+                return self._unscaled(flat.clip(*self.limits))
             flat = flat - self.starts
             if ((flat >= 0) & (flat < self.choices) & (flat % 1 == 0)).all():
                 return flat.astype(np.int64).reshape(self.network_shape)
@@ -123,10 +122,13 @@ class Actions(BaseModel):
         rows = np.array([np.zeros(axes) if a is None else np.ravel(a) for a in actions])
         if self.choices:
             return (taken * (rows + 1)).astype(np.int32)
-        centre, radius = map(np.array, self.centre_and_radius)
         given = self.many_to_env(rows).reshape(rows.shape)
-        scaled = (given - centre) / np.where(radius, radius, 1.0)
-        return (taken * scaled.clip(-1.0, 1.0)).astype(np.float32)
+        return (taken * self._unscaled(given).clip(-1.0, 1.0)).astype(np.float32)
+
+    def _unscaled(self, given: np.ndarray) -> np.ndarray:
+        """From a Box's own units to the network's."""
+        centre, radius = map(np.array, self.centre_and_radius)
+        return (given - centre) / np.where(radius, radius, 1.0)
 
     def are_legal(self, actions: np.ndarray, masks: np.ndarray) -> np.ndarray:
         """Each has a row per env."""

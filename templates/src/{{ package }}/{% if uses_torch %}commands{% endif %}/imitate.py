@@ -59,7 +59,7 @@ def run(arguments: Namespace, console: Console) -> int:
                 )
                 if not best:
                     run.write_config(settings)
-                    run.write_origin(teacher=arguments.teacher)
+                    run.write_origin({"teacher": arguments.teacher})
                     console.note(f"The best epoch so far is kept in {run.policy}.")
                 policy.save(run.policy)
                 best = figures
