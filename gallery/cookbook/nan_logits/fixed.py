@@ -17,6 +17,7 @@ class Model(LSTMModel):
 
 algorithm = old_stack(MultiRecall, custom_model=Model).build_algo()
 policy, env = algorithm.get_policy(), MultiRecall()
+policy.observation_space.seed(0)
 for episode in range(20):
     observation = env.reset(seed=episode)[0]
     state, over = policy.get_initial_state(), False
