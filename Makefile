@@ -11,6 +11,11 @@ export PATH := $(BIN):$(PATH)
 demo: $(VENV)/.demo
 	$(RUN) $(BIN)/python -m scaffold.demo
 
+# Two tests run at once, and threads that wait for a busy core only burn it.
+test quick long: export OMP_NUM_THREADS = 1
+test quick long: export TF_NUM_INTRAOP_THREADS = 1
+test quick long: export TF_NUM_INTEROP_THREADS = 1
+
 # Everything that CI runs.
 test: lint
 	RUN="$(RUN)" $(BIN)/python -m pytest -m "online and not long"

@@ -76,7 +76,13 @@ action_space:
     Discrete (one choice per step): discrete
     MultiDiscrete (several choices per step): multi_discrete
     Box (continuous, so there is no mask): box
+    Pick (one row of a table; new stack): pick
+    Composite (a Dict whose second mask depends on the first choice; new stack): composite
   default: discrete
+  validator: >-
+    {% if action_space in ["pick", "composite"] and (framework != "torch" or api_stack != "new") -%}
+    action_space "{{ action_space }}" needs torch on RLlib's new API stack. Answer framework=torch and api_stack=new; a project moves there with `copier update --data framework=torch --data api_stack=new`.
+    {%- endif %}
 
 mask_key:
   type: str

@@ -30,7 +30,9 @@ def all_combinations() -> list[Combination]:
     rows: list[dict[str, Any]] = [{}]
     for name, question in questions().items():
         if name != _ROTATED and choices_of(question):
-            rows = [{**row, name: value} for row in rows for value in _possible(question, row)]
+            rows = [
+                {**row, name: value} for row in rows for value in _possible(name, question, row)
+            ]
 
     groups: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
     for row in rows:
@@ -38,19 +40,21 @@ def all_combinations() -> list[Combination]:
     algorithms = choices_of(questions()[_ROTATED])
     combinations: list[Combination] = []
     for turn, group in enumerate(groups.values()):
+        tested = (turn + len(group) // 2 - 2) % len(group)  # four in a row, across the middle
         for place, row in enumerate(group):
             # Shifted in each group, so that each algorithm meets each action space.
             answers = {**row, _ROTATED: algorithms[(place + turn) % len(algorithms)]}
-            combinations.append(
-                Combination(len(combinations) + 1, answers, place == turn % len(group))
-            )
+            combinations.append(Combination(len(combinations) + 1, answers, place == tested))
     return combinations
 
 
-def _possible(question: dict[str, Any], earlier: dict[str, Any]) -> list[Any]:
-    def rendered(text: Any) -> str:
-        return jinja2.Template(str(text)).render(earlier)
+def _possible(name: str, question: dict[str, Any], earlier: dict[str, Any]) -> list[Any]:
+    def rendered(text: Any, **more: Any) -> str:
+        return jinja2.Template(str(text)).render(earlier | more)
+
+    def refuses(choice: Any) -> bool:
+        return bool(rendered(question.get("validator", ""), **{name: choice}))
 
     is_asked = rendered(question.get("when", True)) == "True"
-    choices = choices_of(question)
+    choices = [c for c in choices_of(question) if not refuses(c)]
     return choices if is_asked else [c for c in choices if str(c) == rendered(question["default"])]

@@ -15,6 +15,7 @@ from gymnasium import spaces
 from .errors import UsageError
 from .info_search import numbers_in, worth_reporting
 from .mask_search import find_mask, mask_after_a_step
+from .set_search import find_sets, watch
 from .template import project_module, questions
 
 _STEPS, _SECONDS, _MOST_COPIES = 5000, 5.0, 32
@@ -33,17 +34,19 @@ class Findings:
 def inspect_env(env_id: str, given: Mapping[str, Any], settings: Mapping[str, Any]) -> Findings:
     """What the user has `given` as answers, or as `settings`, is not guessed."""
     found = Findings(settings={"env.id": env_id, **settings})
+    is_new_stack = given.get("framework", "torch") == "torch" and given.get("api_stack") != "old"
     project_module("wrapping.seeds").seed_globals(0)
     env = project_module("wrapping.loading").load_env(_settings(found).env)
     try:
         actions = project_module("wrapping.actions").Actions.of(env.action_space)
         found.settings["env.id"] = _from_anywhere(env_id)
-        kind = "multi_discrete" if actions.kind == "multi_binary" else actions.kind
+        kind = actions.parts[0].kind.replace("multi_binary", "multi_discrete")
+        kind = "composite" if actions.is_composite else kind
         found.answers["action_space"], found.reasons["action_space"] = kind, str(env.action_space)
         if actions.choices:
             _choose_mask(found, env, actions, given)
         _choose_keys(found, env.observation_space, given)
-        _tolerate_habits(found, env)
+        _tolerate_habits(found, env, is_new_stack)
     finally:
         project_module("wrapping.copies").close_env(env)
     return found
@@ -127,7 +130,36 @@ def _readable_size(space: spaces.Space, root: tuple[Any, ...], taken: set[tuple[
     )
 
 
-def _tolerate_habits(found: Findings, env: Any) -> None:
+def _choose_sets(found: Findings, env: Any) -> None:
+    obs_key = project_module("wrapping.leaves").as_path(env.settings.env.obs_key)
+    proposed: dict[str, Any] = {}
+    for table in find_sets(env.layout, watch(env)):
+        key = _key(path := table.key.path or obs_key)
+        proposed.setdefault("env.set_keys", []).append(key)
+        found.reasons["env.set_keys"] = (
+            f"{table.reason}; --set env.set_keys=[] if their order matters"
+        )
+        if table.flags:
+            _enter(proposed, ("env.present_keys", *path), _key(table.flags.path))
+        if table.columns:
+            _enter(proposed, ("env.set_columns", *path), [_key(a.path) for a in table.columns])
+        for part in table.pickers:
+            _enter(proposed, ("env.pick_from", *part), key)
+    for name, value in proposed.items():
+        found.settings.setdefault(name, value)
+
+
+def _enter(table: dict[str, Any], path: tuple[Any, ...], value: Any) -> None:
+    for key in path[:-1]:
+        table = table.setdefault(str(key), {})
+    table[str(path[-1])] = value
+
+
+def _key(path: tuple[Any, ...]) -> Any:
+    return path[0] if len(path) == 1 and isinstance(path[0], str) else list(path)
+
+
+def _tolerate_habits(found: Findings, env: Any, is_new_stack: bool) -> None:
     """Play. Where a fault's message offers a setting as its cure, take it and play again."""
     errors = project_module("errors")
     cures = {
@@ -136,7 +168,7 @@ def _tolerate_habits(found: Findings, env: Any) -> None:
     }
     while True:
         try:
-            return _play(found, env)
+            return _play(found, env, is_new_stack)
         except errors.UserError as fault:
             name = next((n for n in cures if n in str(fault) and n not in found.settings), None)
             guessed = (
@@ -154,7 +186,7 @@ def _tolerate_habits(found: Findings, env: Any) -> None:
                 raise
 
 
-def _play(found: Findings, env: Any) -> None:
+def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
     """With several copies, as in training: their instances may differ."""
     survey, canonical = project_module("wrapping.survey"), project_module("wrapping.canonical")
     settings, deadline = _settings(found), time.monotonic() + _SECONDS
@@ -172,16 +204,33 @@ def _play(found: Findings, env: Any) -> None:
 
     first = canonical.CanonicalEnv(settings, env=env)
     try:
-        found.notices = list(first.layout.notices(env.observation_space, settings))
+        if not is_new_stack and (feature := first.layout.new_stack_feature()):
+            raise UsageError(
+                f"{feature} needs torch on RLlib's new API stack. Leave out the answers framework "
+                "and api_stack, whose defaults are that."
+            )
+        if is_new_stack and "env.set_keys" not in found.settings:
+            _choose_sets(found, first)
+            first.release()
+            first = canonical.CanonicalEnv(settings := _settings(found), env=env)
+        layout = first.layout
+        found.notices = [
+            *layout.describe_choices(),
+            *layout.notices(env.observation_space, settings),
+        ]
+        found.notices += layout.flattened_tables(settings) if is_new_stack else []
         play(first, _STEPS, seed=0)
         if survey.needs_copies(settings):
             survey.try_another_copy(first)
             for seed in range(1, min(settings.train.envs_per_worker, _MOST_COPIES)):
                 if time.monotonic() < deadline:
-                    with closing(canonical.CanonicalEnv(settings)) as other:
+                    with closing(canonical.CanonicalEnv(settings, like=layout)) as other:
                         play(other, _STEPS // _MOST_COPIES, seed)
     finally:
         first.release()
+    if len(layout.actions.parts) > 1 and "env.action_order" not in found.settings:
+        found.settings["env.action_order"] = [_key(part.path) for part in layout.actions.parts]
+        found.reasons["env.action_order"] = "as the shapes of the masks allow"
     if "env.info_keys" not in found.settings and (keys := worth_reporting(endings)):
         found.settings["env.info_keys"] = keys
         found.reasons["env.info_keys"] = "the numbers in info at the end of each episode"
@@ -197,6 +246,9 @@ def _play(found: Findings, env: Any) -> None:
 
 
 def _may_run_out(packed: list[np.ndarray], actions: Any) -> bool:
-    masks = np.unpackbits(np.unique(packed, axis=0), axis=1, count=sum(actions.choices))
-    axes = np.split(masks, actions.offsets[1:], axis=1)
+    masks = np.unpackbits(np.unique(packed, axis=0), axis=1, count=actions.mask_size)
+    lengths = actions.choices
+    if actions.has_dependent_masks:
+        lengths = list(map(math.prod, actions.mask_shapes.values()))
+    axes = np.split(masks, np.cumsum(lengths)[:-1], axis=1)
     return any(axis.sum(axis=1).min() == 1 and not axis.all(axis=0).any() for axis in axes)

@@ -86,11 +86,17 @@ def mask_after_a_step(env: Any, actions: Any) -> tuple[Any, ...] | None:
 
 
 def _fits_as_flags(value: Any, actions: Any) -> bool:
+    formats = project_module("wrapping.mask_formats")
     try:
-        project_module("wrapping.mask_formats").from_flags(value, actions, is_per_axis=True)
+        if actions.is_composite:  # playing will report a shape that fits nothing
+            return bool(formats.part_masks(value, actions))
+        (part,) = actions.parts
+        return (
+            formats.shape_of(value) == part.choices
+            or formats.from_flags(value, part, True).size > 0
+        )
     except ValueError:
         return False
-    return True
 
 
 def _acts_as_mask(env: Any, actions: Any, place: MaskPlace) -> bool:
@@ -98,9 +104,10 @@ def _acts_as_mask(env: Any, actions: Any, place: MaskPlace) -> bool:
     settings = project_module("settings").EnvSettings.model_construct(
         mask_key=place.path or "-", mask=place.source, mask_format=place.format
     )
-    reader = project_module("wrapping.masks").MaskReader(settings, actions, env)
     errors, rng, counts = project_module("errors"), np.random.default_rng(0), [0]
     try:
+        actions = project_module("wrapping.action_order").arranged_for(env, actions, settings)
+        reader = project_module("wrapping.masks").MaskReader(settings, actions, env)
         observation, info = env.reset(seed=0)
         for _ in range(200):
             try:
@@ -116,4 +123,4 @@ def _acts_as_mask(env: Any, actions: Any, place: MaskPlace) -> bool:
                 observation, info = env.reset()
     except errors.FAILURES:
         return False
-    return max(counts) > len(actions.choices)
+    return max(counts) > (1 if actions.has_dependent_masks else len(actions.choices))

@@ -68,6 +68,8 @@ def settings_page() -> str:
 def _allowed(field: dict[str, Any]) -> str:
     if "enum" in field:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
+    if "type" not in field and "anyOf" not in field:
+        return "a key, a list of nested keys, or a table of those"
     if "anyOf" in field:
         is_key = field["anyOf"][0]["type"] == "string"
         return (

@@ -68,5 +68,7 @@ def project_module(name: str) -> Any:
         cores: Any = ModuleType(f"{package}.network.cores")
         names = questions()["recurrent"]["choices"].values()
         cores.CORES = dict.fromkeys(names, lambda spec, input_size: None)
-        sys.modules[cores.__name__] = cores
+        stack: Any = ModuleType(f"{package}.settings.stack")
+        stack.IS_NEW_STACK = True
+        sys.modules |= {module.__name__: module for module in (cores, stack)}
     return importlib.import_module(f"{package}.{name}")

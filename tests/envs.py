@@ -13,8 +13,7 @@ ACTION_SPACES = {
     "multi": lambda: spaces.MultiDiscrete([3, 2, 4], start=[1, 0, -1]),
     "binary": lambda: spaces.MultiBinary(3),
     "box": lambda: spaces.Box(np.float32([[-1, 10], [0, -np.inf]]), np.float32([[3, 11], [5, 0]])),
-    "dict": lambda: spaces.Dict(a=spaces.Discrete(2)),
-    "tuple": lambda: spaces.Tuple([spaces.Discrete(2)]),
+    "text": lambda: spaces.Text(5),
 }
 MASK_FORMS = {
     "int": lambda axes: np.concatenate(axes).astype(np.int8),

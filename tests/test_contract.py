@@ -7,7 +7,8 @@ import pytest
 from helpers import ROOT, environment, python
 
 # TensorFlow is slow, and shares the code of these with torch on the old stack.
-SHARED = "(test_lost_work.py or test_evaluation.py or test_rllib_settings.py) and not grad_clip"
+_FILES = "lost_work", "evaluation", "rllib_settings", "commands", "monitoring", "warm_starts"
+SHARED = f"({' or '.join(f'test_{name}.py' for name in _FILES)}) and not (grad_clip or nan_loss)"
 
 
 @pytest.mark.slow

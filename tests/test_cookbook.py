@@ -30,6 +30,7 @@ def test_broken(recipe, tmp_path):
     assert {r.name for r in recipes_for(output)} == {r.name for r in recipes_for(recipe.today)}
 
 
+@pytest.mark.long  # most of them learn a task
 @each_recipe
 def test_fixed(recipe, tmp_path):
     done = run(recipe, "fixed", tmp_path, status=0)

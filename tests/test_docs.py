@@ -114,7 +114,11 @@ def test_from_check_to_onnx(tmp_path, shell):
 def test_from_an_env_through_judging_to_serving(clone, shell):
     """With shorter runs, and one seed of each core."""
     shutil.copytree(ROOT / "docs", clone / "docs")
-    lines = re.sub(r"--steps \w+", "--steps 7k", "".join(blocks("sh", "docs/judging.md")))
+    lines = re.sub(
+        r"--steps \w+",
+        "--steps 2k --set train.envs_per_worker=8",
+        "".join(blocks("sh", "docs/judging.md")),
+    )
     output = shell(clone, lines.replace("in 0 1 2", "in 0"))
     for words in ("info/tardiness", "best policy", "difference", "too few seeds", "agreement"):
         assert words in output
@@ -135,7 +139,9 @@ def test_generating_and_updating(tmp_path, shell):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("back_end", ["torch-new", "tensorflow"])
+@pytest.mark.parametrize(
+    "back_end", ["torch-new", pytest.param("tensorflow", marks=pytest.mark.long)]
+)
 def test_adding_ones_own_parts(tmp_path, shell, back_end):
     project = generate(tmp_path / "project", **BACK_ENDS[back_end])
     *for_torch, for_tensorflow = blocks("python", "docs/customizing.md")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from helpers import BACK_ENDS, ENVS, command, generate, metrics, python, sets
+from helpers import BACK_ENDS, ENVS, ROOT, TABLES, command, generate, metrics, python, sets
 
 pytestmark = pytest.mark.long
 
@@ -110,3 +110,57 @@ def test_any_scale_of_rewards_and_observations(project, tmp_path, reward):
 def test_no_signal_is_lost_on_the_way_to_the_network(project, tmp_path, by):
     learn(project, tmp_path, [f"env.id={ENVS}:Tell", f"env.kwargs.by={by}"], 150_000, 19.5)
     assert metrics(tmp_path)[-1]["return_mean"] >= 19
+
+
+@pytest.mark.parametrize("action_space", ["pick", "composite"])
+def test_the_stubs_of_the_new_stack(tmp_path, action_space):
+    project = generate(tmp_path, action_space=action_space)
+    assert learn(project, tmp_path / "run", [], 150_000, 0.96) >= 0.9
+
+
+def from_env(folder, env, steps, *settings):
+    """Trains as `scaffold new` proposes, and gives a function that evaluates."""
+    python(
+        ROOT,
+        "-m",
+        "scaffold",
+        "new",
+        folder,
+        "--data=project_name=my-agent",
+        "--env",
+        env,
+        *settings,
+    )
+    command(folder, "train", "--out", "run", "--steps", steps, timeout=3600)
+    assert not any(row["illegal_actions"] for row in metrics(folder / "run"))
+
+    def evaluate(*options):
+        result = json.loads(
+            command(folder, "evaluate", "run", "--json", "--episodes=200", *options).stdout
+        )
+        print(f"RESULT {options} {result} after {metrics(folder / 'run')[-1]['seconds']:.0f} s")
+        assert result["illegal_actions"] == 0
+        return result
+
+    return evaluate
+
+
+@pytest.mark.parametrize("name", ["Minesweeper-v0", "Tetris-v0", "Knapsack-v1"])
+def test_jumanji_beats_random_legal_play(tmp_path, name):
+    evaluate = from_env(
+        tmp_path,
+        f"{TABLES}:jumanji",
+        100_000,
+        f"--set=env.kwargs.name={name}",
+        "--set=train.envs_per_worker=8",
+    )
+    assert evaluate("--baseline=random")["difference"]["return_ci"][0] > 0
+
+
+def test_dispatching_also_with_more_rows(tmp_path):
+    file = ROOT / "docs/dispatch.py"
+    evaluate = from_env(tmp_path, f"{file}:DispatchEnv", 150_000)
+    assert evaluate(f"--baseline={file}:greedy")["return_mean"] >= -17
+    assert (
+        evaluate("--set=env.kwargs.slots=50", "--baseline=random")["difference"]["return_ci"][0] > 0
+    )

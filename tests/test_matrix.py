@@ -15,31 +15,32 @@ def listed(capsys, *arguments):
     return capsys.readouterr().out.splitlines()
 
 
-def test_shards_divide_the_72_combinations(capsys):
+def test_shards_divide_the_88_combinations(capsys):
     everything = listed(capsys)
-    assert len({line.partition(" algorithm")[0] for line in everything}) == len(everything) == 72
+    assert len({line.partition(" algorithm")[0] for line in everything}) == len(everything) == 88
     assert sum((listed(capsys, "--shard", f"{i}/7") for i in range(1, 8)), []) == everything
     assert len(listed(capsys, "--only", "framework=tf", "--only", "branches=true")) == 12
 
 
 def test_rotation_covers_every_pair_that_matters():
     everything = combinations.all_combinations()
-    for question, count in (("recurrent", 4), ("action_space", 3)):
+    for question, count in (("recurrent", 3 * 4), ("action_space", 3 + 3 + 5)):
         triples = {(c.back_end, c.answers[question], c.answers["algorithm"]) for c in everything}
-        assert len(triples) == 3 * count * 3
+        assert len(triples) == count * 3
     tested = [c for c in everything if c.represents_its_core]
     assert len({(c.back_end, c.answers["recurrent"]) for c in tested}) == len(tested) == 12
     for _, group in itertools.groupby(tested, lambda c: c.back_end):
         group = list(group)
         for question, count in (("branches", 2), ("action_space", 3), ("algorithm", 3)):
-            assert len({c.answers[question] for c in group}) == count
+            assert len({c.answers[question] for c in group}) >= count
+    assert {"pick", "composite"} <= {c.answers["action_space"] for c in tested}
 
 
 def test_a_new_choice_joins_the_matrix(monkeypatch):
     more = copy.deepcopy(questions())
     more["recurrent"]["choices"]["Mamba"] = "mamba"
     monkeypatch.setattr(combinations, "questions", lambda: more)
-    assert len(combinations.all_combinations()) == 90
+    assert len(combinations.all_combinations()) == 110
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,6 @@ def test_bad_options_are_refused(arguments):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_gpu_run_fails_without_a_gpu_and_says_how_to_repeat_it(tmp_path, capsys):
     report = tmp_path / "report.xml"
-    assert main(["matrix", "--shard", "1/72", "--device", "gpu", "--junit", str(report)]) == 1
+    assert main(["matrix", "--shard", "1/88", "--device", "gpu", "--junit", str(report)]) == 1
     assert "Repeat it: python -m scaffold matrix --only framework=torch" in capsys.readouterr().out
     assert "no GPU" in ElementTree.parse(report).find(".//failure").get("message")

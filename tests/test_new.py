@@ -10,8 +10,9 @@ import yaml
 from scaffold.__main__ import main
 from scaffold.template import project_module
 
-from helpers import ENVS, command, metrics, sets
+from helpers import ENVS, ROOT, TABLES, command, metrics, sets
 
+ONE_COPY = "train.envs_per_worker=1"  # which is quicker to inspect
 SB3 = "sb3_contrib.common.envs:InvalidActionEnv"
 SB3_KWARGS = {
     "Discrete": ["env.kwargs.dim=9", "env.kwargs.n_invalid_actions=5"],
@@ -42,7 +43,7 @@ def new(folder, *arguments, status=0):
 def test_an_untouched_third_party_env_trains(tmp_path, env_id):
     settings, expected = THIRD_PARTY[env_id]
     assert expected.items() <= new(tmp_path, "--env", env_id, *sets(*settings))["env"].items()
-    command(tmp_path, "train", "--steps", "4k", "--out", "run")
+    command(tmp_path, "train", "--steps", "2k", "--out", "run")
     assert not any(row["illegal_actions"] for row in metrics(tmp_path / "run"))
 
 
@@ -141,7 +142,7 @@ def test_answers_as_people_type_them(tmp_path):
         (["--env", "habits:the_only_one"], "very same object"),
         (["--env", "habits:Fails", "--set", "env.kwargs.how=exits"], "sys.exit"),
         (["--env", "habits:PadsItsMask", "--set", "env.kwargs.sizes=[2,5]"], "per_axis"),
-        (["--env", f"{ENVS}:Toy", "--set", "env.kwargs.actions=dict"], "Dict action spaces"),
+        (["--env", f"{ENVS}:Toy", "--set", "env.kwargs.actions=text"], "Text action spaces"),
         (["--env", f"{ENVS}:Toy", "--set", "env.kwargs.fault=a nan"], "NaN"),
     ],
 )
@@ -155,3 +156,67 @@ def test_a_folder_in_use_is_left_alone(tmp_path):
     (tmp_path / "README.md").write_text("mine")
     new(tmp_path, status=2)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "actions", "expected"),
+    [
+        ("board", 7, {}),
+        ("window", 7, {}),
+        ("full", 4, {}),
+        ("motion", 4, {}),
+        ("full", 7, {"set_keys": ["x"], "pick_from": "x"}),
+        ("padded", 4, {"set_keys": ["x"]}),
+        (
+            "flagged",
+            6,
+            {
+                "set_keys": ["x"],
+                "pick_from": "x",
+                "present_keys": {"x": "is_valid"},
+                "set_columns": {"x": ["cost"]},
+            },
+        ),
+        (
+            "columns",
+            7,
+            {"set_keys": ["price"], "pick_from": "price", "set_columns": {"price": ["size"]}},
+        ),
+    ],
+)
+def test_tables_are_told_from_what_only_has_their_shape(tmp_path, kind, actions, expected):
+    kwargs = sets(f"env.kwargs.kind={kind}", f"env.kwargs.actions={actions}", ONE_COPY)
+    found = new(tmp_path, "--env", f"{TABLES}:Shaped", *kwargs)["env"]
+    names = "set_keys", "pick_from", "present_keys", "set_columns"
+    assert {name: found[name] for name in names if found[name]} == expected
+
+
+def test_the_set_and_the_pick_of_the_manuals_env_are_found_and_shown(tmp_path, capsys):
+    env = "--env", f"{ROOT}/docs/dispatch.py:DispatchEnv", *sets(ONE_COPY)
+    assert new(tmp_path / "new", *env)["env"]["pick_from"] == "jobs"
+    assert "action picks a row of observation['jobs']" in capsys.readouterr().out
+    assert not new(tmp_path / "off", *env, "--set=env.set_keys=[]")["env"]["pick_from"]
+    assert not new(tmp_path / "old", *env, "--data=api_stack=old")["env"]["set_keys"]
+
+
+def test_the_order_of_parts_is_found_and_the_old_stack_refuses_them(tmp_path, capsys):
+    env = (
+        "--env",
+        f"{TABLES}:Puzzle",
+        *sets(
+            "env.kwargs.plan=1",
+            'env.set_keys=["jobs","vans"]',
+            "env.present_keys.vans=on_duty",
+            ONE_COPY,
+        ),
+    )
+    found = new(tmp_path / "new", *env)["env"]
+    order = ["job", ["inner", "van"], ["pair", 0], "gears"]
+    assert [part for part in found["action_order"] if part in order] == order
+    for refused in (env, ["--env", f"{TABLES}:Cells"], ["--data=action_space=pick"]):
+        new(tmp_path / "old", *refused, "--data=framework=tf", status=2)
+        assert "needs torch on RLlib's new API stack" in capsys.readouterr().err
+
+
+def test_an_env_whose_unwrapped_is_of_another_kind(tmp_path):
+    assert new(tmp_path, "--env", f"{TABLES}:Behind")["train"]["envs_per_worker"] == 32

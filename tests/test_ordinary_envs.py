@@ -171,13 +171,13 @@ def test_a_list_of_actions_and_a_nested_mask(name, overrides):
     ],
 )
 def test_indices_are_the_envs_own_actions(space, listed, flags):
-    assert formats.from_indices(listed, Actions.of(space)).tolist() == flags
+    assert formats.flat_mask(listed, Actions.of(space), "indices").tolist() == flags
 
 
 @pytest.mark.parametrize("listed", [[0, 3], [0.5], [-2], [True, False, True], "ab"])
 def test_a_list_that_holds_no_actions_is_refused(listed):
     with pytest.raises(errors.MaskError):
-        formats.from_indices(listed, Actions.of(spaces.Discrete(3)))
+        formats.flat_mask(listed, Actions.of(spaces.Discrete(3)), "indices")
 
 
 def test_a_list_that_is_read_as_flags_names_the_format():

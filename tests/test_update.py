@@ -128,7 +128,7 @@ def test_every_other_answer_can_change(template, tmp_path):
     ("before", "after"),
     [
         ({"api_stack": "old"}, {"api_stack": "new"}),
-        ({"framework": "tensorflow"}, {"framework": "torch"}),
+        pytest.param({"framework": "tensorflow"}, {"framework": "torch"}, marks=pytest.mark.long),
     ],
     ids=["old stack to new", "tensorflow to torch"],
 )

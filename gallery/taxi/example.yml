@@ -14,7 +14,7 @@ episodes: 500
 references: {best possible: 7.93}
 code:
   - file: wrapping/masks.py
-    name: MaskReader.find
+    name: MaskReader.as_given
     why: The mask is looked up in the observation, in `info`, or through `action_masks()`.
   - file: network/masking.py
     name: apply_mask

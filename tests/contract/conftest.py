@@ -12,8 +12,8 @@ from my_agent.rllib.cluster import start_private_ray
 from helpers import ENVS, SMALL
 from invariants import scrambled
 
-# The first is for the new stack, and the others' code is the same on every back end.
-_ON_ONE_BACK_END = ["test_batched.py", "test_judging.py", "test_compare.py"]
+# The first two are for the new stack, and the others' code is the same on every back end.
+_ON_ONE_BACK_END = ["test_batched.py", "test_tables.py", "test_judging.py", "test_compare.py"]
 collect_ignore = [] if os.environ["BACK_END"] == "torch-new" else _ON_ONE_BACK_END
 
 

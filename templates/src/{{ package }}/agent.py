@@ -1,21 +1,27 @@
 """A trained policy, ready to act. It needs neither Ray nor the training code."""
 
+import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from .errors import MaskError, Report, UserError, raise_fault
 from .network.model import Network
 from .network.runtime import numpy_forward
+from .network.spec import NOISE, TAKEN
 from .network.weights import get_weights, set_weights
 from .storage.policy import StoredPolicy, check_weights_fit
+from .wrapping.actions import Actions
+from .wrapping.chances import chances_by_part, chances_like_the_mask
+from .wrapping.leaves import Leaf
 from .wrapping.masks import MaskReader
 from .wrapping.normalizing import Normalizer
-from .wrapping.packing import Packer, check_reward, copy_array
+from .wrapping.packing import Observation, Packer, check_reward, copy_array, count_rows
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class State:
 
     memory: np.ndarray
     prev_action: Any = None
+    picked_sets: Observation | None = None  # as they were when that action picked from them
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,21 @@ class Decision:
     action: Any  # for env.step
     state: State  # for the next call of Agent.step
     logits: np.ndarray  # masked; for a Box, the means and then the log deviations
-    probabilities: np.ndarray | None  # flat like the mask; None for a Box
+    # None for a Box. Flat, or nested like a composite action; each given this action's earlier parts.
+    probabilities: Any
+
+
+class _Readers(NamedTuple):
+    """For observations whose sets have a certain number of rows."""
+
+    actions: Actions
+    leaves: list[Leaf]
+    masks: MaskReader
+    packer: Packer
+
+
+# The first five arguments of `step`, and then the generator to draw with, if any.
+_Row = tuple[Any, State, float, Any, Any, np.random.Generator | None]
 
 
 class Agent:
@@ -41,9 +62,8 @@ class Agent:
         settings, layout = policy.settings, policy.layout.for_acting()
         self._network = load_network(policy)
         self._forward = numpy_forward(self._network)
-        self._actions, self._leaves = layout.actions, layout.leaves
-        self._masks = MaskReader(settings.env, layout.actions)
-        self._packer = Packer(layout)
+        self._layout, self._settings = layout, settings.env
+        self._readers_for = functools.lru_cache(1024)(self._make_readers)
         self._normalizer = Normalizer(layout, settings.env, policy.statistics)
         self._rng = np.random.default_rng(seed)
         self._state = self.initial_state()
@@ -70,9 +90,8 @@ class Agent:
         `reward` is what the previous action earned. The mask is `mask` if given, and is otherwise
         found in `obs` or `info`. A call that raises leaves the agent's memory as it was.
         """
-        (action,), (self._state,), _ = self._advance(
-            [(obs, self._state, reward, info, mask)], sample
-        )
+        row = obs, self._state, reward, info, mask, self._rng if sample else None
+        (action,), (self._state,), _ = self._advance(self._readers(obs), [row])
         return action
 
     def probabilities(
@@ -81,12 +100,20 @@ class Agent:
         reward: float = 0.0,
         info: Mapping[str, Any] | None = None,
         mask: Any = None,
-    ) -> np.ndarray:
-        """The probabilities that `act` would draw from, flat like the mask. Time stands still."""
-        probabilities = self.step(obs, self._state, reward, info, mask).probabilities
-        if probabilities is None:
+    ) -> Any:
+        """The probabilities that `act` would draw from, laid out like the mask. Time stands still."""
+        readers = self._readers(obs)
+        if not readers.actions.choices:
             raise UserError("A Box action has no probabilities. Use Agent.step(...).logits.")
-        return probabilities
+        step, memory, _ = self._observe(readers, [(obs, self._state, reward, info, mask, None)])
+
+        def logits_after(taken: np.ndarray | None) -> np.ndarray:
+            if taken is None:
+                return self._run(step, memory)[0]
+            copies = {name: x.repeat(len(taken), axis=0) for name, x in step.items()}
+            return self._run(copies | {TAKEN: taken[:, None]}, memory.repeat(len(taken), axis=0))[0]
+
+        return chances_like_the_mask(readers.actions, logits_after)
 
     def initial_state(self) -> State:
         return State(np.zeros(self._network.state_size, np.float32))
@@ -101,7 +128,8 @@ class Agent:
         sample: bool = False,
     ) -> Decision:
         """Like `act`, but the caller holds the state, so one agent can serve many episodes."""
-        return self._decisions(*self._advance([(obs, state, reward, info, mask)], sample))[0]
+        row = obs, state, reward, info, mask, self._rng if sample else None
+        return self._decide(self._readers(obs), [row])[0]
 
     def step_many(
         self,
@@ -126,53 +154,92 @@ class Agent:
                 raise UserError(f"{name} must be a list with an item for each episode.")
             if len(column) != count:
                 raise UserError(f"There are {count} observations, but {len(column)} {name}.")
-        rows = list(zip(*columns.values(), strict=True))
-        return self._decisions(*self._advance(rows, sample, _name_episode)) if rows else []
+        rngs = [self._rng if sample else None] * count
+        return decide_each(self, list(zip(*columns.values(), rngs, strict=True)))
+
+    def _readers(self, obs: Any) -> _Readers:
+        return self._readers_for(count_rows(obs, self._layout))
+
+    def _make_readers(self, rows: tuple[int, ...]) -> _Readers:
+        layout = self._layout.with_rows(dict(zip(self._layout.named_sets, rows, strict=True)))
+        masks = MaskReader(self._settings, layout.actions)
+        return _Readers(layout.actions, layout.leaves, masks, Packer(layout))
+
+    def _decide(
+        self, readers: _Readers, rows: Sequence[_Row], report: Report = raise_fault
+    ) -> list[Decision]:
+        actions, states, logits = self._advance(readers, rows, report)
+        return list(
+            map(Decision, actions, states, logits, chances_by_part(readers.actions, logits))
+        )
 
     def _advance(
-        self, rows: Sequence[tuple[Any, ...]], sample: bool, report: Report = raise_fault
+        self, readers: _Readers, rows: Sequence[_Row], report: Report = raise_fault
     ) -> tuple[Any, list[State], np.ndarray]:
-        """A row holds the first five arguments of `step`."""
+        actions = readers.actions
+        step, memory, picked = self._observe(readers, rows, report)
+        noise = None
+        if rngs := [rng for *_, rng in rows if rng]:
+            draws = itertools.groupby(rngs)
+            noise = np.concatenate([actions.noise(rng, len(list(same))) for rng, same in draws])
+            step[NOISE] = noise[:, None]
+        logits, memory = self._run(step, memory)
+        chosen = actions.choose(logits, noise)
+        taken = chosen.tolist() if chosen.ndim == 1 else chosen
+        after = list(map(State, memory, taken, picked or itertools.repeat(None)))
+        return actions.many_to_env(chosen), after, logits
+
+    def _observe(
+        self, readers: _Readers, rows: Sequence[_Row], report: Report = raise_fault
+    ) -> tuple[Observation, np.ndarray, list[Observation]]:
+        """The network's step and state, and the sets that the next step may need."""
         arrays, rewards, masks, before = [], [], [], []
         state_shape = (self._network.state_size,)
-        for index, (obs, state, reward, info, mask) in enumerate(rows):
+        for index, (obs, state, reward, info, mask, _) in enumerate(rows):
             try:
                 if not isinstance(state, State) or state.memory.shape != state_shape:
                     raise UserError(
                         "The state must come from this policy's initial_state() or step()."
                     )
-                masks.append(self._find_mask(obs, info, mask))
+                if mask is not None and not readers.actions.choices:
+                    raise MaskError("A Box action space has no mask. Leave mask= out.")
+                arrays.append([copy_array(obs, leaf) for leaf in readers.leaves])
+                masks.append(
+                    readers.masks.find(obs, info) if mask is None else readers.masks.copy(mask)
+                )
                 rewards.append(check_reward(reward))
-                arrays.append([copy_array(obs, leaf) for leaf in self._leaves])
                 before.append(state)
             except UserError as fault:
                 report(fault, index)
-        legal, taken = self._masks.check(masks, report), [state.prev_action for state in before]
-        packed = self._packer.pack(arrays, legal, taken, np.array(rewards), report)
+        legal, taken = readers.masks.check(masks, report), [state.prev_action for state in before]
+        sets = [state.picked_sets or {} for state in before] if self._layout.prev_rows else []
+        packed = readers.packer.pack(arrays, legal, taken, np.array(rewards), report, sets)
         step = {name: x[:, None] for name, x in self._normalizer.observation(packed).items()}
-        logits, _, memory = self._forward(step, np.array([state.memory for state in before]))
+        memory = np.array([state.memory for state in before])
+        return step, memory, readers.packer.picked_sets(packed)
+
+    def _run(self, step: Observation, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logits, _, memory = self._forward(step, memory)
         if math.isnan(logits.sum()):
             raise UserError("The policy's output is NaN: its weights are damaged or diverged.")
-        choices = self._actions.choose(logits[:, 0], self._rng if sample else None)
-        after = list(map(State, memory, choices.tolist() if choices.ndim == 1 else choices))
-        return self._actions.many_to_env(choices), after, logits[:, 0]
-
-    def _decisions(self, actions: Any, states: list[State], logits: np.ndarray) -> list[Decision]:
-        chances: Any = (
-            self._actions.probabilities(logits) if self._actions.choices else [None] * len(states)
-        )
-        return list(map(Decision, actions, states, logits, chances))
-
-    def _find_mask(self, obs: Any, info: Any, mask: Any) -> np.ndarray:
-        if mask is None:
-            return self._masks.find(obs, info)
-        if not self._actions.choices:
-            raise MaskError("A Box action space has no mask. Leave mask= out.")
-        return self._masks.copy(mask)
+        return logits[:, 0], memory
 
 
-def _name_episode(fault: UserError, row: int) -> NoReturn:
-    raise type(fault)(f"Episode {row}: {fault}") from None
+def decide_each(agent: Agent, rows: Sequence[_Row]) -> list[Decision]:
+    """Those whose sets have equally many rows share a pass of the network."""
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for index, row in enumerate(rows):
+        groups.setdefault(count_rows(row[0], agent._layout), []).append(index)
+    decisions: dict[int, Decision] = {}
+    for counts, indices in groups.items():
+        report = functools.partial(_name_episode, indices)
+        decided = agent._decide(agent._readers_for(counts), [rows[i] for i in indices], report)
+        decisions.update(zip(indices, decided, strict=True))
+    return [decisions[index] for index in range(len(rows))]
+
+
+def _name_episode(indices: Sequence[int], fault: UserError, row: int) -> NoReturn:
+    raise type(fault)(f"Episode {indices[row]}: {fault}") from None
 
 
 def renew(agent: Agent, policy: StoredPolicy) -> None:

@@ -42,7 +42,10 @@ def run(arguments: Namespace, console: Console) -> int:
         console.result(f"env           {settings.env.id}")
         console.result(f"observations  {env.env.observation_space}")
         console.result(f"actions       {env.env.action_space}")
-        for notice in env.layout.notices(env.env.observation_space, settings):
+        for line in env.layout.describe_choices():
+            console.result(f"{'':14}{line}")
+        notices = env.layout.notices(env.env.observation_space, settings)
+        for notice in (*notices, *env.layout.flattened_tables(settings)):
             console.note(f"note: {notice}")
         played: list[Outcome] = []  # the first few
         try:

@@ -4,12 +4,14 @@ import importlib.util
 import os
 import tempfile
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from ..errors import UserError
 from ..network import ONNX_CONVERTER
 from ..storage.files import write_atomically
 from ..storage.policy import StoredPolicy
+from ..wrapping.normalizing import Normalizer
 from .console import Console
 from .options import require_suffix
 
@@ -28,9 +30,13 @@ def run(arguments: Namespace, console: Console) -> int:
         from ..network.runtime import write_onnx
         from ..wrapping.onnx_graph import describe_interface, wrap_network
 
-        write_onnx(load_network(policy), Path(scratch, "network.onnx"))
-        network = onnx.load(Path(scratch, "network.onnx"))
-        model = wrap_network(network, policy.layout, policy.settings.env, policy.statistics)
+        # The exporter would take a side of 1 as fixed.
+        rows = dict.fromkeys(policy.layout.named_sets, 2)
+        network = load_network(replace(policy, layout=policy.layout.with_rows(rows)))
+        write_onnx(network, file := Path(scratch, "network.onnx"))
+        layout = policy.layout.for_acting()
+        normalizer = Normalizer(layout, policy.settings.env, policy.statistics)
+        model = wrap_network(onnx.load(file), network.spec, layout, normalizer)
     write_atomically(arguments.out, model.SerializeToString())
     console.result(f"Wrote {arguments.out}\n{describe_interface(model)}")
     return 0

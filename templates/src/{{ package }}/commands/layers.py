@@ -40,7 +40,7 @@ def describe_network(settings: Settings, survey: Survey) -> str:
     for reader, branch in {**readers, "the critic": spec.critic}.items():
         own = {array: own.build for own in branch.own for array in own.arrays.values()}
         for array in branch.arrays:
-            way = f"as {array.kind}"
+            way = "as a set" if array.kind == "set" else f"as {array.kind}"
             if array in own:
                 way = f"with {getattr(own[array], '__name__', 'its own encoder')}"
             name = layout.named_leaves[array.name].name
@@ -48,7 +48,7 @@ def describe_network(settings: Settings, survey: Survey) -> str:
 
     rows = {name: " -> ".join(map(_shape, first[name], second[name])) for name in first}
     if spec.choices:
-        rows["mask"] = " -> ".join([f"[B, T, {spec.logits_size}]"] * 2)
+        rows["mask"] = " -> ".join([f"[B, T, {sum(spec.choices)}]"] * 2)
     width = max(map(len, rows))
     return "\n".join([*lines, *(f"  {name:<{width}}  {row}" for name, row in rows.items())])
 

@@ -106,7 +106,7 @@ def _as_stored(run: Run, survey: Survey, before: Settings) -> tuple[Survey, Sett
 
 
 def _with_layout(survey: Survey, layout: Layout) -> Survey:
-    layout.require_equal(survey.layout)
+    layout = layout.fitted_to(survey.layout)
     for key in survey.layout.own_encoders:
         if key not in layout.own_encoders:
             logger.warning("This run goes on with the built-in encoder for %s.", path_name(key))

@@ -58,8 +58,10 @@ class Arena:
 
     def _make(self, index: int) -> CanonicalEnv:
         seed_globals(evaluation_seed(*self._series))  # some envs draw an instance as they are made
-        env = CanonicalEnv(self._settings, place=Place(0, index))
-        self._layout.require_equal(env.layout)
+        env = CanonicalEnv(self._settings, place=Place(0, index), like=self._layout)
+        self._layout.fitted_to(env.layout)
+        if self.envs:
+            self.envs[0].layout.require_alike(env.layout)
         env.cut_endless_episodes(self._max_steps)
         return env
 
@@ -93,7 +95,7 @@ class Arena:
     ) -> list[Figures]:
         self._is_used = True
         envs, seeds = self.envs[: len(instances)], [evaluation_seed(*keys) for keys in instances]
-        group, actions = EnvGroup(envs, goes_on=False), self._layout.actions
+        group, actions = EnvGroup(envs, goes_on=False), envs[0].layout.actions
         restarts = [env.restarts for env in envs]
         seed_globals(seeds[0])
         outcome = group.reset(seeds)
@@ -101,7 +103,7 @@ class Arena:
         starts = list(map(_digest, envs))
         ended: dict[int, Figures] = {}
         illegal = np.zeros(len(envs))
-        chosen = np.zeros((len(envs), *actions.network_shape), int if actions.choices else float)
+        chosen = np.zeros((len(envs), *actions.network_shape), float if actions.continuous else int)
         watch()
         while rows := np.flatnonzero(~outcome.done).tolist():
             chosen[rows] = player.choose(group, rows)

@@ -2,12 +2,11 @@
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..agent import Agent
+from ..agent import Agent, decide_each
 from ..errors import FAILURES, UserError, describe
 from ..wrapping.canonical import CanonicalEnv
 from ..wrapping.group import EnvGroup
@@ -46,18 +45,13 @@ class Trained(Player):
         self._states = [self._agent.initial_state()] * len(seeds)
 
     def choose(self, group: EnvGroup, rows: Sequence[int]) -> list[Any]:
-        envs = [group.envs[row] for row in rows]
-        decisions = self._agent.step_many(
-            [_copied_observation(env) for env in envs],
-            [self._states[row] for row in rows],
-            [env.reward for env in envs],
-            masks=list(group.masks[rows]) if group.masks.size else None,
-        )
-        for row, decision in zip(rows, decisions, strict=True):
+        actions, steps = group.envs[0].layout.actions, []
+        for row in rows:
+            env, rng = group.envs[row], self._rngs[row] if self._sample else None
+            mask = actions.like_the_mask(group.masks[row]) if actions.choices else None
+            steps.append((_copied_observation(env), self._states[row], env.reward, None, mask, rng))
+        for row, decision in zip(rows, decide_each(self._agent, steps), strict=True):
             self._states[row] = decision.state
-            if self._sample:
-                drawn = envs[0].layout.actions.choose(decision.logits, self._rngs[row])
-                self._states[row] = replace(decision.state, prev_action=drawn)
         return [self._states[row].prev_action for row in rows]
 
 

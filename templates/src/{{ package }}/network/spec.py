@@ -1,7 +1,7 @@
 """What a network is built from, as plain data.
 
 An observation is a dict of arrays, named as the ONNX file's inputs are: `obs` or `obs/KEY/...`,
-`prev_reward`, `prev_action` and `mask`.
+`prev_reward`, `prev_action` and `mask`. A set comes with flags for the rows that are present.
 """
 
 import math
@@ -11,9 +11,13 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 ImageShape = tuple[int, int, int]  # height, width, channels
-Kind = Literal["numbers", "bits", "categories", "image"]
+Kind = Literal["numbers", "bits", "categories", "image", "set"]
 
 MASK = "mask"
+PRESENT = ":present"  # after a set's name
+# For an action that is chosen in stages, an observation may hold either. Without, it is greedy.
+TAKEN = "taken"  # [B,T,...]: the action to score
+NOISE = "noise"  # [B,T,sum(choices)+continuous]: Gumbel and then normal noise, to draw one
 EMBEDDING_SIZE = 64  # at most, for all the categories of a branch
 IMAGE_FEATURES = 128
 _SMALL_SIDE = 8
@@ -95,6 +99,17 @@ class BranchSpec:
 
 
 @dataclass(frozen=True)
+class Stage:
+    """What is chosen at once, after the stages before it: discrete axes, or those of a Box."""
+
+    choices: tuple[int, ...] = ()
+    continuous: int = 0
+    mask_shape: tuple[int, ...] = ()  # empty if only a later stage's mask limits it
+    given: tuple[int, ...] = ()  # the earlier stage that each leading axis of its mask stands for
+    picks: str = ""  # the set whose rows its first choices are
+
+
+@dataclass(frozen=True)
 class NetworkSpec:
     branches: tuple[BranchSpec, ...]
     previous: BranchSpec = BranchSpec()
@@ -111,6 +126,9 @@ class NetworkSpec:
     core_options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     critic: BranchSpec = BranchSpec()  # what only the value function sees
     custom: Any = field(default=None, hash=False)  # [custom] of config.toml
+    stages: tuple[Stage, ...] = ()  # none if one layer gives all the logits
+    set_hidden: tuple[int, ...] = (64, 64)
+    set_attention: int = 0
 
     def __post_init__(self) -> None:
         branches = tuple(branch.named(f"obs/{i}") for i, branch in enumerate(self.branches))
@@ -121,14 +139,20 @@ class NetworkSpec:
     @cached_property
     def arrays(self) -> tuple[ArraySpec, ...]:
         """All of an observation, with the mask last."""
-        mask = [ArraySpec(MASK, "bits", (sum(self.choices),))] if self.choices else []
-        branches = (*self.branches, self.previous, self.critic)
-        return (*(array for branch in branches for array in branch.arrays), *mask)
+        return self._arrays_of(*self.branches, self.previous, self.critic)
 
     @cached_property
     def acting_arrays(self) -> tuple[ArraySpec, ...]:
         """What the logits need."""
-        return tuple(array for array in self.arrays if array not in self.critic.arrays)
+        return self._arrays_of(*self.branches, self.previous)
+
+    @property
+    def sets(self) -> list[ArraySpec]:
+        return [array for array in self.arrays if array.kind == "set"]
+
+    @property
+    def mask_size(self) -> int:
+        return mask_size(self.stages) if self.stages else sum(self.choices)
 
     @property
     def observation_size(self) -> int:
@@ -138,6 +162,19 @@ class NetworkSpec:
     def logits_size(self) -> int:
         """A logit per choice, or a mean and a log deviation per continuous axis."""
         return sum(self.choices) + 2 * self.continuous
+
+    def _arrays_of(self, *branches: BranchSpec) -> tuple[ArraySpec, ...]:
+        arrays = [array for branch in branches for array in branch.arrays]
+        flags = [
+            ArraySpec(a.name + PRESENT, "bits", a.shape[:1]) for a in arrays if a.kind == "set"
+        ]
+        mask = [ArraySpec(MASK, "bits", (self.mask_size,))] if self.choices else []
+        return (*arrays, *flags, *mask)
+
+
+def mask_size(stages: Iterable[Stage]) -> int:
+    """The stages' masks are flattened, and lie one after the other."""
+    return sum(math.prod(stage.mask_shape) for stage in stages if stage.mask_shape)
 
 
 def convolutions(image: ImageShape) -> tuple[list[tuple[int, tuple[int, int]]], int]:

@@ -16,6 +16,7 @@ from ..settings import Settings
 from ..wrapping.canonical import CanonicalEnv
 from ..wrapping.context import Place
 from ..wrapping.copies import copy_failed
+from ..wrapping.layout import Layout
 from ..wrapping.normalizing import Normalizer
 from ..wrapping.packing import Observation
 from ..wrapping.seeds import evaluation_seed, training_seed
@@ -57,7 +58,7 @@ class TrainingEnv(gym.Env):
         if self._worker and not config.get("runners_use_gpu", True):
             leave_gpus_alone()
         try:
-            self.inner = _make(self._settings, config)
+            self.inner = _make(self._settings, config, layout)
             layout.require_alike(self.inner.layout)
             self._batch = EnvBatch([self.inner], self.ledger)
             if self._is_evaluating:
@@ -134,7 +135,7 @@ class TrainingEnv(gym.Env):
         return self._idle_observation
 
 
-def _make(settings: Settings, context: Any) -> CanonicalEnv:
+def _make(settings: Settings, context: Any, layout: Layout) -> CanonicalEnv:
     """The new stack gives each copy the same context, with an index of 0."""
     notebook = getattr(context, "__dict__", {})
     index = notebook.get("vector_index", 0) + notebook.setdefault("copies_made", 0)
@@ -144,7 +145,7 @@ def _make(settings: Settings, context: Any) -> CanonicalEnv:
         send_notes()
     began = time.monotonic()
     try:
-        env = CanonicalEnv(settings, place=place)
+        env = CanonicalEnv(settings, place=place, like=layout)
     except EnvError as fault:  # the survey has made one
         raise copy_failed(fault, settings, context.get("evaluating", False)) from fault
     seconds, copies = time.monotonic() - began, settings.train.envs_per_worker

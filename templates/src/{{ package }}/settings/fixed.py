@@ -12,6 +12,11 @@ _OF_ENV = (
     "branch_keys",
     "critic_keys",
     "channels_first",
+    "set_keys",
+    "present_keys",
+    "set_columns",
+    "pick_from",
+    "action_order",
     "normalize_observations",
     "normalize_rewards",
 )

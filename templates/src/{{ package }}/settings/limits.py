@@ -29,6 +29,8 @@ def check_sizes(settings: Settings, spec: NetworkSpec) -> None:
     widths += [4 * size] if size else []
     weights = sum(a * b for a, b in itertools.pairwise(widths)) + (4 + 18 * blocks) * size**2
     weights += (size or widths[-1]) * spec.logits_size
+    row_size, set_blocks = model.set_hidden[-1], model.set_attention
+    weights += len(spec.sets) * (sum(w**2 for w in model.set_hidden) + 6 * set_blocks * row_size**2)
     weights += sum(sum(branch.categories) * branch.embedding_size for branch in branches)
     _require(weights, MAX_WEIGHTS, "The network", "model.hidden, core_size or attention_layers")
 
@@ -40,6 +42,8 @@ def check_sizes(settings: Settings, spec: NetworkSpec) -> None:
 
     keys = model.attention_window + model.max_seq_len
     per_step = 3 * sum(widths[1:]) + blocks * model.attention_heads * 3 * (keys + size)
+    for rows, _ in (array.shape for array in spec.sets):
+        per_step += 3 * rows * (sum(model.set_hidden) + set_blocks * (8 * row_size + 4 * rows))
     fix = "train.minibatch_size, model.max_seq_len or the model's sizes"
     _require(train.minibatch_size * per_step, MAX_NUMBERS, "An update", fix)
 

@@ -59,6 +59,23 @@ def _flags_by_key(value: Any) -> Any:
     return flag
 
 
+def _keys_by_key(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _keys_by_key(inner) for key, inner in value.items()}
+    path = _path(value)
+    if not (isinstance(path, list | tuple) and path and all(type(k) in (str, int) for k in path)):
+        raise ValueError("should hold keys in quotes, or lists of nested keys")
+    return _key_if_plain(tuple(path))
+
+
+def _lists_by_key(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _lists_by_key(inner) for key, inner in value.items()}
+    if not isinstance(value, list | tuple) or any(isinstance(key, dict) for key in value):
+        raise ValueError("should be a table from a set's key to a list of keys")
+    return tuple(map(_keys_by_key, value))
+
+
 def _key_or_path(value: Any, check: Any) -> Any:
     try:
         return _key_if_plain(check(_path(value)))
@@ -92,11 +109,16 @@ class EnvSettings(_Section):
     normalize_observations: Flag = True
     normalize_rewards: Flag = True
     critic_keys: tuple[KeyOrPath, ...] = ()
-    mask_format: Annotated[Literal["flags", "indices", "per_axis"], Word] = "flags"
+    mask_format: Annotated[Literal["flags", "indices", "per_axis", "joint"], Word] = "flags"
     channels_first: Annotated[dict[str, Any] | bool, BeforeValidator(_flags_by_key)] = {}
     max_episode_steps: Whole = Field(default=0, ge=0, le=10**12)
     on_error: Annotated[Literal["stop", "restart"], Word] = "stop"
     info_keys: tuple[KeyOrPath, ...] = ()
+    set_keys: tuple[KeyOrPath, ...] = ()
+    present_keys: Annotated[dict[str, Any], BeforeValidator(_keys_by_key)] = {}
+    set_columns: Annotated[dict[str, Any], BeforeValidator(_lists_by_key)] = {}
+    pick_from: Annotated[Any, BeforeValidator(_keys_by_key)] = ""
+    action_order: tuple[KeyOrPath | int, ...] = ()
 
     @property
     def info_paths(self) -> dict[str, tuple[Any, ...]]:
@@ -128,6 +150,8 @@ class ModelSettings(_Section):
     attention_heads: Whole = Field(default=4, ge=1, le=64)
     attention_window: Whole = Field(default=32, ge=1, le=4096)
     core_options: dict[str, Any] = {}
+    set_hidden: tuple[Width, ...] = Field(default=(64, 64), min_length=1, max_length=32)
+    set_attention: Whole = Field(default=0, ge=0, le=24)
 
     @field_validator("core", mode="wrap")
     @classmethod

@@ -13,7 +13,7 @@ from ..errors import UserError
 from ..wrapping.layout import PREV_REWARD, Layout
 from ..wrapping.statistics import Moments, Statistics
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Groups = dict[str, dict[str, np.ndarray]]
 
@@ -40,6 +40,11 @@ def _add_critic_and_encoders(description: dict[str, Any]) -> None:
     description["spaces"] |= {"critic": [], "own_encoders": []}
 
 
+def _add_sets_and_parts(description: dict[str, Any]) -> None:
+    spaces = description["spaces"]
+    spaces |= {"sets": [], "actions": {"parts": [spaces["actions"]]}}
+
+
 def _name_the_statistics(groups: Groups, layout: Layout) -> None:
     """Version 1 had them for one flat vector, in which an image's channels came last."""
     old, end = groups["statistics"], 0
@@ -61,5 +66,8 @@ def _name_the_statistics(groups: Groups, layout: Layout) -> None:
 
 
 # By the version that each step starts from.
-_DESCRIPTION_STEPS: dict[int, Callable[..., None]] = {1: _add_critic_and_encoders}
-_ARRAY_STEPS: dict[int, Callable[..., None]] = {1: _name_the_statistics}
+_DESCRIPTION_STEPS: dict[int, Callable[..., None]] = {
+    1: _add_critic_and_encoders,
+    2: _add_sets_and_parts,
+}
+_ARRAY_STEPS: dict[int, Callable[..., None]] = {1: _name_the_statistics, 2: lambda *_: None}

@@ -1,9 +1,9 @@
 """The env's action space, and the plainer one that the network acts in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -11,156 +11,226 @@ from gymnasium import spaces
 from pydantic import BaseModel, ConfigDict
 
 from ..errors import UserError
+from ..network.legality import cut, options_of
+from ..network.spec import Stage, mask_size
+from .action_parts import Part
+from .leaves import KeyPath, children, look_up, path_name, require_storable
 
 
 class Actions(BaseModel):
-    """The network picks an index from 0 on each discrete axis, or a number in about [-1, 1]."""
+    """The network's action is one vector: the discrete axes of all parts, and then the Boxes' axes.
+
+    Its mask is one too: each part's, flattened, in the order in which the parts are chosen.
+    """
 
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
 
-    kind: Literal["discrete", "multi_discrete", "multi_binary", "box"]
-    shape: tuple[int, ...]
-    dtype: str
-    choices: tuple[int, ...] = ()
-    starts: tuple[int, ...] = ()
-    low: tuple[float, ...] = ()
-    high: tuple[float, ...] = ()
+    parts: tuple[Part, ...]  # in that order
+    tuples: tuple[KeyPath, ...] = ()  # where the space has a Tuple, and not a Dict
 
     @classmethod
     def of(cls, space: gym.Space) -> Self:
-        common: dict[str, Any] = {"shape": space.shape, "dtype": str(space.dtype)}
-        if isinstance(space, spaces.Discrete):
-            choices, starts = _flat(space.n), _flat(space.start)
-            return cls(kind="discrete", choices=choices, starts=starts, **common)
-        if isinstance(space, spaces.MultiDiscrete):
-            choices, starts = _flat(space.nvec), _flat(space.start)
-            return cls(kind="multi_discrete", choices=choices, starts=starts, **common)
-        if isinstance(space, spaces.MultiBinary):
-            bits = math.prod(space.shape)
-            return cls(kind="multi_binary", choices=(2,) * bits, starts=(0,) * bits, **common)
-        if isinstance(space, spaces.Box):
-            return cls(kind="box", low=_flat(space.low), high=_flat(space.high), **common)
-        raise UserError(
-            f"{type(space).__name__} action spaces are not supported. Use Discrete, "
-            "MultiDiscrete, MultiBinary or Box; a Dict or Tuple of Discretes is a MultiDiscrete."
+        nodes = dict(_nodes(space, ()))
+        parts = [Part.of(node, path) for path, node in nodes.items() if not children(node)]
+        return cls(
+            parts=tuple(sorted(parts, key=lambda part: not part.choices)),
+            tuples=tuple(path for path, node in nodes.items() if isinstance(node, spaces.Tuple)),
         )
+
+    @cached_property
+    def is_composite(self) -> bool:
+        return bool(self.parts[0].path)
+
+    @cached_property
+    def is_staged(self) -> bool:
+        """Or else one layer gives all its logits."""
+        return self.is_composite or self.parts[0].joint or any(self.parts[0].picks)
+
+    @cached_property
+    def has_dependent_masks(self) -> bool:
+        return any(part.given or part.joint for part in self.parts)
+
+    @cached_property
+    def keys(self) -> dict[KeyPath, list[Any]]:
+        """Of each Dict and Tuple in the space."""
+        found: dict[KeyPath, dict[Any, None]] = {}
+        for part in self.parts:
+            for depth, key in enumerate(part.path):
+                found.setdefault(part.path[:depth], {})[key] = None
+        return {path: list(keys) for path, keys in found.items()}
+
+    @cached_property
+    def choices(self) -> tuple[int, ...]:
+        return tuple(size for part in self.parts for size in part.choices)
+
+    @cached_property
+    def continuous(self) -> int:
+        return sum(len(part.low) for part in self.parts)
+
+    @cached_property
+    def offsets(self) -> tuple[int, ...]:
+        """Where each discrete axis starts in the logits."""
+        return tuple(np.cumsum([0, *self.choices[:-1]]).tolist())
+
+    @cached_property
+    def columns(self) -> dict[Part, slice]:
+        """Where each part lies in the network's action."""
+        found, end = {}, 0
+        for part in sorted(self.parts, key=lambda part: not part.choices):
+            found[part] = slice(end, end := end + part.axes)
+        return found
+
+    @cached_property
+    def mask_shapes(self) -> dict[Part, tuple[int, ...]]:
+        sizes = {part.path: sum(part.choices) for part in self.parts}
+        return {
+            p: (*(sizes[path] for path in p.given), *(p.choices if p.joint else [sizes[p.path]]))
+            for p in self.parts
+            if p.choices
+        }
+
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        """A part's axes are chosen at once, unless they share a mask or pick rows."""
+        stages: list[Stage] = []
+        firsts: dict[KeyPath, int] = {}
+        for part in self.parts:
+            firsts[part.path], given = len(stages), tuple(firsts[path] for path in part.given)
+            shape, picks = self.mask_shapes.get(part, ()), part.picks or ("",) * part.axes
+            if part.joint:
+                given += tuple(range(len(stages), len(stages) + part.axes - 1))
+                stages += [
+                    Stage((n,), picks=s) for n, s in zip(part.choices[:-1], picks, strict=False)
+                ]
+                stages.append(Stage(part.choices[-1:], 0, shape, given, picks[-1]))
+            elif any(picks):
+                axes = zip(part.choices, picks, strict=True)
+                stages += [Stage((n,), 0, (*shape[:-1], n), given, name) for n, name in axes]
+            else:
+                stages.append(Stage(part.choices, len(part.low), shape, given))
+        return tuple(stages)
+
+    @property
+    def mask_size(self) -> int:
+        return mask_size(self.stages)
 
     @property
     def network_space(self) -> gym.Space:
-        if not self.choices:
-            return spaces.Box(-np.inf, np.inf, (len(self.low),), np.float32)
+        if self.continuous:
+            return spaces.Box(-np.inf, np.inf, self.network_shape, np.float32)
         if len(self.choices) == 1:
             return spaces.Discrete(self.choices[0])
         return spaces.MultiDiscrete(list(self.choices))
 
-    @property
+    @cached_property
     def network_shape(self) -> tuple[int, ...]:
-        return () if len(self.choices) == 1 else (len(self.choices) + len(self.low),)
+        is_one_choice = len(self.choices) == 1 and not self.continuous
+        return () if is_one_choice else (len(self.choices) + self.continuous,)
 
-    @cached_property
-    def offsets(self) -> tuple[int, ...]:
-        """Where each axis starts in the flat mask and logits."""
-        return tuple(np.cumsum([0, *self.choices[:-1]]).tolist())
+    def nest(self, values: Mapping[KeyPath, Any], path: KeyPath = ()) -> Any:
+        """Like the space, from values by their parts' paths, with None where there is none."""
+        if path not in self.keys:
+            return values.get(path)
+        nested = {key: self.nest(values, (*path, key)) for key in self.keys[path]}
+        return tuple(nested[i] for i in range(len(nested))) if path in self.tuples else nested
 
-    @cached_property
-    def centre_and_radius(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """What 0 and a step of 1 mean on each Box axis. An unbounded axis is not rescaled."""
-        low, high = np.array(self.low), np.array(self.high)
-        # The largest value of a dtype stands for infinity.
-        infinite = 1e30 if np.dtype(self.dtype).kind == "f" else 2.0**63
-        bounded = (np.abs(low) < infinite) & (np.abs(high) < infinite)
-        first, last = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
-        return _flat(np.clip((first + last) / 2, low, high)), _flat((last - first) / 2)
-
-    @cached_property
-    def limits(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """A Box's bounds, as floats that lie within it. A large integer may have been rounded up."""
-        if np.dtype(self.dtype).kind == "f":
-            return self.low, self.high
-        low, high = np.array(self.low), np.array(self.high)
-        first, last = (
-            np.where(np.abs(bound) < 2**53, bound, np.nextafter(bound, inward))
-            for bound, inward in ((low, high), (high, low))
-        )
-        return _flat(first), _flat(last)
+    def like_the_mask(self, flat: np.ndarray) -> Any:
+        """For a composite action, nested and with each part's in its shape."""
+        if not self.is_composite:
+            return flat
+        shapes = self.mask_shapes
+        pieces = zip(shapes, cut(flat, list(map(math.prod, shapes.values()))), strict=True)
+        return self.nest({part.path: piece.reshape(shapes[part]) for part, piece in pieces})
 
     def to_env(self, action: Any) -> Any:
         return self.many_to_env(np.asarray(action)[None])[0]
 
     def many_to_env(self, actions: np.ndarray) -> Any:
         """A row per env in, and a sequence of the envs' own actions out."""
-        if self.kind == "discrete":
-            return (actions + self.starts[0]).tolist()
         actions = actions.reshape(len(actions), -1)
-        if self.kind == "box":
-            centre, radius = self.centre_and_radius
-            actions = np.clip(actions * radius + centre, *self.limits)
-            if np.dtype(self.dtype).kind != "f":
-                actions = np.rint(actions)
-        else:
-            actions = actions + self.starts
-        return actions.astype(self.dtype).reshape(-1, *self.shape)
+        if not self.is_composite:
+            return self.parts[0].to_env(actions)
+        paths = [part.path for part in self.columns]
+        values = zip(
+            *(part.to_env(actions[:, at]) for part, at in self.columns.items()), strict=True
+        )
+        return [self.nest(dict(zip(paths, row, strict=True))) for row in values]
 
     def from_env(self, action: Any) -> np.ndarray:
-        """The network's action for one of the env's. A Box's is clipped to its bounds."""
-        try:
-            flat = np.asarray(action, np.float64).ravel()
-        except (TypeError, ValueError):
-            flat = np.empty(0)
-        if flat.size == len(self.choices) + len(self.low) and np.isfinite(flat).all():
-            if not self.choices:
-                return self._unscaled(flat.clip(*self.limits))
-            flat = flat - self.starts
-            if ((flat >= 0) & (flat < self.choices) & (flat % 1 == 0)).all():
-                return flat.astype(np.int64).reshape(self.network_shape)
-        raise UserError(f"{action!r:.80} is outside the action space.")
+        """The network's action for one of the env's."""
+        values: list[Any] = [part.from_env(look_up(action, part.path)) for part in self.columns]
+        if any(value is None for value in values):
+            raise UserError(f"{action!r:.80} is outside the action space.")
+        return np.concatenate(values).reshape(self.network_shape)
 
-    def as_input(self, actions: Sequence[Any]) -> np.ndarray:
-        """As the next step's input: an index from 1, or what a Box env was given. None gives 0."""
-        axes = len(self.choices) + len(self.low)
+    def as_input(self, actions: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """As the next step's input: indices from 1, and what Boxes were given. None gives zeros."""
+        axes = len(self.choices)
         taken = np.array([action is not None for action in actions])[:, None]
-        rows = np.array([np.zeros(axes) if a is None else np.ravel(a) for a in actions])
-        if self.choices:
-            return (taken * (rows + 1)).astype(np.int32)
-        given = self.many_to_env(rows).reshape(rows.shape)
-        return (taken * self._unscaled(given).clip(-1.0, 1.0)).astype(np.float32)
-
-    def _unscaled(self, given: np.ndarray) -> np.ndarray:
-        """From a Box's own units to the network's."""
-        centre, radius = map(np.array, self.centre_and_radius)
-        return (given - centre) / np.where(radius, radius, 1.0)
+        none = np.zeros(axes + self.continuous)
+        rows = np.array([none if action is None else np.ravel(action) for action in actions], float)
+        for part, columns in self.columns.items() if self.continuous else ():
+            if not part.choices:
+                given = part.to_env(rows[:, columns]).reshape(len(rows), -1)
+                rows[:, columns] = part.unscaled(given).clip(-1.0, 1.0)
+        indices, amounts = taken * (rows[:, :axes] + 1), taken * rows[:, axes:]
+        return indices.astype(np.int32), amounts.astype(np.float32)
 
     def are_legal(self, actions: np.ndarray, masks: np.ndarray) -> np.ndarray:
         """Each has a row per env."""
         if not self.choices:
             return np.ones(len(actions), bool)
-        columns = actions.reshape(len(actions), -1) + self.offsets
-        return masks[np.arange(len(masks))[:, None], columns].all(axis=1)
+        rows = np.arange(len(masks))
+        indices = actions.reshape(len(actions), -1)[:, : len(self.choices)].astype(np.int64)
+        if self.has_dependent_masks:
+            chosen = cut(indices, [len(stage.choices) for stage in self.stages])
+            options = sorted(options_of(masks, self.stages).items())
+            masks = np.concatenate([legal.after(rows, chosen) for _, legal in options], axis=1)
+        return masks[rows[:, None], indices + self.offsets].all(axis=1)
 
-    def choose(self, logits: np.ndarray, rng: np.random.Generator | None) -> Any:
-        """The likeliest action, or with `rng` a sample. `logits` may have a row per env."""
-        if not self.choices:
-            mean, log_std = np.split(logits, 2, axis=-1)
-            return mean if rng is None else rng.normal(mean, np.exp(log_std))
-        if rng is not None:
-            logits = logits + rng.gumbel(size=logits.shape)
-        if len(self.choices) == 1:
-            return logits.argmax(axis=-1)
-        axes = np.split(logits, self.offsets[1:], axis=-1)
-        return np.stack([axis.argmax(axis=-1) for axis in axes], axis=-1)
+    def noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """With which `choose` draws `count` actions."""
+        gumbel = rng.gumbel(size=(count, sum(self.choices)))
+        noise = np.concatenate([gumbel, rng.normal(size=(count, self.continuous))], axis=1)
+        return noise.astype(np.float32) if self.is_staged else noise  # as the network adds it
+
+    def choose(self, logits: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
+        """The likeliest choice on each axis, or with `noise` a draw. Each has a row per env."""
+        width = sum(self.choices)
+        scores = logits if noise is None else logits[:, :width] + noise[:, :width]
+        if not self.network_shape:
+            return scores.argmax(axis=-1)
+        chosen = [axis.argmax(axis=-1, keepdims=True) for axis in cut(scores, self.choices)]
+        if self.continuous:
+            mean, log_std = np.split(logits[:, width:], 2, axis=-1)
+            chosen.append(mean if noise is None else mean + np.exp(log_std) * noise[:, width:])
+        return np.concatenate(chosen, axis=-1)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        """Flat like the mask. Each axis sums to 1."""
-        axes = np.split(logits.astype(np.float64), self.offsets[1:], axis=-1)
+        """Of the discrete axes, one after the other. Each sums to 1."""
+        axes = cut(logits.astype(np.float64), self.choices)
         weights = [np.exp(axis - axis.max(axis=-1, keepdims=True)) for axis in axes]
         return np.concatenate([axis / axis.sum(axis=-1, keepdims=True) for axis in weights], -1)
 
-    def random(self, mask: np.ndarray, rng: np.random.Generator) -> Any:
-        """A random legal action."""
-        if not self.choices:
-            return rng.uniform(-1.0, 1.0, len(self.low))
-        return self.choose(np.where(mask > 0, 0.0, -np.inf), rng)
+    def random(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A legal action. At each stage, all choices that lead to one are equally likely."""
+        options = options_of(mask[None] > 0, self.stages)
+        chosen: list[np.ndarray] = []
+        for index, stage in enumerate(self.stages):
+            axes = []
+            if stage.choices:
+                (legal,) = options[index].after([0], chosen)
+                axes = cut(np.where(legal, rng.gumbel(size=legal.shape), -np.inf), stage.choices)
+            chosen.append(np.array([[axis.argmax() for axis in axes]], np.int64))
+        amounts = [rng.uniform(-1.0, 1.0, (1, self.continuous))] if self.continuous else []
+        return np.concatenate([*chosen, *amounts], axis=1).reshape(self.network_shape)
 
 
-def _flat(values: Any) -> tuple[Any, ...]:
-    return tuple(np.ravel(values).tolist())
+def _nodes(space: gym.Space, path: KeyPath) -> Iterator[tuple[KeyPath, gym.Space]]:
+    require_storable(path, "action")
+    is_nest = isinstance(space, spaces.Dict | spaces.Tuple)
+    if not (children(space) if is_nest else all(space.shape or ())):
+        raise UserError(f"{path_name(path, 'action')} is empty: it is {space}. Take it out.")
+    yield path, space
+    for key, inner in children(space).items():
+        yield from _nodes(inner, (*path, key))

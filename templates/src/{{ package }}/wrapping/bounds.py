@@ -20,8 +20,11 @@ class Bounds:
         self._low, self._high = map(np.array, zip(*pairs, strict=True))
         self._tightest = self._low.max(), self._high.min()
 
-    def check(self, array: np.ndarray, report: Report) -> np.ndarray:
-        """Gives the rows back, with harmless values wherever a fault was reported."""
+    def check(self, array: np.ndarray, report: Report, present: Any = None) -> np.ndarray:
+        """Gives the rows back, with harmless values wherever a fault was reported.
+
+        Of a set's column, only the rows that are `present` count.
+        """
         may_be_fractional = self._is_whole and array.dtype.kind == "f"
         # The usual case needs no array of flags. NaN fails each comparison.
         floor, ceiling = self._tightest
@@ -30,6 +33,8 @@ class Bounds:
         inside = (array >= self._low) & (array <= self._high)
         if may_be_fractional:
             inside &= array == np.floor(array)
+        if present is not None:
+            inside |= ~present.reshape(*present.shape, *[1] * (array.ndim - 2))
         if inside.all():
             return array
         low, high = (np.broadcast_to(bound, array.shape) for bound in (self._low, self._high))

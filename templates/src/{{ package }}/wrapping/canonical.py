@@ -45,11 +45,12 @@ class CanonicalEnv:
         report: Report = raise_fault,
         place: Place = FIRST,
         env: gym.Env | None = None,
+        like: Layout | None = None,  # that of an earlier copy, or of a stored policy
     ) -> None:
         watch_envs()
         self.settings, self._report, self.place = settings, report, place
         self.made = self.restarts = self._failures_in_a_row = self._seed = 0
-        self._make(env)
+        self._make(like, env)
         self.leaves = self.layout.leaves
         self._limit = settings.env.max_episode_steps or math.inf
         self.cut_at = math.inf  # a limit of the caller's, which is no part of the task
@@ -75,7 +76,7 @@ class CanonicalEnv:
         while True:
             try:
                 if not self._is_open:
-                    self._make()
+                    self._make(self.layout)
                     seed = another_seed(self._seed, self.restarts) if seed is None else seed
                 return self._reset(seed)
             except EnvError as fault:
@@ -129,10 +130,10 @@ class CanonicalEnv:
         if self._is_open:
             copies.close_env(self.release())
 
-    def _make(self, given: gym.Env | None = None) -> None:
+    def _make(self, like: Layout | None, given: gym.Env | None = None) -> None:
         settings = self.settings
         env = copies.make_copy(settings, self.place) if given is None else given
-        layout = Layout.of(env, settings)
+        layout = Layout.of(env, settings, like)
         if self.made:
             self.layout.require_alike(layout)
         self.layout: Layout = layout

@@ -2,13 +2,10 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ..errors import UserError
 from ..settings import EnvSettings
-from .leaves import Leaf, as_path
-
-_Names = tuple[str, ...]
+from .leaves import Leaf, Names, as_path, entries
 
 
 def oriented(leaves: Sequence[Leaf], settings: EnvSettings) -> dict[Leaf, Leaf]:
@@ -18,7 +15,7 @@ def oriented(leaves: Sequence[Leaf], settings: EnvSettings) -> dict[Leaf, Leaf]:
         for leaf in leaves
         if len(leaf.shape) == 3 and leaf.kind == "image"
     }
-    for entry, _ in _entries(settings.channels_first):
+    for entry, _ in entries(settings.channels_first):
         if entry and not any(_applies(entry, names) for names in images.values()):
             known = ", ".join(map(".".join, images.values())) or "none"
             raise UserError(
@@ -55,23 +52,15 @@ def _guess(first: int, middle: int, last: int) -> tuple[bool, bool]:
 
 
 def _said(leaf: Leaf, settings: EnvSettings) -> bool | None:
-    entries, names = _entries(settings.channels_first), _names(leaf, settings)
-    return next((first for entry, first in entries if _applies(entry, names)), None)
+    said, names = entries(settings.channels_first), _names(leaf, settings)
+    return next((first for entry, first in said if _applies(entry, names)), None)
 
 
-def _names(leaf: Leaf, settings: EnvSettings) -> _Names:
+def _names(leaf: Leaf, settings: EnvSettings) -> Names:
     """An observation that is one array goes by env.obs_key."""
     return tuple(map(str, leaf.path or as_path(settings.obs_key)))
 
 
-def _applies(entry: _Names, names: _Names) -> bool:
+def _applies(entry: Names, names: Names) -> bool:
     """An entry is the start of an image's path, or its end."""
     return entry in (names[: len(entry)], names[-len(entry) :])
-
-
-def _entries(table: Any, path: _Names = ()) -> Iterator[tuple[_Names, bool]]:
-    if isinstance(table, bool):
-        yield path, table
-    else:
-        for key, inner in table.items():
-            yield from _entries(inner, (*path, key))

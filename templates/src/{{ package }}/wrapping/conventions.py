@@ -18,11 +18,18 @@ def layers(env: Any) -> Iterator[Any]:
         yield (env := env.env)
 
 
+def innermost(env: Any) -> Any:
+    """Not always `unwrapped`: that of Jumanji's wrapper is a stateless env of another kind."""
+    while getattr(env, "unwrapped", env) is not env and hasattr(env, "env"):
+        env = env.env
+    return env
+
+
 class _Adapter(gym.Wrapper):
     def __init__(self, env: Any) -> None:
         super().__init__(gym.Env())  # it would refuse an env that is no subclass
         self.env = env
-        self._inside = None if self.unwrapped is env else _Adapter(self.unwrapped)
+        self._inside = None if (inside := innermost(env)) is env else _Adapter(inside)
         self._displaced: dict[str, Any] | None = None  # while it stands in
         self._may_be_old = {"reset", "step"}
         parameters = inspect.signature(env.reset).parameters

@@ -9,6 +9,7 @@ import gymnasium as gym
 from ..errors import FAILURES, CopyError, UserError, env_failed, warn_once
 from ..settings import Settings
 from .context import Place
+from .conventions import innermost
 from .loading import load_env, with_own_wrapper
 
 _holders: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by id of the env
@@ -71,7 +72,7 @@ def copy_failed(
 
 
 def _identity(env: gym.Env) -> int:
-    return id(getattr(env, "unwrapped", env))
+    return id(innermost(env))
 
 
 def _recipe(settings: Settings) -> str:

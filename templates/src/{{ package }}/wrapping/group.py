@@ -38,6 +38,7 @@ class EnvGroup:
         self._gamma, self._made, self._restarts = self._settings.gamma, 0, 0
         self._follow_restarts()
         self._returns = self._discounted = np.zeros(len(envs))
+        self._picked_sets: list[Observation] = []
 
     def reset(self, seeds: Sequence[int | None]) -> Outcome:
         for env, seed in zip(self.envs, seeds, strict=True):
@@ -86,7 +87,10 @@ class EnvGroup:
         restarts = self._follow_restarts() if self._settings.env.on_error == "restart" else 0
         rewards = np.array([env.reward for env in envs])
         copies = [env.arrays for env in envs]
-        observation = self._packer.pack(copies, self.masks, taken, rewards, self._report)
+        observation = self._packer.pack(
+            copies, self.masks, taken, rewards, self._report, self._picked_sets
+        )
+        self._picked_sets = self._packer.picked_sets(observation)
 
         terminated = np.array([env.terminated for env in envs])
         self._done = done = np.array([env.terminated or env.truncated for env in envs])

@@ -2,9 +2,8 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Self
 
 import gymnasium as gym
 from pydantic import BaseModel, ConfigDict
@@ -12,6 +11,9 @@ from pydantic import BaseModel, ConfigDict
 from ..errors import UserError
 from ..network.spec import EMBEDDING_SIZE, ArraySpec, BranchSpec, NetworkSpec
 from ..settings import Settings
+from ..settings.stack import IS_NEW_STACK
+from .action_order import arranged_for, arranged_like, describe_mask
+from .action_parts import Part
 from .actions import Actions
 from .channels import doubts, oriented
 from .leaves import (
@@ -19,6 +21,7 @@ from .leaves import (
     Leaf,
     as_path,
     branch_leaves,
+    changed,
     critic_leaves,
     is_text,
     is_within,
@@ -26,8 +29,10 @@ from .leaves import (
     walk,
 )
 from .own_encoders import keys_with_encoders, own_encoder, unused_encoders
+from .sets import Table, find_sets, flattened_tables, with_picks, with_sets
 
 PREV_REWARD, PREV_ACTION = "prev_reward", "prev_action"
+PREV_AMOUNTS = "prev_amounts"  # the Boxes of an action that has discrete parts too
 _MEASURED = ("numbers", "image")
 _MANY_CATEGORIES = 50_000
 
@@ -37,6 +42,7 @@ class Layout(BaseModel):
 
     branches: tuple[tuple[Leaf, ...], ...]
     critic: tuple[Leaf, ...]
+    sets: tuple[Table, ...]  # each one's key is in a branch, or is the critic's
     actions: Actions
     prev_action: bool
     prev_reward: bool
@@ -44,30 +50,38 @@ class Layout(BaseModel):
     own_encoders: tuple[KeyPath, ...]
 
     @classmethod
-    def of(cls, env: gym.Env, settings: Settings) -> Self:
+    def of(cls, env: gym.Env, settings: Settings, like: "Layout | None" = None) -> "Layout":
+        """To see the shapes of its masks it may reset `env`, unless it is a further copy of `like`."""
         actions, space = Actions.of(env.action_space), env.observation_space
-        critic = critic_leaves(space, settings.env)
-        branches = tuple(branch_leaves(space, settings.env, critic))
-        leaves = oriented([*itertools.chain(*branches, critic)], settings.env)
-        paths = [leaf.path for leaf in leaves]
-        return cls(
-            actions=actions,
-            branches=tuple(tuple(leaves[leaf] for leaf in branch) for branch in branches),
-            critic=tuple(leaves[leaf] for leaf in critic),
+        sets, critic = find_sets(space, settings.env), critic_leaves(space, settings.env)
+        groups = with_sets(tuple(branch_leaves(space, settings.env, critic)), critic, sets)
+        leaves = oriented([*itertools.chain(*groups)], settings.env)
+        *branches, critic = (tuple(leaves[leaf] for leaf in group) for group in groups)
+        layout = cls(
+            actions=arranged_like(actions, like.actions)
+            if like
+            else arranged_for(env, actions, settings.env),
+            branches=tuple(branches),
+            critic=critic,
+            sets=sets,
             prev_action=settings.model.prev_action,
             prev_reward=settings.model.prev_reward,
-            own_encoders=keys_with_encoders(paths, settings),
+            own_encoders=keys_with_encoders([leaf.path for leaf in leaves], settings),
         )
+        seen = {name: table for name, table in layout.named_sets.items() if table.key not in critic}
+        return changed(layout, actions=with_picks(layout.actions, seen, settings.env))
 
     @property
     def leaves(self) -> list[Leaf]:
-        return [*itertools.chain(*self.branches, self.critic)]
+        """All that is copied from an observation."""
+        of_sets = (table.leaves for table in self.sets)
+        return list(dict.fromkeys(itertools.chain(*self.branches, self.critic, *of_sets)))
 
     @property
-    def spaces(self) -> list[Actions | Leaf]:
+    def spaces(self) -> list[Part | Leaf]:
         """As the env declares them. A stored policy keeps the channel axes that it was given."""
         plain = {"channels_first": False}
-        return [self.actions, *(leaf.model_copy(update=plain) for leaf in self.leaves)]
+        return [*self.actions.parts, *(leaf.model_copy(update=plain) for leaf in self.leaves)]
 
     @cached_property
     def named_leaves(self) -> dict[str, Leaf]:
@@ -79,21 +93,75 @@ class Layout(BaseModel):
             named[name] = leaf
         return named
 
+    @cached_property
+    def names(self) -> dict[Leaf, str]:
+        return {leaf: name for name, leaf in self.named_leaves.items()}
+
+    @cached_property
+    def named_sets(self) -> dict[str, Table]:
+        return {self.names[table.key]: table for table in self.sets}
+
+    @cached_property
+    def prev_rows(self) -> dict[str, tuple[int, str]]:
+        """The arrays that hold the rows picked last, each with its axis of the action and its set."""
+        found = {}
+        for part, columns in self.actions.columns.items() if self.prev_action else ():
+            for axis, picked in enumerate(part.picks):
+                path = (*part.path, axis) if part.axes > 1 else part.path
+                if picked:
+                    found["/".join(map(str, ("prev_row", *path)))] = columns.start + axis, picked
+        return found
+
     @property
     def measured(self) -> dict[str, tuple[int, ...]]:
-        """The arrays that have statistics, and the axes along which values share them."""
-        leaves = self.named_leaves.items()
-        found = {name: leaf.shared_axes for name, leaf in leaves if leaf.kind in _MEASURED}
-        return found | ({PREV_REWARD: ()} if self.prev_reward else {})
+        """The arrays that have statistics, and the axes along which values share them.
+
+        A set's are those of one row.
+        """
+        leaves = itertools.chain(*self.branches, self.critic)
+        found = {self.names[leaf]: leaf.shared_axes for leaf in leaves if leaf.kind in _MEASURED}
+        return found | dict.fromkeys([*self.named_sets, *[PREV_REWARD] * self.prev_reward], ())
 
     def for_acting(self) -> "Layout":
-        return Layout.model_validate(self.model_dump() | {"critic": ()})
+        sets = tuple(table for table in self.sets if table.key not in self.critic)
+        return changed(self, critic=(), sets=sets)
+
+    def with_rows(self, rows: Mapping[str, int]) -> "Layout":
+        """With that many rows in each set, by name. The same weights and statistics fit it."""
+        counts = {a: rows[name] for name in rows for a in self.named_sets[name].leaves}
+        more = {name: count - self.named_sets[name].shape[0] for name, count in rows.items()}
+
+        def resized(*leaves: Leaf) -> tuple[Leaf, ...]:
+            return tuple(
+                changed(a, shape=(counts[a], *a.shape[1:])) if a in counts else a for a in leaves
+            )
+
+        def picking(part: Part) -> Part:
+            axes = itertools.zip_longest(part.choices, part.picks)
+            return changed(part, choices=tuple(size + more.get(name, 0) for size, name in axes))
+
+        return changed(
+            self,
+            branches=tuple(resized(*branch) for branch in self.branches),
+            critic=resized(*self.critic),
+            sets=tuple(
+                Table(columns=resized(*t.columns), flags=t.flags and resized(t.flags)[0])
+                for t in self.sets
+            ),
+            actions=changed(self.actions, parts=tuple(map(picking, self.actions.parts))),
+        )
 
     def network_spec(self, settings: Settings) -> NetworkSpec:
+        if not IS_NEW_STACK and (feature := self.new_stack_feature()):
+            raise UserError(
+                f"{feature} needs torch on RLlib's new API stack. Move there with "
+                "`copier update --data framework=torch --data api_stack=new`."
+            )
         arrays = {
             leaf: ArraySpec(name, leaf.kind, leaf.shape, leaf.sizes, leaf.channels_first)
             for name, leaf in self.named_leaves.items()
         }
+        arrays |= {t.key: ArraySpec(name, "set", t.shape) for name, t in self.named_sets.items()}
 
         def branch(leaves: tuple[Leaf, ...]) -> BranchSpec:
             by_path = {leaf.path: arrays[leaf] for leaf in leaves}
@@ -106,19 +174,23 @@ class Layout(BaseModel):
             previous=BranchSpec.of(self._previous()),
             critic=branch(self.critic),
             choices=self.actions.choices,
-            continuous=len(self.actions.low),
+            continuous=self.actions.continuous,
+            stages=self.actions.stages if self.actions.is_staged else (),
             custom=settings.custom,
             **{name: value for name, value in settings.model if name in shared},
         )
 
-    def require_equal(self, other: "Layout") -> None:
-        """Raise unless `other`, from a live env, is what a policy with this layout was trained on."""
-        for stored, live in itertools.zip_longest(self.spaces, other.spaces):
+    def fitted_to(self, other: "Layout") -> "Layout":
+        """Raise unless `other`, from a live env, is what this policy was trained on, but for rows."""
+        rows = {name: t.shape[0] for name, t in other.named_sets.items() if name in self.named_sets}
+        fitted = self.with_rows(rows)
+        for stored, live in itertools.zip_longest(fitted.spaces, other.spaces):
             if stored != live:
                 raise UserError(
                     f"The env's spaces have changed since training: it had {_apart(stored, live)}, "
                     f"and now has {_apart(live, stored)}. Restore the env, or start a new run."
                 )
+        return fitted
 
     def require_alike(self, other: "Layout") -> None:
         if self.spaces != other.spaces:
@@ -157,23 +229,57 @@ class Layout(BaseModel):
                 "quantities, such as counts or times, as a Box."
             )
 
+    def flattened_tables(self, settings: Settings) -> Iterator[str]:
+        arrays = (a for b in self.network_spec(settings).branches for a in b.built_in("numbers"))
+        return flattened_tables(
+            [self.named_leaves[a.name] for a in arrays], self.actions, settings.env
+        )
+
+    def describe_choices(self) -> Iterator[str]:
+        """A line for each part of an action that is chosen in stages."""
+        by_path = {part.path: part for part in self.actions.parts}
+        for number, part in enumerate(self.actions.parts if self.actions.is_staged else (), 1):
+            rows = [self.named_sets[name].key.name for name in part.picks if name]
+            picks = f" picks a row of {' and of '.join(rows)}, and" if rows else ""
+            mask = "no mask: it is a Box"
+            if part.choices:
+                mask = f"a mask {self.actions.mask_shapes[part]}, {describe_mask(part, by_path)}"
+            yield f"{f'{number}. ' * self.actions.is_composite}{part.name}{picks} has {mask}"
+
+    def new_stack_feature(self) -> str | None:
+        """One that this layout has, and that needs RLlib's new API stack."""
+        features = {
+            "env.set_keys": self.sets,
+            "A Dict or Tuple action": self.actions.is_composite,
+            "A mask over combinations of choices": self.actions.is_staged,
+        }
+        return next((name for name, is_used in features.items() if is_used), None)
+
     def _previous(self) -> Iterator[ArraySpec]:
         if self.prev_reward:
             yield ArraySpec(PREV_REWARD, "numbers", (1,))
-        if self.prev_action and self.actions.choices:
-            sizes = tuple(size + 1 for size in self.actions.choices)  # one more for "none yet"
-            yield ArraySpec(PREV_ACTION, "categories", (len(sizes),), sizes)
-        elif self.prev_action:
-            yield ArraySpec(PREV_ACTION, "numbers", (len(self.actions.low),))
+        if not self.prev_action:
+            return
+        sizes = [size + 1 for size in self.actions.choices]  # one more for "none yet"
+        for name, (axis, picked) in self.prev_rows.items():
+            rows, features = self.named_sets[picked].shape
+            sizes[axis] -= rows - 1  # a row's place means nothing, so all rows are one category
+            yield ArraySpec(name, "numbers", (features,))
+        if sizes:
+            yield ArraySpec(PREV_ACTION, "categories", (len(sizes),), tuple(sizes))
+        if self.actions.continuous:
+            yield ArraySpec(
+                PREV_AMOUNTS if sizes else PREV_ACTION, "numbers", (self.actions.continuous,)
+            )
 
 
-def _apart(space: Actions | Leaf | None, other: Actions | Leaf | None) -> str:
-    """What sets the actions, or one array, apart from `other`."""
+def _apart(space: Part | Leaf | None, other: Part | Leaf | None) -> str:
+    """What sets one array of the action or the observation apart from `other`."""
     if space is None:
         return "nothing in that place"
     fields = [
         f"{name} {value!s:.60}"
-        for name, value in dict(space).items()
-        if value and name != "path" and value != dict(other or {}).get(name)
+        for name, value in space.model_dump().items()
+        if value and name != "path" and value != getattr(other, name, None)
     ]
-    return " with ".join(filter(None, [getattr(space, "name", "actions"), ", ".join(fields)]))
+    return " with ".join(filter(None, [space.name, ", ".join(fields)]))

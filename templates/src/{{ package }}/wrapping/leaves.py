@@ -1,8 +1,8 @@
 """The arrays of an observation space, and which of them the settings pick."""
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -15,6 +15,11 @@ from ..settings import EnvSettings
 
 KeyPath = tuple[str | int | tuple[str | int, ...], ...]
 
+Names = tuple[str, ...]  # a path as the keys of a table in config.toml spell it
+_Model = TypeVar("_Model", bound=BaseModel)
+
+ABSENT: Any = object()
+_MAPPINGS = (dict, Mapping)  # dict first: it is the faster test
 _KINDS_IN_ORDER = ("numbers", "bits", "categories", "image")
 _BYTE_TYPES = {"uint8": np.uint8, "int8": np.int8, "bool": np.uint8}
 _MAX_CATEGORIES = 2**24  # float32 holds whole numbers exactly up to here
@@ -52,8 +57,33 @@ def as_path(key: Any) -> KeyPath:
     return tuple(key) if isinstance(key, tuple | list) else (key,)
 
 
-def path_name(path: KeyPath) -> str:
-    return "observation" + "".join(f"[{key!r}]" for key in path)
+def path_name(path: KeyPath, root: str = "observation") -> str:
+    return root + "".join(f"[{key!r}]" for key in path)
+
+
+def changed(model: _Model, **fields: Any) -> _Model:
+    """Unlike `model_copy`, it leaves cached properties behind."""
+    return type(model)(**{name: getattr(model, name) for name in type(model).model_fields} | fields)
+
+
+def look_up(holder: Any, path: KeyPath) -> Any:
+    """`ABSENT` if there is nothing there."""
+    for key in path:
+        if isinstance(holder, (tuple, list)):
+            holder = dict(enumerate(holder))
+        if not (isinstance(holder, _MAPPINGS) and key in holder):
+            return ABSENT
+        holder = holder[key]
+    return holder
+
+
+def entries(table: Any, path: Names = ()) -> Iterator[tuple[Names, Any]]:
+    """Of a setting that is a nested table."""
+    if isinstance(table, dict):
+        for key, inner in table.items():
+            yield from entries(inner, (*path, key))
+    else:
+        yield path, table
 
 
 def is_within(path: KeyPath, root: KeyPath) -> bool:
@@ -72,7 +102,7 @@ def branch_leaves(
         takers = {other: name for other, name in roots.items() if len(other) > len(root)}
         takers |= {leaf.path: "env.critic_keys" for leaf in critic}
         takers[as_path(settings.mask_key)] = "env.mask_key"
-        under = _leaves_under(space, root, setting)
+        under = leaves_under(space, root, setting)
         leaves = [leaf for leaf in under if not any(is_within(leaf.path, t) for t in takers)]
         if not leaves:
             taker = next(name for path, name in takers.items() if is_within(under[0].path, path))
@@ -84,13 +114,13 @@ def branch_leaves(
 
 
 def critic_leaves(space: gym.Space, settings: EnvSettings) -> tuple[Leaf, ...]:
-    found = (_leaves_under(space, as_path(key), "env.critic_keys") for key in settings.critic_keys)
+    found = (leaves_under(space, as_path(key), "env.critic_keys") for key in settings.critic_keys)
     return _in_order(list(dict.fromkeys(itertools.chain(*found))))
 
 
-def _leaves_under(space: gym.Space, root: KeyPath, setting: str) -> list[Leaf]:
+def leaves_under(space: gym.Space, root: KeyPath, setting: str) -> list[Leaf]:
     for depth, key in enumerate(root):
-        parts = _parts(space)
+        parts = children(space)
         if key not in parts:
             holder = path_name(root[:depth]) if depth else "The observation"
             found = f"Its keys are {list(parts)}." if parts else f"It is one array: {space}."
@@ -113,7 +143,7 @@ def _in_order(leaves: list[Leaf]) -> tuple[Leaf, ...]:
     return tuple(sorted(leaves, key=lambda leaf: _KINDS_IN_ORDER.index(leaf.kind)))
 
 
-def _parts(space: gym.Space) -> dict[Any, gym.Space]:
+def children(space: gym.Space) -> dict[Any, gym.Space]:
     if isinstance(space, spaces.Dict):
         return dict(space.spaces)
     return dict(enumerate(space)) if isinstance(space, spaces.Tuple) else {}
@@ -135,13 +165,17 @@ def is_text(space: gym.Space) -> bool:
     return isinstance(space, spaces.Text) or (space.dtype is not None and space.dtype.kind in "US")
 
 
-def _leaf(path: KeyPath, space: gym.Space) -> Leaf:
+def require_storable(path: KeyPath, root: str = "observation") -> None:
     items = [item for key in path for item in (key if isinstance(key, tuple) else [key])]
     if not all(isinstance(item, str | int | np.integer) for item in items):
         raise UserError(
-            f"{path_name(path)} has a key that cannot be stored with a policy. Use text, whole "
+            f"{path_name(path, root)} has a key that cannot be stored with a policy. Use text, whole "
             "numbers or tuples of those as the keys of a Dict."
         )
+
+
+def _leaf(path: KeyPath, space: gym.Space) -> Leaf:
+    require_storable(path)
     common: dict[str, Any] = {"path": path, "shape": space.shape, "dtype": str(space.dtype)}
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()

@@ -1,28 +1,118 @@
-"""From a mask as the env writes it to a flat copy, with an entry for each choice of each axis."""
+"""From a mask as the env writes it to the flat copy that `Actions` describes."""
 
-from collections.abc import Set
+import math
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
 
-from ..errors import MaskError
+from ..errors import MaskError, did_you_mean
+from .action_parts import Part
 from .actions import Actions
+from .leaves import KeyPath, path_name
 
 INDICES_HINT = 'If it lists the legal actions, set env.mask_format = "indices".'
 
 
-def from_flags(mask: Any, actions: Actions, is_per_axis: bool = False) -> np.ndarray:
-    flat, choices = flatten_mask(mask), actions.choices
-    if flat.size == actions.offsets[-1] + choices[-1]:
+def flat_mask(mask: Any, actions: Actions, form: str) -> np.ndarray:
+    if not actions.is_composite:
+        (part,) = actions.parts
+        if part.joint:
+            return _in_shape(mask, part, part.choices)
+        return (
+            from_indices(mask, part)
+            if form == "indices"
+            else from_flags(mask, part, form == "per_axis")
+        )
+    masks, pieces = part_masks(mask, actions), []
+    for part, shape in actions.mask_shapes.items():
+        if (own := masks.pop(part.path, None)) is None:
+            own = np.ones(shape, bool)
+        elif form == "indices":
+            own = from_indices(own, part)
+        pieces.append(_in_shape(own, part, shape))
+    for path, own in masks.items():
+        if 0 not in shape_of(own):
+            raise MaskError(
+                f"{path_name(path, 'action')} is a Box, which has no mask. Leave it out."
+            )
+    return np.concatenate(pieces)
+
+
+def part_masks(mask: Any, actions: Actions, path: KeyPath = ()) -> dict[KeyPath, Any]:
+    """By path, those that a mask which is nested like the action holds."""
+    if mask is None and path:
+        return {}
+    if not (keys := actions.keys.get(path)):
+        return {path: mask}
+    if path in actions.tuples and _holds_masks(mask):
+        mask = dict(enumerate(mask))
+    if not isinstance(mask, Mapping):
+        raise MaskError(
+            f"The mask of {path_name(path, 'action')} must be nested like it, with one mask for each "
+            f"of {keys} that has any, not {mask!r:.80}."
+        )
+    found: dict[KeyPath, Any] = {}
+    for key, inner in mask.items():
+        if key not in keys:
+            raise MaskError(
+                f"The mask has the key {key!r}, but {path_name(path, 'action')} has only {keys}."
+                f"{did_you_mean(str(key), map(str, keys))}"
+            )
+        found |= part_masks(inner, actions, (*path, key))
+    return found
+
+
+def _holds_masks(mask: Any) -> bool:
+    is_sequence = isinstance(mask, list | tuple) or getattr(mask, "ndim", 0) > 0
+    return is_sequence and not any(map(np.isscalar, mask))
+
+
+def own_axes(part: Part) -> list[tuple[int, ...]]:
+    """The shapes that a part's mask may have after its leading axes."""
+    if part.joint:
+        return [part.choices]
+    return [(sum(part.choices),), *[(part.axes, max(part.choices))] * (part.axes > 1)]
+
+
+def part_flags(mask: Any, part: Part) -> np.ndarray:
+    """A copy in its own shape. Of an array for each axis, their last axes are joined."""
+    if isinstance(mask, list | tuple) and part.axes > 1:
+        shapes = list(map(shape_of, mask))
+        is_array_each = isinstance(mask, tuple) or not shape_of(mask)
+        if is_array_each and shapes and shapes == [(*shapes[0][:-1], n) for n in part.choices]:
+            mask = np.concatenate(mask, axis=-1)
+    return flatten_mask(mask).reshape(shape_of(mask) or -1)
+
+
+def _in_shape(mask: Any, part: Part, shape: tuple[int, ...]) -> np.ndarray:
+    flags = part_flags(mask, part)
+    if flags.shape == shape or (part.joint and flags.shape == (math.prod(shape),)):
+        return flags.ravel()
+    if not part.joint:
+        if flags.shape == (*shape[:-1], *own_axes(part)[-1]):
+            return flags[..., np.arange(flags.shape[-1]) < np.array(part.choices)[:, None]].ravel()
+        if flags.size == shape[-1]:  # the same, whatever was chosen before
+            return np.broadcast_to(flags.ravel(), shape).ravel()
+    reason = "an entry for each combination" if part.joint else "as its first mask set it"
+    raise MaskError(
+        f"The mask of {part.name} has the shape {flags.shape}, but it must be {shape}: {reason}. "
+        "Give that shape at every step, from reset() on."
+    )
+
+
+def from_flags(mask: Any, part: Part, is_per_axis: bool = False) -> np.ndarray:
+    flat, choices = flatten_mask(mask), part.choices
+    if flat.size == sum(choices):
         return flat
-    shape = _shape(mask)
+    shape = shape_of(mask)
     if len(choices) > 1 and shape == choices and not is_per_axis:
         may_be_padded = shape == (len(choices), max(choices))
         raise MaskError(
-            f"The action mask has the shape {shape}, like one over combinations of choices, which "
-            "is not supported. "
-            + 'If it is a row per axis, padded, set env.mask_format = "per_axis". ' * may_be_padded
-            + "For combinations, use a Discrete action with a choice for each."
+            f"The action mask has the shape {shape}. If it is one over combinations of choices, "
+            'set env.mask_format = "joint".'
+            + ' If it is a row per axis, padded, set env.mask_format = "per_axis".'
+            * may_be_padded
         )
     if (
         len(choices) > 1
@@ -34,27 +124,27 @@ def from_flags(mask: Any, actions: Actions, is_per_axis: bool = False) -> np.nda
     layout = {
         "multi_discrete": f"the axes {list(choices)}, one after the other",
         "multi_binary": "two per bit: whether 0 is legal, then whether 1 is",
-    }.get(actions.kind, "one per action")
+    }.get(part.kind, "one per action")
+    if part.kind == "multi_discrete" and len(choices) > 1:
+        layout += f"; or the shape {choices}, for a mask over their combinations"
     raise MaskError(
         f"The action mask has length {flat.size}, but the action space needs {sum(choices)} "
         f"({layout}). Fix the mask or the env's action_space. {INDICES_HINT}"
     )
 
 
-def from_indices(mask: Any, actions: Actions) -> np.ndarray:
+def from_indices(mask: Any, part: Part) -> np.ndarray:
     """The env's own actions, with a list for each axis. Where -1 is none of them, it pads."""
     if isinstance(mask, np.ndarray) and mask.dtype == bool:  # these can only be flags
-        return from_flags(mask, actions)
-    axes = [mask] if len(actions.choices) == 1 else mask
-    if not hasattr(axes, "__len__") or len(axes) != len(actions.choices):
+        return from_flags(mask, part)
+    axes = [mask] if len(part.choices) == 1 else mask
+    if not hasattr(axes, "__len__") or len(axes) != len(part.choices):
         raise MaskError(
             f'env.mask_format is "indices", so the mask needs a list of legal choices for each of '
-            f"{len(actions.choices)} axes, not {mask!r:.80}."
+            f"{len(part.choices)} axes, not {mask!r:.80}."
         )
-    legal = np.zeros(sum(actions.choices), bool)
-    for axis, size, start, offset in zip(
-        axes, actions.choices, actions.starts, actions.offsets, strict=True
-    ):
+    legal, offset = np.zeros(sum(part.choices), bool), 0
+    for axis, size, start in zip(axes, part.choices, part.starts, strict=True):
         listed = flatten_mask(list(axis) if isinstance(axis, Set) else axis)
         is_action = (listed >= start) & (listed < start + size) & (listed == np.floor(listed))
         if (strange := listed[(~is_action & (listed != -1)) | (listed.dtype == bool)]).size:
@@ -63,6 +153,7 @@ def from_indices(mask: Any, actions: Actions) -> np.ndarray:
                 f'are {start} to {start + size - 1}. Fix the list; for 0 and 1 as flags, use "flags".'
             )
         legal[listed[is_action].astype(int) - start + offset] = True
+        offset += size
     return legal
 
 
@@ -78,7 +169,7 @@ def flatten_mask(mask: Any) -> np.ndarray:
     return flat
 
 
-def _shape(mask: Any) -> tuple[int, ...]:
+def shape_of(mask: Any) -> tuple[int, ...]:
     try:
         return np.shape(mask)
     except ValueError:  # its rows differ in length

@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ..errors import EmptyMaskError, MaskError, Report, raise_fault
+from ..errors import FAILURES, EmptyMaskError, MaskError, Report, raise_fault
+from ..network.legality import cut, options_of
+from ..network.spec import mask_size
 from ..settings import EnvSettings
 from .actions import Actions
-from .leaves import KeyPath, as_path
-from .mask_formats import INDICES_HINT, from_flags, from_indices
+from .leaves import ABSENT, KeyPath, as_path, look_up
+from .mask_formats import INDICES_HINT, flat_mask
 
 _METHOD = "action_masks"
-_MAPPINGS = (dict, Mapping)  # dict first: it is the faster test
-_ABSENT = object()
+_ATTEMPTS = 10
 _MASK_WORDS = ("action.?mask", "mask", "(?<!il)legal", "(?<!in)valid", "(?<!un)avail", "allowed")
 UNLIKE_A_MASK = len(_MASK_WORDS)
 
@@ -24,7 +26,7 @@ class MaskReader:
         self._settings, self._actions = settings, actions
         self._path, self._format = as_path(settings.mask_key), settings.mask_format
         self._has_env, self._method = env is not None, find_method(env)
-        self.all_legal = np.ones(sum(actions.choices), bool)
+        self.all_legal = np.ones(actions.mask_size, bool)
         self.source = "none"  # where the last mask was found
         if not actions.choices and settings.mask not in ("auto", "none"):
             raise MaskError(
@@ -38,24 +40,23 @@ class MaskReader:
 
     def find(self, observation: Any, info: Any) -> np.ndarray:
         """A flat copy of the mask. Its values are not yet checked."""
-        if not self._sources:
-            return self.all_legal
+        return self.copy(self.as_given(observation, info)) if self._sources else self.all_legal
+
+    def as_given(self, observation: Any, info: Any) -> Any:
         for source in self._sources:
             if source == "method":
                 if self._method is None:
                     continue
                 self.source = source
-                return self.copy(self._method())
-            mask = _look_up(observation if source == "observation" else info, self._path)
-            if mask is not _ABSENT:
+                return self._method()
+            mask = look_up(observation if source == "observation" else info, self._path)
+            if mask is not ABSENT:
                 self.source = source
-                return self.copy(mask)
+                return mask
         raise MaskError(self._not_found(observation, info))
 
     def copy(self, mask: Any) -> np.ndarray:
-        if self._format == "indices":
-            return from_indices(mask, self._actions)
-        return from_flags(mask, self._actions, self._format == "per_axis")
+        return flat_mask(mask, self._actions, self._format)
 
     def check(self, copies: Sequence[np.ndarray], report: Report = raise_fault) -> np.ndarray:
         """A row of bools for each copy."""
@@ -68,13 +69,38 @@ class MaskReader:
             for row in np.flatnonzero(strange.any(axis=1)).tolist():
                 report(_neither_0_nor_1(copies[row][strange[row]][0]), row)
                 legal[row] = True
-        has_choice = np.logical_or.reduceat(legal, self._actions.offsets, axis=1)
+        has_choice, owners = self._axes_with_a_choice(legal)
         if has_choice.all():
             return legal
         if self._settings.empty_mask != "allow_all":
             for row in np.flatnonzero(~has_choice.all(axis=1)).tolist():
-                report(_empty(has_choice[row]), row)
-        return legal | np.repeat(~has_choice, self._actions.choices, axis=1)
+                report(_empty(self._axis_name(int(has_choice[row].argmin()))), row)
+        return legal | np.repeat(~has_choice, owners, axis=1)
+
+    def _axes_with_a_choice(self, legal: np.ndarray) -> tuple[np.ndarray, Sequence[int]]:
+        """[N,axes], and how many entries of the mask each axis owns.
+
+        An axis whose mask depends on earlier ones has a choice whenever those have.
+        """
+        actions = self._actions
+        if not actions.has_dependent_masks:
+            return np.logical_or.reduceat(legal, actions.offsets, axis=1), actions.choices
+        has_choice: dict[int, list[np.ndarray]] = {}
+        owners: list[int] = []
+        for index, (given, allowed) in sorted(options_of(legal, actions.stages).items()):
+            stage = actions.stages[index]
+            if given:
+                has_choice[index] = has_choice[given[-1]] * len(stage.choices)
+                owners += [mask_size([stage]), *[0] * (len(stage.choices) - 1)]
+            else:
+                has_choice[index] = [axis.any(-1) for axis in cut(allowed, stage.choices)]
+                owners += stage.choices if stage.mask_shape else [0]
+        return np.stack([axis for axes in has_choice.values() for axis in axes], axis=1), owners
+
+    def _axis_name(self, axis: int) -> str:
+        part, columns = next((p, c) for p, c in self._actions.columns.items() if axis < c.stop)
+        of_part = f" for {part.name}" * self._actions.is_composite
+        return of_part + f" on axis {axis - columns.start}" * (part.axes > 1 and not part.joint)
 
     def _not_found(self, observation: Any, info: Any) -> str:
         looked = {
@@ -123,8 +149,7 @@ def _neither_0_nor_1(value: float) -> MaskError:
     )
 
 
-def _empty(has_choice: np.ndarray) -> MaskError:
-    axis = f" on axis {has_choice.argmin()}" if len(has_choice) > 1 else ""
+def _empty(axis: str) -> MaskError:
     return EmptyMaskError(
         f"The action mask is empty in mid-episode: no action is legal{axis}. Keep a no-op legal, "
         'or set env.empty_mask to "allow_all" or "end_episode".'
@@ -141,29 +166,28 @@ def find_method(env: Any) -> Callable[[], Any] | None:
 
 
 def mask_like_parts(holder: Any, path: KeyPath = ()) -> Iterator[tuple[int, KeyPath, Any]]:
-    """Each array in nested dicts: its path and value, after how much its name suggests a mask.
+    """Each array or dict in nested dicts: its path and value, after how much its name suggests a mask.
 
     0 is the most, and `UNLIKE_A_MASK` the least.
     """
     for key, value in holder.items() if isinstance(holder, Mapping) else ():
-        if isinstance(value, Mapping):
-            yield from mask_like_parts(value, (*path, key))
-        elif isinstance(value, list | tuple | Set | range) or getattr(value, "ndim", 0) > 0:
+        if isinstance(value, Mapping | list | tuple | Set | range) or getattr(value, "ndim", 0) > 0:
             ranks = (i for i, word in enumerate(_MASK_WORDS) if re.search(word, str(key), re.I))
             yield next(ranks, UNLIKE_A_MASK), (*path, key), value
-
-
-def _look_up(holder: Any, path: KeyPath) -> Any:
-    for key in path:
-        if isinstance(holder, tuple):
-            holder = dict(enumerate(holder))
-        if not (isinstance(holder, _MAPPINGS) and key in holder):
-            return _ABSENT
-        holder = holder[key]
-    return holder
+        yield from mask_like_parts(value, (*path, key))
 
 
 def _keys_of(holder: Any) -> str:
     if not isinstance(holder, Mapping):
         return "is not a Dict" if holder is not None else "was not given"
     return f"has the keys {list(holder)}" if holder else "is empty"
+
+
+def first_mask(env: Any, actions: Actions, settings: EnvSettings) -> Any:
+    """As the env gives it after a reset, or None. Whatever is wrong will show in play."""
+    source = "auto" if settings.mask == "none" else settings.mask  # to count illegal actions
+    reader = MaskReader(settings.model_copy(update={"mask": source}), actions, env)
+    for _ in range(_ATTEMPTS if settings.on_error == "restart" else 1):
+        with suppress(*FAILURES):
+            return reader.as_given(*env.reset(seed=0))
+    return None

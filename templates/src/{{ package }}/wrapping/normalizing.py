@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..network.scaling import SCALING, TAIL_WIDTH, standardise
+from ..network.spec import PRESENT
 from ..settings import EnvSettings
 from .layout import Layout
 from .packing import Observation
@@ -33,6 +34,8 @@ class Normalizer:
             else (np.float64(0), np.float64(1), _FLOAT32_MAX, np.float64(0))
             for name in layout.measured
         }
+        self.scalings |= {name: self.scalings[of] for name, (_, of) in layout.prev_rows.items()}
+        self._sets, self._prev_rows = list(layout.named_sets), list(layout.prev_rows)
         self._carried = {
             name: np.array([np.broadcast_arrays(*self.scalings[name])], np.float32)
             for name in self._bytes
@@ -47,6 +50,10 @@ class Normalizer:
         for name, scaling in self.scalings.items():
             if name not in self._bytes:
                 scaled[name] = standardise(packed[name], *scaling).astype(np.float32)
+        for name in self._sets:  # padding stays zero
+            scaled[name] *= packed[name + PRESENT][..., None]
+        for name in self._prev_rows:
+            scaled[name] *= packed[name].any(axis=-1, keepdims=True)
         for name, carried in self._carried.items():
             scaled[name + SCALING] = carried.repeat(len(packed[name]), axis=0)
         return scaled

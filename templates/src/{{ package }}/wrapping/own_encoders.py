@@ -31,6 +31,11 @@ def own_encoder(
         )
     rests = {array: _rest(key, path, settings) for path, array in branch.items()}
     arrays = {rest: array for array, rest in rests.items() if rest is not None}
+    if any(array.kind == "set" for array in arrays.values()):
+        raise UserError(
+            f"ENCODERS of custom.py has an encoder for {path_name(key)}, where env.set_keys names "
+            "a set. Take it out of either. To change how rows are encoded, edit network/sets.py."
+        )
     return OwnEncoderSpec(encoders[key], arrays) if arrays else None
 
 

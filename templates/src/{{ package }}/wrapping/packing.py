@@ -4,17 +4,18 @@
 training on every runner, `check`, `evaluate` and `Agent`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from ..errors import ObservationError, Report, raise_fault
-from ..network.spec import MASK
+from ..network.spec import MASK, PRESENT
 from .bounds import LARGEST, Bounds, spell
-from .layout import PREV_ACTION, PREV_REWARD, Layout
-from .leaves import Leaf, path_name
+from .layout import PREV_ACTION, PREV_AMOUNTS, PREV_REWARD, Layout
+from .leaves import Leaf, look_up, path_name
+from .mask_formats import shape_of
 
 Observation = dict[str, np.ndarray]
 
@@ -23,7 +24,17 @@ class Packer:
     def __init__(self, layout: Layout, bounded_by: Sequence[gym.Space] = ()) -> None:
         """With each row's observation space in `bounded_by`, each Box must keep to its bounds."""
         self._layout = layout
-        self._bounds = [Bounds(leaf, bounded_by) for leaf in layout.leaves]
+        self._bounds = {
+            name: Bounds(leaf, bounded_by) for name, leaf in layout.named_leaves.items()
+        }
+        self._sets = {
+            name: (
+                [layout.names[leaf] for leaf in table.columns],
+                table.flags and layout.names[table.flags],
+            )
+            for name, table in layout.named_sets.items()
+        }
+        self._in_sets = {layout.names[leaf] for table in layout.sets for leaf in table.leaves}
 
     def pack(
         self,
@@ -32,18 +43,65 @@ class Packer:
         prev_actions: Sequence[Any],
         prev_rewards: np.ndarray,
         report: Report = raise_fault,
+        prev_sets: Sequence[Observation] = (),
     ) -> Observation:
-        """Each argument has a row per env. A previous action is the network's, or None at first."""
-        layout, packed = self._layout, {}
+        """Each argument has a row per env. A previous action is the network's, or None at first.
+
+        `prev_sets` are the `picked_sets` of the step at which that action was chosen.
+        """
+        layout, packed, of_sets = self._layout, {}, {}
         for column, (name, leaf) in enumerate(layout.named_leaves.items()):
             array = np.array([copy[column] for copy in copies])
-            packed[name] = _compact(self._bounds[column].check(array, report), leaf)
+            if name in self._in_sets:
+                of_sets[name] = array
+            else:
+                packed[name] = _compact(self._bounds[name].check(array, report), leaf)
+        for name in self._sets:
+            packed[name], packed[name + PRESENT] = self._join(name, of_sets, report)
         if layout.prev_reward:
             packed[PREV_REWARD] = prev_rewards[:, None]
         if layout.prev_action:
-            packed[PREV_ACTION] = layout.actions.as_input(prev_actions)
+            packed |= self._previous(prev_actions, prev_sets)
         if layout.actions.choices:
             packed[MASK] = masks.view(np.uint8)
+        return packed
+
+    def picked_sets(self, packed: Observation) -> list[Observation]:
+        """For each env, what the next step's previous action needs of this one."""
+        names = [name for _, name in self._layout.prev_rows.values()]
+        count = len(packed[names[0]]) if names else 0
+        return [{name: packed[name][env].copy() for name in names} for env in range(count)]
+
+    def _join(
+        self, name: str, arrays: Observation, report: Report
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A set's rows, with zeros for those that are absent, and a flag for each."""
+        columns, flags = self._sets[name]
+
+        def joined(parts: Iterable[np.ndarray]) -> Any:
+            return np.concatenate([np.atleast_3d(part) for part in parts], axis=-1)
+
+        if flags:
+            present = joined([self._bounds[flags].check(arrays[flags], report)]).any(axis=-1)
+        else:
+            present = joined(arrays[column] for column in columns).any(axis=-1)
+        rows = joined(self._bounds[c].check(arrays[c], report, present) for c in columns)
+        return np.where(present[..., None], rows, 0.0), present.view(np.uint8)
+
+    def _previous(self, actions: Sequence[Any], sets: Sequence[Observation]) -> Observation:
+        layout, packed = self._layout, {}
+        indices, amounts = layout.actions.as_input(actions)
+        for name, (axis, picked) in layout.prev_rows.items():
+            packed[name] = np.zeros((len(actions), layout.named_sets[picked].shape[1]))
+            for env in np.flatnonzero(indices[:, axis]).tolist():
+                rows, choice = sets[env][picked], indices[env, axis] - 1
+                if choice < len(rows):
+                    packed[name][env] = rows[choice]
+                indices[env, axis] = max(choice - len(rows) + 2, 1)
+        if indices.size:
+            packed[PREV_ACTION] = indices
+        if amounts.size:
+            packed[PREV_AMOUNTS if indices.size else PREV_ACTION] = amounts
         return packed
 
 
@@ -86,6 +144,17 @@ def copy_array(value: Any, leaf: Leaf) -> np.ndarray:
             f"shape {leaf.shape}. Fix the value or the observation_space."
         )
     return array.reshape(leaf.shape)
+
+
+def count_rows(observation: Any, layout: Layout) -> tuple[int, ...]:
+    """Of each set. Where that makes no sense, the layout's, so that `copy_array` says why."""
+    if not layout.sets:
+        return ()
+    shapes = ((t.key.shape, shape_of(look_up(observation, t.key.path))) for t in layout.sets)
+    return tuple(
+        given[0] if given and given[0] and given[1:] == declared[1:] else declared[0]
+        for declared, given in shapes
+    )
 
 
 def check_reward(reward: Any) -> float:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..network.spec import PRESENT
 from .group import Outcome
 from .layout import Layout
 
@@ -95,8 +96,14 @@ class StatisticsRecorder:
         if not outcomes:
             return total
         observations = {
-            name: Moments.of(np.concatenate([o.observation[name] for o in outcomes])).pooled(axes)
+            name: Moments.of(np.concatenate([_rows(o, name) for o in outcomes])).pooled(axes)
             for name, axes in self._measured.items()
         }
         returns = np.concatenate([outcome.discounted[outcome.stepped] for outcome in outcomes])
         return total + Statistics(observations, Moments.of(returns))
+
+
+def _rows(outcome: Outcome, name: str) -> np.ndarray:
+    """One for each env, or of a set each that is present."""
+    array, present = outcome.observation[name], outcome.observation.get(name + PRESENT)
+    return array if present is None else array[present > 0]

@@ -52,7 +52,8 @@ def needs_copies(settings: Settings) -> bool:
 def try_another_copy(env: CanonicalEnv) -> None:
     settings = env.settings
     try:
-        with closing(CanonicalEnv(settings, lambda fault: None, Place(vector_index=1))) as other:
+        other = CanonicalEnv(settings, lambda fault: None, Place(vector_index=1), like=env.layout)
+        with closing(other):
             env.layout.require_alike(other.layout)
             other.restart(training_seed(settings.train.seed, 1))
     except EnvError as fault:
@@ -60,8 +61,8 @@ def try_another_copy(env: CanonicalEnv) -> None:
     if settings.eval.every_steps and settings.eval.kwargs:
         try:
             held_out = settings.with_kwargs(settings.eval.kwargs)
-            with keeping_globals(), closing(CanonicalEnv(held_out)) as other:
-                env.layout.require_equal(other.layout)
+            with keeping_globals(), closing(CanonicalEnv(held_out, like=env.layout)) as other:
+                env.layout.fitted_to(other.layout)
                 list(play_randomly(other, 1, settings.train.seed))
         except UserError as fault:
             raise UserError(f"With eval.kwargs: {fault}") from fault

@@ -17,9 +17,10 @@ from ray.rllib.core.rl_module.apis import (
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from ..network.distributions import Choices
-from ..network.model import Network
+from ..network.distributions import Choices, Mixed, noise_for
+from ..network.model import Network, Output
 from ..network.padding import RealSteps
+from ..network.spec import NOISE, TAKEN
 from .losses import ExtraLosses
 
 MEMORY = "memory"  # the one entry of RLlib's state dict
@@ -31,16 +32,39 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
         spec = self.model_config["spec"]
         self.network = Network(spec)
         self.losses = ExtraLosses(self.network)
-        self.action_dist_cls = TorchDiagGaussian
-        if spec.choices:
+        self.action_dist_cls: Any = TorchDiagGaussian
+        if spec.stages:
+            self.action_dist_cls = type("Staged", (StagedDistribution,), {"sizes": spec.choices})
+        elif spec.choices:
             self.action_dist_cls = type("Choices", (ChoicesDistribution,), {"sizes": spec.choices})
 
     def get_initial_state(self) -> dict[str, np.ndarray]:
         return {MEMORY: np.zeros(self.network.state_size, np.float32)}
 
-    def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        logits, _, state = self.network(*_inputs(batch))
-        return {Columns.ACTION_DIST_INPUTS: logits, Columns.STATE_OUT: {MEMORY: state}}
+    def act(self, observation: dict[str, Tensor], state: Tensor, explore: bool) -> Output:
+        """One step [B,1,...]. A `StagedHead` has then chosen, since its logits depend on that."""
+        if explore and self.network.spec.stages:
+            noise = noise_for(self.network.spec, len(state), state.device)
+            observation = {**observation, NOISE: noise}
+        output = self.network.run(observation, state)
+        if output.actions is None or self.action_space.shape:
+            return output
+        return output._replace(actions=output.actions[..., 0])
+
+    def _forward(self, batch: dict[str, Any], explore: bool = False, **_: Any) -> dict[str, Any]:
+        output = self.act(batch[Columns.OBS], batch[Columns.STATE_IN][MEMORY], explore)
+        columns = {
+            Columns.ACTION_DIST_INPUTS: output.logits,
+            Columns.STATE_OUT: {MEMORY: output.state},
+        }
+        if output.actions is not None:
+            logp = self.action_dist_cls.from_logits(output.logits).logp(output.actions)
+            columns |= {Columns.ACTIONS: output.actions, Columns.ACTION_LOGP: logp}
+        return columns
+
+    @torch.no_grad()
+    def _forward_exploration(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
+        return self._forward(batch, explore=True)
 
     def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         """The batched runner's steps lie end to end. RLlib's own runners pad theirs."""
@@ -83,8 +107,13 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
 
 
 def _inputs(batch: dict[str, Any]) -> tuple[dict[str, Tensor], Tensor, Tensor | None]:
-    """Only a training batch has lengths."""
-    return batch[Columns.OBS], batch[Columns.STATE_IN][MEMORY], batch.get(Columns.SEQ_LENS)
+    """Only a training batch has actions and lengths."""
+    taken = {TAKEN: batch[Columns.ACTIONS]} if Columns.ACTIONS in batch else {}
+    return (
+        {**batch[Columns.OBS], **taken},
+        batch[Columns.STATE_IN][MEMORY],
+        batch.get(Columns.SEQ_LENS),
+    )
 
 
 class ChoicesDistribution(Distribution):
@@ -120,3 +149,13 @@ class ChoicesDistribution(Distribution):
 
     def kl(self, other: "ChoicesDistribution", **kwargs: Any) -> Tensor:
         return self._choices.kl_per_axis(other._choices).sum(dim=-1)
+
+
+class StagedDistribution(Mixed):
+    """`Mixed` under RLlib's names. It only scores: the module gives RLlib the action itself."""
+
+    sizes: tuple[int, ...]  # set by a subclass for each action space
+
+    @classmethod
+    def from_logits(cls, logits: Tensor, **kwargs: Any) -> "StagedDistribution":
+        return cls(logits, cls.sizes)

@@ -13,6 +13,7 @@ from ..network.distributions import Choices
 from ..network.model import Network, Output
 from ..network.optimizer import get_optimizer_state, set_optimizer_state
 from ..network.runtime import as_tensors
+from ..network.spec import TAKEN
 from ..network.steps import Steps
 from ..storage.files import Arrays
 
@@ -74,7 +75,9 @@ class ExtraLosses(nn.Module):
         real = column("loss_mask")[0].bool()
         sequence = torch.repeat_interleave(lengths.long())[real]
         return Steps(
-            observation={name: x[0, real] for name, x in output.observation.items()},
+            observation={
+                name: x[0, real] for name, x in output.observation.items() if name != TAKEN
+            },
             features=output.features[0, real],
             logits=output.logits[0, real],
             value=output.value[0, real],
@@ -89,7 +92,11 @@ def try_losses(network: Network, observation: Mapping[str, np.ndarray]) -> None:
     """On one sequence of observations [1,T,...], with made-up actions and rewards."""
     output = network.run(as_tensors(observation), torch.zeros(1, network.state_size))
     spec, logits = network.spec, output.logits.detach()
-    actions = Choices(logits, spec.choices).mode() if spec.choices else logits.chunk(2, -1)[0]
+    if spec.stages:
+        actions = output.actions.detach()
+        actions = actions if spec.continuous else actions.squeeze(-1)
+    else:
+        actions = Choices(logits, spec.choices).mode() if spec.choices else logits.chunk(2, -1)[0]
     ones = torch.ones(logits.shape[:2])
     columns = {"actions": actions, "rewards": ones, "loss_mask": ones}
     ExtraLosses(network)(output, torch.tensor([ones.numel()]), columns.__getitem__)

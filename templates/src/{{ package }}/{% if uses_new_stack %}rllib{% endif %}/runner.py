@@ -49,7 +49,6 @@ class BatchedRunner(EpisodeRunner):
     def _roll_out(self, envs: EnvBatch) -> Rollout:
         wanted = self.config.get_rollout_fragment_length(self.worker_index) * self.num_envs
         max_seq_len = self.module.model_config["max_seq_len"]
-        distribution = self.module.get_exploration_action_dist_cls()
         scaler = self.reward_scaler()
         ticks, first_states = [], []
         into_sequence = np.zeros(self.num_envs, int)
@@ -60,26 +59,29 @@ class BatchedRunner(EpisodeRunner):
             observation, live = envs.observation, ~envs.done
             starts = live & (into_sequence == 0)
             first_states.append(self._state[starts])
-            logits, values, self._state = self._forward(observation)
+            logits, values, self._state, actions = self._forward(observation, self.config.explore)
             self._state[envs.done] = 0
-            policy = distribution.from_logits(logits)
-            actions = (
-                (policy if self.config.explore else policy.to_deterministic()).sample().numpy()
-            )
             rewards, terminated = envs.step(actions)
             rewards = scaler.rewards(rewards) if scaler else rewards
             ticks.append(
-                Tick(
-                    observation, logits.numpy(), values, actions, rewards, terminated, live, starts
-                )
+                Tick(observation, logits, values, actions, rewards, terminated, live, starts)
             )
             into_sequence = (into_sequence + 1) * live % max_seq_len
             steps += int(np.count_nonzero(live))
             episodes += int(np.count_nonzero(envs.done))
         self._increase_sampled_metrics(steps, episodes)
-        return Rollout(ticks, np.concatenate(first_states), self._forward(envs.observation)[1])
+        last_values = self._forward(envs.observation, explore=False)[1]
+        return Rollout(ticks, np.concatenate(first_states), last_values)
 
-    def _forward(self, observation: Observation) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
+    def _forward(self, observation: Observation, explore: bool) -> tuple[np.ndarray, ...]:
+        """The logits, values, states and actions."""
         step = as_tensors({name: x[:, None] for name, x in observation.items()}, self._device)
-        logits, values, state = self.module.network(step, as_tensors(self._state, self._device))
-        return logits[:, 0].cpu(), values.cpu().numpy()[:, 0], state.cpu().numpy()
+        output = self.module.act(step, as_tensors(self._state, self._device), explore)
+        logits = output.logits[:, 0].cpu()
+        if output.actions is None:
+            policy = self.module.get_exploration_action_dist_cls().from_logits(logits)
+            actions = (policy if explore else policy.to_deterministic()).sample()
+        else:
+            actions = output.actions[:, 0].cpu()
+        values, state = output.value.cpu().numpy()[:, 0], output.state.cpu().numpy()
+        return logits.numpy(), values, state, actions.numpy()

@@ -64,12 +64,22 @@ def layer_shapes(network: Network, observation: Mapping[str, np.ndarray], batch:
 
 
 def write_onnx(network: Network, path: Path) -> None:
-    """One step, `(vector[B,1,F], state[B,S]) -> (logits, state)`, of `spec.acting_arrays`."""
+    """One step: each of `spec.acting_arrays` as [B,1,*shape], and the state -> logits and state."""
     import tf2onnx
 
-    step = _traced(network, network.spec.acting_arrays, steps=1)
-    acting = tf.function(lambda *inputs: step.python_function(*inputs)[::2], autograph=False)
-    tf2onnx.convert.from_function(acting, step.input_signature, opset=18, output_path=str(path))
+    arrays = network.spec.acting_arrays
+
+    def step(*inputs: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        observation = {
+            array.name: tf.cast(x, tf.int32) if array.kind == "categories" else x
+            for array, x in zip(arrays, inputs[:-1], strict=True)
+        }
+        return network(observation, inputs[-1])[::2]
+
+    shapes = [*([None, 1, *array.shape] for array in arrays), [None, network.state_size]]
+    signature = [tf.TensorSpec(shape, name=f"input_{i}") for i, shape in enumerate(shapes)]
+    acting = tf.function(step, autograph=False)
+    tf2onnx.convert.from_function(acting, signature, opset=18, output_path=str(path))
 
 
 def count_gpus() -> int:

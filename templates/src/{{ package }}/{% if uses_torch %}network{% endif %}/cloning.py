@@ -12,6 +12,7 @@ from .distributions import Choices
 from .model import Network, Output
 from .padding import RealSteps
 from .runtime import as_tensors
+from .spec import TAKEN
 
 _VALUE_WEIGHT = 0.5
 
@@ -31,13 +32,12 @@ def fit(
         episodes = [range(cut := end * 9 // 10), range(cut, end)]
     held_out = episodes[1::10] or episodes
     taught = [episode for index, episode in enumerate(episodes) if index % 10 != 1]
+    observation = columns["observation"] | {TAKEN: columns["actions"]}
     optimizer = torch.optim.Adam(network.parameters(), rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs)
 
     def passes(chosen: list[range]) -> Iterator[tuple[Tensor, ...]]:
-        for output, steps in _unroll(
-            network, columns["observation"], chosen, max_seq_len, minibatch_size
-        ):
+        for output, steps in _unroll(network, observation, chosen, max_seq_len, minibatch_size):
             actions, returns = (torch.as_tensor(columns[n][steps]) for n in ("actions", "returns"))
             yield (
                 *_misfit(network, output.logits[0], actions),
@@ -89,9 +89,12 @@ def _unroll(
 
 def _misfit(network: Network, logits: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
     """Each step's loss, and whether the likeliest action is the teacher's."""
-    if network.spec.choices:
-        policy = Choices(logits, network.spec.choices)
-        return -policy.logp(actions), (policy.mode() == actions).reshape(len(actions), -1).all(1)
-    # Only the means: the deviations stay wide enough for later training to explore.
-    gaps = logits[:, : network.spec.continuous] - actions.float()
-    return gaps.square().sum(1), (gaps.abs() < 0.1).all(1)
+    choices, actions = network.spec.choices, actions.reshape(len(actions), -1)
+    chosen, amounts = actions.tensor_split([len(choices)], dim=1)
+    # Of a Box only the means: the deviations stay wide enough for later training to explore.
+    gaps = logits[:, sum(choices) :][:, : network.spec.continuous] - amounts.float()
+    misfit, agrees = gaps.square().sum(1), (gaps.abs() < 0.1).all(1)
+    if not choices:
+        return misfit, agrees
+    policy = Choices(logits[:, : sum(choices)], choices)
+    return misfit - policy.logp(chosen), agrees & (policy.mode().view_as(chosen) == chosen).all(1)

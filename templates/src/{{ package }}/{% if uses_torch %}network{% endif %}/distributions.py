@@ -1,8 +1,9 @@
-"""The distribution over masked discrete actions.
+"""The distributions over masked actions.
 
 It works on log-probabilities throughout. torch's own KL is infinite once a probability underflows.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .masking import illegal_logit
+from .spec import NetworkSpec
 
 
 class Choices:
@@ -33,9 +35,7 @@ class Choices:
         self.log_probs = table.log_softmax(dim=-1)
 
     def sample(self) -> Tensor:
-        # The Gumbel trick. The clamp keeps the noise finite, so that it cannot lift a masked logit.
-        noise = torch.empty_like(self.log_probs).exponential_().clamp_(min=1e-30).log_()
-        return self._best(self.log_probs - noise)
+        return self._best(self.log_probs + _gumbel_(torch.empty_like(self.log_probs)))
 
     def mode(self) -> Tensor:
         return self._best(self.log_probs)
@@ -53,3 +53,41 @@ class Choices:
     def _best(self, scores: Tensor) -> Tensor:
         best = scores.argmax(dim=-1)
         return best.squeeze(-1) if self.single_axis else best
+
+
+class Mixed:
+    """Scores discrete axes and those of a Box together, as a `StagedHead` lays them out."""
+
+    def __init__(self, logits: Tensor, sizes: Sequence[int]) -> None:
+        self._axes, width = len(sizes), sum(sizes)
+        self._choices = Choices(logits[..., :width], sizes) if sizes else None
+        self._mean, self._log_std = logits[..., width:].float().tensor_split(2, dim=-1)
+
+    def logp(self, actions: Tensor) -> Tensor:
+        actions = actions.reshape(*self._mean.shape[:-1], -1)
+        z = (actions[..., self._axes :] - self._mean) / self._log_std.exp()
+        box = -(z.square() / 2 + self._log_std + math.log(math.tau) / 2).sum(dim=-1)
+        return box + self._choices.logp(actions[..., : self._axes]) if self._choices else box
+
+    def entropy(self) -> Tensor:
+        box = (self._log_std + math.log(math.tau * math.e) / 2).sum(dim=-1)
+        return box + self._choices.entropy() if self._choices else box
+
+    def kl(self, other: "Mixed") -> Tensor:
+        log_ratio = self._log_std - other._log_std
+        z = (self._mean - other._mean) / other._log_std.exp()
+        box = (((2 * log_ratio).exp() + z.square() - 1) / 2 - log_ratio).sum(dim=-1)
+        if self._choices and other._choices:
+            return box + self._choices.kl_per_axis(other._choices).sum(dim=-1)
+        return box
+
+
+def noise_for(spec: NetworkSpec, batch: int, device: torch.device) -> Tensor:
+    """With which a `StagedHead` draws one step's actions."""
+    gumbel = _gumbel_(torch.empty(batch, 1, sum(spec.choices), device=device))
+    return torch.cat([gumbel, torch.randn(batch, 1, spec.continuous, device=device)], dim=-1)
+
+
+def _gumbel_(x: Tensor) -> Tensor:
+    """The clamp keeps the noise finite, so that it cannot lift a masked logit."""
+    return x.exponential_().clamp_(min=1e-30).log_().neg_()

@@ -13,6 +13,7 @@ from .inputs import Observation
 from .own import check_output, output_size_of
 from .spec import IMAGE_FEATURES, ArraySpec, BranchSpec, NetworkSpec, OwnEncoderSpec, convolutions
 
+ROWS, POOLED = ":rows", ":pooled"  # after a set's name: what sets.py adds to the observation
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
     "relu": torch.relu,
@@ -30,6 +31,11 @@ def linear(input_size: int, output_size: int, gain: float = math.sqrt(2)) -> nn.
 
 def join(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
+
+
+def pooled_size(spec: NetworkSpec) -> int:
+    """Of a set: the mean and the maximum over its rows, and the logarithm of their count."""
+    return 2 * spec.set_hidden[-1] + 1
 
 
 class DenseStack(nn.Module):
@@ -116,7 +122,9 @@ class BranchEncoder(nn.Module):
         self.images: Any = nn.ModuleList(map(ImageEncoder, branch.built_in("image")))
         own = [OwnEncoder(each, spec) for each in branch.own]
         self.own = nn.ModuleList(own)
+        self.sets = [array.name + POOLED for array in branch.built_in("set")]
         features = branch.features + sum(encoder.output_size for encoder in own)
+        features += len(self.sets) * pooled_size(spec)
         self.stack = DenseStack(features, hidden, spec.activation)
         self.output_size = self.stack.output_size
 
@@ -126,6 +134,7 @@ class BranchEncoder(nn.Module):
             features.append(self.categories(join([_flat(observation[n]) for n in self.indices])))
         features += [encode(observation[encode.array.name]) for encode in self.images]
         features += [encode(observation) for encode in self.own]
+        features += [observation[name] for name in self.sets]
         return self.stack(join(features))
 
 

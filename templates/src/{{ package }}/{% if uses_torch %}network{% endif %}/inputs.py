@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from .scaling import SCALING, standardise
-from .spec import ArraySpec
+from .spec import NOISE, TAKEN, ArraySpec
 
 Observation = Mapping[str, Tensor]  # each is [B,T,*shape]
 
 
 def read(observation: Observation, arrays: Sequence[ArraySpec], dtype: torch.dtype) -> Observation:
     """Categories become int64, and all else `dtype`. Only now are images of bytes standardised."""
-    tensors = {}
+    tensors = {name: observation[name] for name in (TAKEN, NOISE) if name in observation}
     for array in arrays:
         if (x := observation.get(array.name)) is None:
             continue

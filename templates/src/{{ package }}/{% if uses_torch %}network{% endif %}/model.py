@@ -10,7 +10,9 @@ from .heads import GaussianHead
 from .inputs import Observation, read, split
 from .masking import apply_mask
 from .padding import ALL_STEPS, RealSteps
+from .sets import SetEncoder
 from .spec import MASK, NetworkSpec
+from .stages import StagedHead
 
 
 class Output(NamedTuple):
@@ -19,26 +21,32 @@ class Output(NamedTuple):
     state: Tensor  # [B,S]
     features: Tensor  # [B,T,F], from the core
     observation: Observation  # as the encoders read it
+    actions: Any = None  # [B,T,axes], which the logits of a StagedHead follow
 
 
 class Network(nn.Module):
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         self.spec = spec
+        self.sets = nn.ModuleList(SetEncoder(array, spec) for array in spec.sets)
         own_layers = spec.branch_hidden if len(spec.branches) > 1 else ()
         encoders = [BranchEncoder(branch, own_layers, spec) for branch in spec.branches]
         self.branches = nn.ModuleList(encoders)
         self.trunk = DenseStack(sum(e.output_size for e in encoders), spec.hidden, spec.activation)
         self.previous = BranchEncoder(spec.previous, (), spec)
-        self.core = build_core(spec, self.trunk.output_size + self.previous.output_size)
+        encoded_size = self.trunk.output_size + self.previous.output_size
+        self.core = build_core(spec, encoded_size)
+        head_size = self.core.output_size + encoded_size * bool(spec.stages)
         self.policy: nn.Module
-        if spec.choices:
+        if spec.stages:
+            self.policy = StagedHead(spec, head_size)
+        elif spec.choices:
             # Small weights, so that the first policy is close to uniform.
             self.policy = linear(self.core.output_size, spec.logits_size, gain=0.01)
         else:
             self.policy = GaussianHead(self.core.output_size, spec.continuous)
         self.critic = BranchEncoder(spec.critic, (), spec)
-        joined = self.core.output_size + self.critic.output_size
+        joined = head_size + self.critic.output_size
         critic_layers = spec.hidden if spec.critic.arrays else ()
         self.critic_trunk = DenseStack(joined, critic_layers, spec.activation)
         self.value = linear(self.critic_trunk.output_size, 1, gain=1.0)
@@ -51,13 +59,20 @@ class Network(nn.Module):
     def run(self, observation: Observation, state: Tensor, real: RealSteps = ALL_STEPS) -> Output:
         """With `real`, each [B,T] here is [1,R]: the real steps of sequences, end to end."""
         observation = read(observation, self.spec.arrays, state.dtype)
+        for encode in self.sets:
+            observation = {**observation, **encode(observation)}
 
         x = self.trunk(join([encode(observation) for encode in self.branches]))
         if self.previous.output_size:
             x = join([x, self.previous(observation)])
 
+        encoded = x
         x, state = self.core.over(real, x, state)
 
+        if self.spec.stages:  # it masks each stage in turn, before it chooses
+            both = join([x, encoded])  # what needs no memory is learned sooner past the core
+            logits, actions = self.policy(both, observation)
+            return Output(logits, self._value(both, observation), state, x, observation, actions)
         logits, value = self.policy(x), self._value(x, observation)
         if self.spec.choices:
             logits = apply_mask(logits, observation[MASK])

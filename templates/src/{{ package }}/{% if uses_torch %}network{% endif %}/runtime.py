@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .inputs import split
 from .model import Network
+from .spec import MASK, PRESENT
 
 Shapes = dict[str, tuple[tuple[int, ...], tuple[int, ...]]]
 
@@ -59,20 +59,26 @@ class _Acting(torch.nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, vector: torch.Tensor, state: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        logits, _, state = self.network(split(vector, self.network.spec.acting_arrays), state)
-        return logits, state
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        names = (array.name for array in self.network.spec.acting_arrays)
+        output = self.network.run(dict(zip(names, inputs[:-1], strict=True)), inputs[-1])
+        return output.logits, output.state, *[output.actions] * bool(self.network.spec.stages)
 
 
 def write_onnx(network: Network, path: Path) -> None:
-    """One step, `(vector[B,1,F], state[B,S]) -> (logits, state)`, of `spec.acting_arrays`."""
-    any_batch = {0: torch.export.Dim("batch")}
-    width = sum(array.size for array in network.spec.acting_arrays)
+    """One step: each of `spec.acting_arrays` as [B,1,*shape], and the state -> logits and state.
+
+    A `StagedHead` adds its action. A set may have any number of rows, so give it two or more here.
+    """
+    spec, batch = network.spec, {0: torch.export.Dim.DYNAMIC}
+    free = {MASK, *(array.name + end for array in spec.sets for end in ("", PRESENT))}
+    rows = batch | {2: torch.export.Dim.AUTO} if spec.sets else batch
+    arrays = [torch.zeros(2, 1, *array.shape) for array in spec.acting_arrays]
     torch.onnx.export(
         _Acting(network).eval(),
-        (torch.zeros(2, 1, width), torch.zeros(2, network.state_size)),
+        (*arrays, torch.zeros(2, network.state_size)),
         path,
-        dynamic_shapes=(any_batch, any_batch),
+        dynamic_shapes=((*(rows if a.name in free else batch for a in spec.acting_arrays), batch),),
         opset_version=18,
         external_data=False,
         verbose=False,

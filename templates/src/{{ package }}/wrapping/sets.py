@@ -1,0 +1,182 @@
+"""Tables whose rows are interchangeable, and the actions that pick their rows."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+from pydantic import BaseModel, ConfigDict
+
+from ..errors import UserError, did_you_mean
+from ..settings import EnvSettings
+from .actions import Actions
+from .leaves import KeyPath, Leaf, Names, as_path, changed, entries, leaves_under
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    columns: tuple[Leaf, ...]  # each is [N] or [N,F]; the first is the key of env.set_keys
+    flags: Leaf | None = None  # without, a row of zeros is absent
+
+    @property
+    def key(self) -> Leaf:
+        return self.columns[0]
+
+    @property
+    def leaves(self) -> tuple[Leaf, ...]:
+        return (*self.columns, self.flags) if self.flags else self.columns
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.key.shape[0], sum(math.prod(leaf.shape[1:]) for leaf in self.columns)
+
+
+def find_sets(space: gym.Space, settings: EnvSettings) -> tuple[Table, ...]:
+    paths = {_names(as_path(key)): as_path(key) for key in settings.set_keys}
+    flags, columns = dict(entries(settings.present_keys)), dict(entries(settings.set_columns))
+    for setting, table in (("env.present_keys", flags), ("env.set_columns", columns)):
+        for names in table:
+            _require_set(names, list(paths), setting)
+
+    def leaf(key: Any, setting: str, beside: Leaf | None = None) -> Leaf:
+        is_whole = not isinstance(space, spaces.Dict) and as_path(key) == as_path(settings.obs_key)
+        return _column(space, () if is_whole else as_path(key), setting, beside)
+
+    tables = []
+    for names, path in paths.items():
+        key = leaf(path, "env.set_keys")
+        more = (leaf(other, "env.set_columns", key) for other in columns.get(names, ()))
+        present = leaf(flags[names], "env.present_keys", key) if names in flags else None
+        if present and math.prod(present.shape) != key.shape[0]:
+            raise UserError(
+                f"env.present_keys names {present.name} of shape {present.shape}, but there must be "
+                f"one flag for each row of {key.name}: ({key.shape[0]},)."
+            )
+        tables.append(Table(columns=tuple(dict.fromkeys([key, *more])), flags=present))
+    return tuple(tables)
+
+
+def with_sets(
+    branches: Sequence[Sequence[Leaf]], critic: Sequence[Leaf], tables: Sequence[Table]
+) -> list[tuple[Leaf, ...]]:
+    """The branches, and last the critic's. Columns and flags are read only through their set.
+
+    A set that no branch holds gets one of its own.
+    """
+    keys, hidden = {table.key.path: table.key for table in tables}, {a.path for a in critic}
+    attached = {leaf.path for table in tables for leaf in table.leaves} - set(keys)
+    for table in tables:
+        for leaf in table.leaves:
+            if leaf.path in hidden and table.key.path not in hidden:
+                raise UserError(
+                    f"{leaf.name} is in env.critic_keys, but the policy would see it through the "
+                    f"set {table.key.name}. Take it out of either."
+                )
+    *kept, for_critic = (
+        tuple(keys.get(leaf.path, leaf) for leaf in branch if leaf.path not in attached)
+        for branch in (*branches, critic)
+    )
+    placed = {leaf for branch in (*kept, for_critic) for leaf in branch}
+    return [
+        *filter(None, kept),
+        *((key,) for key in keys.values() if key not in placed),
+        for_critic,
+    ]
+
+
+def with_picks(actions: Actions, tables: Mapping[str, Table], settings: EnvSettings) -> Actions:
+    """`tables` are those that the policy sees, by their arrays' names."""
+    wanted = {names: key for names, key in entries(settings.pick_from) if key}
+    sets = {_names(t.key.path or as_path(settings.obs_key)): name for name, t in tables.items()}
+    parts, pickers = [], []
+    for part in actions.parts:
+        axes = [_names(part.path)] if part.kind == "discrete" else []
+        if part.kind == "multi_discrete" and not actions.is_composite:
+            axes = [(str(axis),) for axis in range(part.axes)]
+        picks = []
+        for names, size in zip(axes, part.choices, strict=False):
+            picks.append("")
+            if key := wanted.pop(names, None):
+                _require_set(_names(as_path(key)), list(sets), "env.pick_from")
+                picks[-1] = sets[_names(as_path(key))]
+                if size < (table := tables[picks[-1]]).shape[0]:
+                    raise UserError(
+                        f"env.pick_from names {table.key.name}, which has {table.shape[0]} rows, "
+                        f"but {part.name} has only {size} choices. It needs one for each row."
+                    )
+        parts.append(changed(part, picks=tuple(picks) if any(picks) else ()))
+        pickers += axes
+    for names, key in wanted.items():
+        fix = (
+            "Only a Discrete action or part, or an axis of a MultiDiscrete action, can pick a row."
+        )
+        if pickers:
+            known = ", ".join(map(".".join, pickers))
+            example = _setting(pickers[0], key)
+            fix = f"Write it as {example}." + f" These can pick: {known}." * (len(pickers) > 1)
+        subject = f"the part {'.'.join(names)}" if names else "the whole action"
+        raise UserError(f"env.pick_from has {subject} pick a row, which it cannot. {fix}")
+    return changed(actions, parts=tuple(parts))
+
+
+def flattened_tables(
+    leaves: Sequence[Leaf], actions: Actions, settings: EnvSettings
+) -> Iterator[str]:
+    """Notices for those of `leaves` that look like tables."""
+    for leaf in leaves:
+        if leaf.kind == "numbers" and len(leaf.shape) == 2 and min(leaf.shape) > 1:
+            path, rows = leaf.path or as_path(settings.obs_key), leaf.shape[0]
+            key = path[0] if len(path) == 1 and isinstance(path[0], str) else path
+            pickers = (p for p in actions.parts if p.kind == "discrete" and p.choices[0] >= rows)
+            picker = min(pickers, key=lambda part: part.choices, default=None)
+            yield (
+                f"{leaf.name} has the shape {leaf.shape}, and is flattened. If it is a table whose "
+                f"rows are interchangeable, set env.set_keys = [{_toml(key)}]"
+                + (
+                    f", and if the action picks one, {_setting(_names(picker.path), key)}."
+                    if picker
+                    else "."
+                )
+            )
+
+
+def _column(space: gym.Space, path: KeyPath, setting: str, beside: Leaf | None) -> Leaf:
+    leaf, *_ = leaves_under(space, path, setting)
+    if leaf.path != path or leaf.kind == "categories" or len(leaf.shape) not in (1, 2):
+        for key in path:
+            space = space[key]  # type: ignore[index]
+        raise UserError(
+            f"{setting} names {_toml(list(path))}, which is {space!s:.80}. It must be a Box or "
+            "MultiBinary of the shape (rows, features) or (rows,)."
+        )
+    if beside and leaf.shape[0] != beside.shape[0]:
+        raise UserError(
+            f"{setting} names {leaf.name} of shape {leaf.shape}, but {beside.name} has "
+            f"{beside.shape[0]} rows. It needs an entry for each."
+        )
+    return changed(leaf, kind="numbers") if leaf.kind == "image" else leaf
+
+
+def _require_set(names: Names, known: Sequence[Names], setting: str) -> None:
+    if names not in known:
+        name, sets = ".".join(names), list(map(".".join, known))
+        raise UserError(
+            f"{setting} names {name}, which is no set that the policy reads."
+            f"{did_you_mean(name, sets) or ' Add it to env.set_keys, and not to env.critic_keys.'}"
+        )
+
+
+def _setting(part: Names, key: Any) -> str:
+    value = f"{{{'.'.join(map(_toml, part))} = {_toml(key)}}}" if part else _toml(key)
+    return f"env.pick_from = {value}"
+
+
+def _toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _names(path: KeyPath) -> Names:
+    return tuple(map(str, path))

@@ -1,0 +1,3 @@
+"""Which of RLlib's API stacks this project was generated for."""
+
+IS_NEW_STACK = False

@@ -1,0 +1,181 @@
+"""The policy head for an action that picks rows, or whose parts are chosen one after the other.
+
+It draws an action, or scores a given one. Either way each stage's logits follow from the choices
+before it, so together they are those of independent axes, and RLlib's losses hold as they are.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .encoders import ACTIVATIONS, ROWS, CategoryEncoder, linear
+from .heads import GaussianHead
+from .inputs import Observation
+from .legality import Lookup, cut, masks_of, options_of, pass_back
+from .masking import apply_mask
+from .spec import MASK, NOISE, TAKEN, NetworkSpec, Stage
+
+_MOST_LOOKED_UP = 2**14  # entries of a mask that get a logit each
+# Adam moves each weight alike, so these set how fast an output moves.
+_QUERY_PACE = 1 / 4  # a row's logit is a sum over all its features
+_BOX_PACE, _BOX_OFFSET_PACE = (
+    1 / 16,
+    8,
+)  # a mean that chases noise would hide what a choice is worth
+
+
+class ChoiceStage(nn.Module):
+    """Each kind gives logits from x[N,F], and `embed`s its choice [N,K] for the later stages."""
+
+    def __init__(self, stage: Stage, spec: NetworkSpec, size: int, told: int) -> None:
+        super().__init__()
+        self.choices = stage.choices
+        self.logits = linear(size, sum(stage.choices), gain=0.01)
+        if told:
+            self.embedding = CategoryEncoder(stage.choices, told)
+
+    def sizes(self, steps: Observation) -> tuple[int, ...]:
+        return self.choices
+
+    def forward(self, x: Tensor, steps: Observation) -> Tensor:
+        return self.logits(x)
+
+    def embed(self, chosen: Tensor, steps: Observation) -> Tensor:
+        return self.embedding(chosen)
+
+
+class PickStage(nn.Module):
+    """A row's logit is its features times a query from x. Further actions have ordinary logits."""
+
+    def __init__(self, stage: Stage, spec: NetworkSpec, size: int, told: int) -> None:
+        super().__init__()
+        (rows,) = (array.shape[0] for array in spec.sets if array.name == stage.picks)
+        self.rows, self.row_size = stage.picks + ROWS, spec.set_hidden[-1]
+        self.further = stage.choices[0] - rows
+        self.query = linear(size, self.row_size + self.further, gain=0.01)
+        if told:
+            self.embedding = linear(self.row_size + self.further, told, gain=1.0)
+
+    def sizes(self, steps: Observation) -> tuple[int, ...]:
+        return (steps[self.rows].shape[1] + self.further,)
+
+    def forward(self, x: Tensor, steps: Observation) -> Tensor:
+        query, further = cut(self.query(x), [self.row_size, self.further])
+        of_rows = steps[self.rows] @ (_QUERY_PACE * query[..., None])
+        return torch.cat([of_rows[..., 0], further], dim=-1)
+
+    def embed(self, chosen: Tensor, steps: Observation) -> Tensor:
+        rows = steps[self.rows]
+        one_hot = (chosen == torch.arange(self.sizes(steps)[0], device=rows.device)).to(rows.dtype)
+        of_rows, of_further = cut(one_hot, [rows.shape[1], self.further])
+        return self.embedding(torch.cat([(of_rows[:, None] @ rows)[:, 0], of_further], dim=-1))
+
+
+class BoxStage(nn.Module):
+    def __init__(self, stage: Stage, spec: NetworkSpec, size: int, told: int) -> None:
+        super().__init__()
+        self.gaussian = GaussianHead(size, stage.continuous)
+        self.offset = nn.Parameter(torch.zeros(stage.continuous))
+        if told:
+            self.embedding = linear(stage.continuous, told, gain=1.0)
+
+    def sizes(self, steps: Observation) -> tuple[int, ...]:
+        return ()
+
+    def forward(self, x: Tensor, steps: Observation) -> Tensor:
+        mean, log_std = self.gaussian(_BOX_PACE * x).chunk(2, dim=-1)
+        return torch.cat([mean + _BOX_OFFSET_PACE * self.offset, log_std], dim=-1)
+
+    def embed(self, chosen: Tensor, steps: Observation) -> Tensor:
+        return self.embedding(chosen.to(self.embedding.weight.dtype))
+
+
+class StagedHead(nn.Module):
+    """(x[B,T,F], observation) -> masked logits[B,T,A], and the action [B,T,axes] that they led to.
+
+    In both, all discrete axes come first. The logits end with the means, then the log deviations.
+    """
+
+    def __init__(self, spec: NetworkSpec, input_size: int) -> None:
+        super().__init__()
+        self.spec, self.activation = spec, ACTIVATIONS[spec.activation]
+        self.stages: Any = nn.ModuleList()
+        for index, stage in enumerate(spec.stages):
+            kind = PickStage if stage.picks else ChoiceStage if stage.choices else BoxStage
+            told = spec.core_size * (index < len(spec.stages) - 1)
+            self.stages.append(kind(stage, spec, input_size + spec.core_size * bool(index), told))
+        # A hidden layer, so that what an earlier choice does to a later one depends on the state.
+        self.contexts = nn.ModuleList(linear(input_size, spec.core_size) for _ in spec.stages[1:])
+        self.lookups = nn.ModuleDict()
+        for index, stage in enumerate(spec.stages):
+            entries = math.prod(stage.mask_shape)
+            is_fixed = not any(spec.stages[i].picks for i in (*stage.given, index))
+            if stage.given and is_fixed and entries <= _MOST_LOOKED_UP:
+                self.lookups[str(index)] = linear(input_size, entries, gain=0.01)
+
+    def forward(self, x: Tensor, observation: Observation) -> tuple[Tensor, Tensor]:
+        stages, leading, x = self.spec.stages, x.shape[:2], x.flatten(0, 1)
+        steps = {name: array.flatten(0, 1) for name, array in observation.items()}
+        sizes = [layer.sizes(steps) for layer in self.stages]
+        options = options_of(steps[MASK] > 0, stages, sizes) if self.spec.choices else {}
+        merits = self._merits(x, steps[MASK], sizes) if self.lookups else {}
+        rows = torch.arange(x.shape[0], device=x.device)
+        taken = self._by_stage(steps.get(TAKEN), [len(choices) for choices in sizes])
+        noise = self._by_stage(steps.get(NOISE), [sum(choices) for choices in sizes])
+
+        logits: list[Tensor] = []
+        chosen: list[Tensor] = []
+        features, earlier = x, 0
+        for index, layer in enumerate(self.stages):
+            if index:
+                earlier = earlier + self.stages[index - 1].embed(chosen[-1], steps)
+                hidden = self.activation(self.contexts[index - 1](x) + earlier)
+                features = torch.cat([x, hidden], dim=-1)
+            own = layer(features, steps)
+            if index in merits:
+                own = own + merits[index].after(rows, chosen)
+            if index in options:
+                own = apply_mask(own, options[index].after(rows, chosen))
+            choice = taken[index] if TAKEN in steps else _choose(own, sizes[index], noise[index])
+            logits.append(own)
+            chosen.append(choice.long() if index in options else choice)
+
+        discrete, boxes = sorted(options), [i for i in range(len(stages)) if i not in options]
+        halves = [logits[i].chunk(2, dim=-1)[half] for half in (0, 1) for i in boxes]
+        flat = torch.cat([*(logits[i] for i in discrete), *halves], dim=-1)
+        actions = torch.cat(
+            [chosen[i].float() if boxes else chosen[i] for i in discrete + boxes], -1
+        )
+        return flat.unflatten(0, leading), actions.unflatten(0, leading)
+
+    def _merits(self, x: Tensor, mask: Tensor, sizes: Sequence[Any]) -> dict[int, Lookup]:
+        """A logit for each entry of a dependent mask, as in one softmax over all combinations.
+
+        So an earlier choice is as likely as the legal ones after it are good.
+        """
+        lookups = {
+            index: Lookup(given, apply_mask(self.lookups[str(index)](x).float(), flags))
+            for index, (given, flags) in masks_of(mask, self.spec.stages, sizes).items()
+            if str(index) in self.lookups
+        }
+        return pass_back(lookups, sizes, torch.add, lambda logits: logits.logsumexp(dim=-1))
+
+    def _by_stage(self, x: Tensor | None, discrete_widths: Sequence[int]) -> list[Any]:
+        if x is None:
+            return [None] * len(discrete_widths)
+        stages = self.spec.stages
+        pieces = cut(x.reshape(len(x), -1), [*discrete_widths, *(s.continuous for s in stages)])
+        return [pieces[i if s.choices else len(stages) + i] for i, s in enumerate(stages)]
+
+
+def _choose(logits: Tensor, sizes: Sequence[int], noise: Tensor | None) -> Tensor:
+    """As `Actions.choose`, which must find the same action from the same logits and noise."""
+    logits = logits.float()
+    if not sizes:
+        mean, log_std = logits.chunk(2, dim=-1)
+        return mean if noise is None else mean + log_std.exp() * noise
+    axes = cut(logits if noise is None else logits + noise, sizes)
+    return torch.stack([axis.argmax(dim=-1) for axis in axes], dim=-1)
