@@ -27,7 +27,7 @@ quick: lint
 	$(RUN) $(BIN)/python -m pytest -n 2 -m "not slow and not long and not online"
 
 # Learning thresholds, broken invariants, kills, fresh installs, and the whole matrix.
-long: setup
+long: setup $(VENV)/.long
 	RUN="$(RUN)" $(BIN)/python -m pytest -m "long and online"
 	$(RUN) $(BIN)/python -m pytest -n 2 --dist worksteal -m "long and not online" -rP
 	$(RUN) $(BIN)/python -m scaffold matrix

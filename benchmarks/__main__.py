@@ -53,6 +53,11 @@ SUITES = {
     "soak": {"generated project": "new soak"},
     "acting": {core: f"new acting {core}" for core in ("lstm", "gru", "attention", "none")},
     "serving": {core: f"new serving {core}" for core in ("lstm", "gru", "attention", "none")},
+    "rows": {
+        f"{rows} rows, set_attention {blocks}": f"new picking {rows} model.set_attention={blocks}"
+        for blocks in (0, 1)
+        for rows in (30, 500, 5000)[: 3 - blocks]
+    },
     "held_out": {
         "the stub": "new held_out",
         "Taxi": "new held_out env.id=Taxi-v3",

@@ -72,6 +72,19 @@ def serving(core: str) -> dict[str, float]:
     }
 
 
+def picking(rows: str, *overrides: str) -> dict[str, float]:
+    """One step of 32 episodes that each pick from that many rows."""
+    picks = "env.obs_key=jobs", 'env.set_keys=["jobs"]', "env.pick_from=jobs"
+    agent = _untrained(
+        "lstm", "env.id=docs.dispatch:DispatchEnv", "env.kwargs={}", *picks, *overrides
+    )[0]
+    env = importlib.import_module("docs.dispatch").DispatchEnv(slots=int(rows))
+    observations = [env.reset(seed=seed)[0] for seed in range(32)]
+    states = [agent.initial_state()] * 32
+    times = [_microseconds(lambda: agent.step_many(observations, states), 3) for _ in range(7)]
+    return {"step_many ms": statistics.median(times) / 1000}
+
+
 def held_out(*overrides: str) -> dict[str, float]:
     """What `[eval]` adds to a run with the default settings, timed within that run."""
     spent, kind = [], module("judging.held_out").HeldOut
@@ -118,11 +131,11 @@ def module(name: str) -> Any:
     return importlib.import_module(f"{trainers.PACKAGE}.{name}")
 
 
-def _untrained(core: str) -> tuple[Any, Any]:
+def _untrained(core: str, *overrides: str) -> tuple[Any, Any]:
     """An agent, and a network like its own."""
     module("network.runtime").use_threads(1)
     settings = module("settings").load_settings(
-        "config.toml", [*trainers.SETTINGS, f"model.core={core}"]
+        "config.toml", [*trainers.SETTINGS, f"model.core={core}", *overrides]
     )
     survey = module("wrapping.survey").survey_env(settings)
     network = module("network.model").Network(survey.layout.network_spec(settings))

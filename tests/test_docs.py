@@ -8,7 +8,10 @@ import sys
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pytest
+from gymnasium import spaces
+from test_parts import order_of
 
 from scaffold import reference
 from scaffold.template import copy_template
@@ -84,6 +87,12 @@ def test_no_page_with_commands_is_left_out():
     for page in MANUAL:
         if re.search("```(sh|python)", page.read_text()):
             assert page.name in here
+
+
+def test_the_example_of_a_dependent_mask():
+    names = vars(spaces) | {"op_is_legal": np.ones(3), "item_is_legal": np.ones((3, 5))}
+    exec(*blocks("python", "docs/tables.md"), names)
+    assert order_of(names["action_space"], names["mask"]) == "op item|op amount"
 
 
 @pytest.mark.slow

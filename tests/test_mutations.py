@@ -101,6 +101,34 @@ MUTATIONS = {
     ),
     "test_a_short_run": ("tests/test_training.py", "rllib/learners.py", "optimizer.step()", "pass"),
 }
+# For a stub of the new stack: the answer, and then as above.
+STAGED_MUTATIONS = {
+    "test_shuffling_rows": (
+        "pick",
+        "network/sets.py",
+        "rows.sum(dim=2)",
+        "rows[:, :, 1:].sum(dim=2)",
+    ),
+    "test_what_an_absent_row": ("pick", "network/sets.py", "[..., None] > 0", "[..., None] >= 0"),
+    "test_no_illegal_action": (
+        "composite",
+        "network/legality.py",
+        "lambda x: x.any(-1)",
+        "lambda x: x.any(-1) | True",
+    ),
+    "test_the_learner_replays": (
+        "composite",
+        "rllib/adapter.py",
+        "if Columns.ACTIONS in batch",
+        "if False",
+    ),
+    "test_agent_gives": (
+        "composite",
+        "agent.py",
+        "self._forward(step, memory)",
+        "self._forward(step, 0 * memory)",
+    ),
+}
 OLD_STACK_MUTATIONS = {
     "torch-old": (
         "rllib/adapter.py",
@@ -132,6 +160,13 @@ def assert_fails(project, test, tests, file, old, new):
 @pytest.mark.parametrize("test", MUTATIONS)
 def test_a_broken_invariant_is_caught(tmp_path, test):
     assert_fails(generate(tmp_path), test, *MUTATIONS[test])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("test", STAGED_MUTATIONS)
+def test_a_broken_invariant_of_sets_or_parts_is_caught(tmp_path, test):
+    action_space, *mutation = STAGED_MUTATIONS[test]
+    assert_fails(generate(tmp_path, action_space=action_space), test, "tests", *mutation)
 
 
 @pytest.mark.long

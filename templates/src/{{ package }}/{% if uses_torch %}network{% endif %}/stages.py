@@ -4,7 +4,6 @@ It draws an action, or scores a given one. Either way each stage's logits follow
 before it, so together they are those of independent axes, and RLlib's losses hold as they are.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,11 +13,11 @@ from torch import Tensor, nn
 from .encoders import ACTIVATIONS, ROWS, CategoryEncoder, linear
 from .heads import GaussianHead
 from .inputs import Observation
-from .legality import Lookup, cut, masks_of, options_of, pass_back
+from .legality import cut, options_of
 from .masking import apply_mask
+from .merits import Merits
 from .spec import MASK, NOISE, TAKEN, NetworkSpec, Stage
 
-_MOST_LOOKED_UP = 2**14  # entries of a mask that get a logit each
 # Adam moves each weight alike, so these set how fast an output moves.
 _QUERY_PACE = 1 / 4  # a row's logit is a sum over all its features
 _BOX_PACE, _BOX_OFFSET_PACE = (
@@ -109,19 +108,14 @@ class StagedHead(nn.Module):
             self.stages.append(kind(stage, spec, input_size + spec.core_size * bool(index), told))
         # A hidden layer, so that what an earlier choice does to a later one depends on the state.
         self.contexts = nn.ModuleList(linear(input_size, spec.core_size) for _ in spec.stages[1:])
-        self.lookups = nn.ModuleDict()
-        for index, stage in enumerate(spec.stages):
-            entries = math.prod(stage.mask_shape)
-            is_fixed = not any(spec.stages[i].picks for i in (*stage.given, index))
-            if stage.given and is_fixed and entries <= _MOST_LOOKED_UP:
-                self.lookups[str(index)] = linear(input_size, entries, gain=0.01)
+        self.merits = Merits(spec.stages, input_size)
 
     def forward(self, x: Tensor, observation: Observation) -> tuple[Tensor, Tensor]:
         stages, leading, x = self.spec.stages, x.shape[:2], x.flatten(0, 1)
         steps = {name: array.flatten(0, 1) for name, array in observation.items()}
         sizes = [layer.sizes(steps) for layer in self.stages]
         options = options_of(steps[MASK] > 0, stages, sizes) if self.spec.choices else {}
-        merits = self._merits(x, steps[MASK], sizes) if self.lookups else {}
+        merits = self.merits(x, steps[MASK], sizes) if self.merits.given else {}
         rows = torch.arange(x.shape[0], device=x.device)
         taken = self._by_stage(steps.get(TAKEN), [len(choices) for choices in sizes])
         noise = self._by_stage(steps.get(NOISE), [sum(choices) for choices in sizes])
@@ -150,18 +144,6 @@ class StagedHead(nn.Module):
             [chosen[i].float() if boxes else chosen[i] for i in discrete + boxes], -1
         )
         return flat.unflatten(0, leading), actions.unflatten(0, leading)
-
-    def _merits(self, x: Tensor, mask: Tensor, sizes: Sequence[Any]) -> dict[int, Lookup]:
-        """A logit for each entry of a dependent mask, as in one softmax over all combinations.
-
-        So an earlier choice is as likely as the legal ones after it are good.
-        """
-        lookups = {
-            index: Lookup(given, apply_mask(self.lookups[str(index)](x).float(), flags))
-            for index, (given, flags) in masks_of(mask, self.spec.stages, sizes).items()
-            if str(index) in self.lookups
-        }
-        return pass_back(lookups, sizes, torch.add, lambda logits: logits.logsumexp(dim=-1))
 
     def _by_stage(self, x: Tensor | None, discrete_widths: Sequence[int]) -> list[Any]:
         if x is None:
