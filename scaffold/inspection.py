@@ -131,18 +131,19 @@ def _readable_size(space: spaces.Space, root: tuple[Any, ...], taken: set[tuple[
 
 
 def _choose_sets(found: Findings, env: Any) -> None:
-    obs_key = project_module("wrapping.leaves").as_path(env.settings.env.obs_key)
+    leaves = project_module("wrapping.leaves")
+    as_key, obs_key = leaves.as_key, leaves.as_path(env.settings.env.obs_key)
     proposed: dict[str, Any] = {}
     for table in find_sets(env.layout, watch(env)):
-        key = _key(path := table.key.path or obs_key)
+        key = as_key(path := table.key.path or obs_key)
         proposed.setdefault("env.set_keys", []).append(key)
         found.reasons["env.set_keys"] = (
             f"{table.reason}; --set env.set_keys=[] if their order matters"
         )
         if table.flags:
-            _enter(proposed, ("env.present_keys", *path), _key(table.flags.path))
+            _enter(proposed, ("env.present_keys", *path), as_key(table.flags.path))
         if table.columns:
-            _enter(proposed, ("env.set_columns", *path), [_key(a.path) for a in table.columns])
+            _enter(proposed, ("env.set_columns", *path), [as_key(a.path) for a in table.columns])
         for part in table.pickers:
             _enter(proposed, ("env.pick_from", *part), key)
     for name, value in proposed.items():
@@ -153,10 +154,6 @@ def _enter(table: dict[str, Any], path: tuple[Any, ...], value: Any) -> None:
     for key in path[:-1]:
         table = table.setdefault(str(key), {})
     table[str(path[-1])] = value
-
-
-def _key(path: tuple[Any, ...]) -> Any:
-    return path[0] if len(path) == 1 and isinstance(path[0], str) else list(path)
 
 
 def _tolerate_habits(found: Findings, env: Any, is_new_stack: bool) -> None:
@@ -190,6 +187,7 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
     """With several copies, as in training: their instances may differ."""
     survey, canonical = project_module("wrapping.survey"), project_module("wrapping.canonical")
     settings, deadline = _settings(found), time.monotonic() + _SECONDS
+    notices, as_key = project_module("wrapping.notices"), project_module("wrapping.leaves").as_key
     masks = []
     endings: list[dict[tuple[Any, ...], float]] = []
 
@@ -215,10 +213,10 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
             first = canonical.CanonicalEnv(settings := _settings(found), env=env)
         layout = first.layout
         found.notices = [
-            *layout.describe_choices(),
-            *layout.notices(env.observation_space, settings),
+            *notices.describe_choices(layout),
+            *notices.notices(layout, env.observation_space, settings),
         ]
-        found.notices += layout.flattened_tables(settings) if is_new_stack else []
+        found.notices += notices.flattened_tables(layout, settings) if is_new_stack else []
         play(first, _STEPS, seed=0)
         if survey.needs_copies(settings):
             survey.try_another_copy(first)
@@ -229,7 +227,7 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
     finally:
         first.release()
     if len(layout.actions.parts) > 1 and "env.action_order" not in found.settings:
-        found.settings["env.action_order"] = [_key(part.path) for part in layout.actions.parts]
+        found.settings["env.action_order"] = [as_key(part.path) for part in layout.actions.parts]
         found.reasons["env.action_order"] = "as the shapes of the masks allow"
     if "env.info_keys" not in found.settings and (keys := worth_reporting(endings)):
         found.settings["env.info_keys"] = keys

@@ -8,7 +8,6 @@ import math
 import re
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,13 +27,12 @@ class Step(NamedTuple):
     action: np.ndarray  # the network's, which was taken next
 
 
-@dataclass
-class FoundSet:
-    key: Any  # the leaf
-    reason: str = ""
-    columns: list[Any] = field(default_factory=list)
-    flags: Any = None
-    pickers: list[tuple[str, ...]] = field(default_factory=list)  # as env.pick_from names them
+class FoundSet(NamedTuple):
+    key: Any  # a leaf of the layout, as columns and flags are
+    reason: str
+    columns: list[Any]
+    flags: Any
+    pickers: list[tuple[str, ...]]  # as env.pick_from names them
 
 
 class _Axis(NamedTuple):
@@ -47,7 +45,7 @@ class _Axis(NamedTuple):
 
 def watch(env: Any) -> list[list[Step]]:
     """Episodes of random legal play, on a `CanonicalEnv`."""
-    if not any(len(leaf.shape) in (1, 2) and leaf.shape[0] >= _FEWEST_ROWS for leaf in env.leaves):
+    if not any(map(_has_rows, env.leaves)):
         return []
     group, rng = project_module("wrapping.group").EnvGroup([env]), np.random.default_rng(0)
     deadline, over = time.monotonic() + _SECONDS, True
@@ -68,83 +66,84 @@ def watch(env: Any) -> list[list[Step]]:
 def find_sets(layout: Any, episodes: Sequence[Sequence[Step]]) -> list[FoundSet]:
     if not episodes:
         return []
-    steps = [step for episode in episodes for step in episode]
-    goes_on = np.concatenate([np.arange(len(e)) < len(e) - 1 for e in episodes])[:-1]
-    seen = {
-        leaf: np.array([step.arrays[index] for step in steps], float)
-        for index, leaf in enumerate(layout.leaves)
-        if leaf.kind in ("numbers", "bits") and leaf.shape and leaf not in layout.critic
-    }
-    axes, found = list(_axes(layout.actions, steps)), []
-    vectors = [leaf for leaf in seen if math.prod(leaf.shape[1:]) == 1]
+    search = _Search(layout, episodes)
+    tables = [leaf for leaf in search.seen if leaf.kind == "numbers" and leaf not in search.vectors]
+    found = list(filter(None, map(search.as_set, tables)))
+    return found + list(filter(None, map(search.columns_for, list(search.axes))))
 
-    for leaf, values in seen.items():
-        if (
-            leaf.kind != "numbers"
-            or len(leaf.shape) != 2
-            or leaf in vectors
-            or len(values[0]) < _FEWEST_ROWS
-        ):
-            continue
-        beside = [other for other in vectors if other.shape[0] == leaf.shape[0]]
-        flags = next((o for o in beside if _are_flags_of(o, seen[o], values)), None)
-        present: Any = seen[flags].reshape(values.shape[:2]) > 0 if flags else values.any(axis=2)
-        fitting = [axis for axis in axes if _fits(axis, len(values[0]))]
-        varies = present.any(axis=0).all() and not present.all()
-        sure = [axis for axis in fitting if varies and _follows(axis, present)]
-        if not sure and (_is_board(values) or _is_window(values, goes_on)):
-            continue
-        pickers = sure or [
-            a for a in fitting if leaf.shape[0] != leaf.shape[1] or _uses_up(a, goes_on)
-        ]
-        if pickers or (
-            not present.all() and present.any() and len(np.unique(present.sum(axis=1))) > 1
-        ):
-            reason = (
-                "rows come and go" if not present.all() else "the action has a choice for each row"
-            )
-            columns = [o for o in beside if o != flags and leaf.shape[0] >= _FEWEST_ROWS_OF_COLUMNS]
-            found.append(FoundSet(leaf, reason, columns, flags, [axis.name for axis in pickers]))
-            axes = [axis for axis in axes if axis.name not in found[-1].pickers]
-            vectors = [other for other in vectors if other not in (*columns, flags)]
 
-    for axis in axes:  # a table that comes as one array for each column
-        rows = max(
-            (a.shape[0] for a in vectors if 0 <= axis.legal.shape[1] - a.shape[0] <= 1), default=0
-        )
-        columns = [leaf for leaf in vectors if leaf.shape[0] == rows]
-        measured = [leaf for leaf in columns if not _is_board(seen[leaf])]
-        if (
-            rows >= _FEWEST_ROWS_OF_COLUMNS
-            and len(columns) > 1
-            and measured
-            and _uses_up(axis, goes_on)
-        ):
-            others = [leaf for leaf in columns if leaf != measured[0]]
-            reason = "each of these arrays has an entry for each choice"
-            found.append(FoundSet(measured[0], reason, others, pickers=[axis.name]))
-            vectors = [leaf for leaf in vectors if leaf not in columns]
-    return found
+class _Search:
+    """Each axis of the action and each vector serves one set at most."""
+
+    def __init__(self, layout: Any, episodes: Sequence[Sequence[Step]]) -> None:
+        steps = [step for episode in episodes for step in episode]
+        self.goes_on = np.concatenate([np.arange(len(e)) < len(e) - 1 for e in episodes])[:-1]
+        self.seen = {
+            leaf: np.array([step.arrays[index] for step in steps], float)
+            for index, leaf in enumerate(layout.leaves)
+            if _has_rows(leaf) and leaf not in layout.critic
+        }
+        self.axes = list(_axes(layout.actions, steps))
+        self.vectors = [leaf for leaf in self.seen if math.prod(leaf.shape[1:]) == 1]
+
+    def as_set(self, leaf: Any) -> FoundSet | None:
+        values, (rows, features) = self.seen[leaf], leaf.shape
+        beside = [other for other in self.vectors if other.shape[0] == rows]
+        flags = next((o for o in beside if _are_flags_of(o, self.seen[o], values)), None)
+        present: Any = np.atleast_3d(self.seen[flags] if flags else values).any(axis=2)
+        come_and_go = len(np.unique(present.sum(axis=1))) > 1
+
+        fitting = [axis for axis in self.axes if _fits(axis, rows)]
+        pickers = [axis for axis in fitting if come_and_go and _follows(axis, present)]
+        if not pickers and (_is_board(values) or _is_window(values, self.goes_on)):
+            return None
+        pickers = pickers or [a for a in fitting if rows != features or _uses_up(a, self.goes_on)]
+        if not (pickers or come_and_go):
+            return None
+        reason = "rows come and go" if come_and_go else "the action has a choice for each row"
+        columns = [o for o in beside if o != flags and rows >= _FEWEST_ROWS_OF_COLUMNS]
+        return self._take(FoundSet(leaf, reason, columns, flags, [axis.name for axis in pickers]))
+
+    def columns_for(self, axis: _Axis) -> FoundSet | None:
+        """A table that comes as one array for each column."""
+        choices = axis.legal.shape[1]
+        rows = max((a.shape[0] for a in self.vectors if 0 <= choices - a.shape[0] <= 1), default=0)
+        columns = [leaf for leaf in self.vectors if leaf.shape[0] == rows]
+        key = next((leaf for leaf in columns if not _is_board(self.seen[leaf])), None)
+        is_large = rows >= _FEWEST_ROWS_OF_COLUMNS and len(columns) > 1
+        if not (key and is_large and _uses_up(axis, self.goes_on)):
+            return None
+        reason = "each of these arrays has an entry for each choice"
+        others = [leaf for leaf in columns if leaf != key]
+        return self._take(FoundSet(key, reason, others, None, [axis.name]))
+
+    def _take(self, found: FoundSet) -> FoundSet:
+        used = found.key, found.flags, *found.columns
+        self.axes = [axis for axis in self.axes if axis.name not in found.pickers]
+        self.vectors = [leaf for leaf in self.vectors if leaf not in used]
+        return found
+
+
+def _has_rows(leaf: Any) -> bool:
+    is_plain = leaf.kind in ("numbers", "bits") and len(leaf.shape) in (1, 2)
+    return is_plain and leaf.shape[0] >= _FEWEST_ROWS
 
 
 def _axes(actions: Any, steps: Sequence[Step]) -> Iterator[_Axis]:
     """Those that could pick a row."""
-    masks = np.array([step.mask for step in steps]) > 0
-    chosen, end = np.array([np.ravel(step.action) for step in steps]).astype(int), 0
-    for part, shape in actions.mask_shapes.items():
-        own = (
-            masks[:, end : (end := end + math.prod(shape))]
-            .reshape(len(masks), -1, *shape[len(part.given) :])
-            .any(axis=1)
-        )
-        if part.kind == "discrete" or (part.kind == "multi_discrete" and not actions.is_composite):
-            for axis, size in enumerate(part.choices):
-                if part.joint:
-                    legal = np.moveaxis(own, axis + 1, 1).reshape(len(own), size, -1).any(axis=2)
-                else:
-                    legal = own[:, sum(part.choices[:axis]) :][:, :size]
-                name = tuple(map(str, part.path if part.kind == "discrete" else [axis]))
-                yield _Axis(name, legal, chosen[:, actions.columns[part].start + axis])
+    cut, shapes = project_module("network.legality").cut, actions.mask_shapes
+    masks = cut(np.array([step.mask for step in steps]), list(map(math.prod, shapes.values())))
+    chosen = np.array([np.ravel(step.action) for step in steps])
+    for part, mask in zip(shapes, masks, strict=True):
+        own = mask.reshape(len(steps), -1, *shapes[part][len(part.given) :]).any(axis=1)
+        taken = chosen[:, actions.columns[part]].astype(int)
+        if part.kind == "discrete":
+            yield _Axis(tuple(map(str, part.path)), own, taken[:, 0])
+        elif part.kind == "multi_discrete" and not actions.is_composite:
+            for axis in range(part.axes):
+                others = tuple(1 + other for other in range(part.axes) if other != axis)
+                legal = own.any(axis=others) if part.joint else cut(own, part.choices)[axis]
+                yield _Axis((str(axis),), legal, taken[:, axis])
 
 
 def _fits(axis: _Axis, rows: int) -> bool:

@@ -17,6 +17,7 @@ import habits
 from helpers import ENVS
 
 errors = project_module("errors")
+notices = project_module("wrapping.notices")
 CanonicalEnv = project_module("wrapping.canonical").CanonicalEnv
 EnvGroup = project_module("wrapping.group").EnvGroup
 Actions = project_module("wrapping.actions").Actions
@@ -198,8 +199,8 @@ def image_of(shape, *overrides):
     settings = settings_for(f"{ENVS}:Toy", *overrides)
     settings.env.kwargs["rich"] = spaces.Dict(board=spaces.Box(0, 1, shape))
     env = CanonicalEnv(settings)
-    notices = env.layout.notices(env.env.observation_space, settings)
-    return env.layout.leaves[0].channels_first, " ".join(notices)
+    found = notices.notices(env.layout, env.env.observation_space, settings)
+    return env.layout.leaves[0].channels_first, " ".join(found)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from scaffold.template import project_module
 from tables import Given, Puzzle
 
 errors = project_module("errors")
+notices = project_module("wrapping.notices")
 CanonicalEnv = project_module("wrapping.canonical").CanonicalEnv
 EnvGroup = project_module("wrapping.group").EnvGroup
 build_settings = project_module("settings.reader").build_settings
@@ -195,8 +196,8 @@ def test_a_set_that_does_not_fit_is_refused(space, overrides, words):
 def test_a_flattened_table_is_pointed_out_with_settings_that_work():
     env = Given(Dict(job=Discrete(5), op=Discrete(2)), {}, **JOBS)
     inner = start(env, 'env.branch_keys=["jobs"]').envs[0]
-    (notice,) = inner.layout.flattened_tables(inner.settings)
+    (notice,) = notices.flattened_tables(inner.layout, inner.settings)
     inner.release()
     inner = start(env, *re.findall(r"env\.\w+ = [^,]*[\]}]", notice)).envs[0]
     assert [part.picks for part in inner.layout.actions.parts] == [("obs/jobs",), ()]
-    assert not list(inner.layout.flattened_tables(inner.settings))
+    assert not list(notices.flattened_tables(inner.layout, inner.settings))

@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 import yaml
 
-from helpers import ENVS, ROOT, SMALL, command, generate, metrics, python, replace_in, sets
+from helpers import ENVS, ROOT, SMALL, TABLES, command, generate, metrics, python, replace_in, sets
 
-# For runs on the stub, and on `envs.Sparse`, which gets outliers.
+# For runs on the stub, on `tables.Puzzle`, and on `envs.Sparse`, which gets outliers.
 LOGITS = """
 import sys, tomllib
 import numpy as np
 from my_agent import Agent
 from envs import Sparse
+from tables import Puzzle
 
 env = tomllib.load(open(f"{sys.argv[1]}/config.toml", "rb"))["env"]
 agent = Agent.load(sys.argv[1])
@@ -25,6 +26,9 @@ for step in range(6):
         parts, mask = Sparse(**env["kwargs"]).reset(seed=step)[0], np.ones(3)
         parts["observations"]["cue"] *= 10.0**step
         parts["observations"]["planes"] *= 5 * step
+    if env["id"] == "tables:Puzzle":
+        parts, info = Puzzle(**env["kwargs"]).reset(seed=step)
+        mask = info["action_mask"]
     decision = agent.step(parts, state, reward=step / 10, mask=mask)
     state = decision.state
 print(decision.logits.tolist())
@@ -38,6 +42,7 @@ print(decision.logits.tolist())
 def test_a_stored_run_acts_as_it_did_and_resumes(tmp_path, stored):
     generate(tmp_path, **yaml.safe_load((stored.parent / "answers.yml").read_text()))
     shutil.copy(ENVS, tmp_path)
+    shutil.copy(TABLES, tmp_path)
     run = shutil.copytree(stored, tmp_path / "run")
 
     def assert_same_logits():

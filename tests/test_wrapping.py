@@ -11,6 +11,7 @@ from faults import FAULTS
 from helpers import ENVS
 
 UserError = project_module("errors").UserError
+notices = project_module("wrapping.notices")
 CanonicalEnv = project_module("wrapping.canonical").CanonicalEnv
 normalizing = project_module("wrapping.normalizing")
 statistics = project_module("wrapping.statistics")
@@ -190,7 +191,7 @@ def test_a_nested_critic_key_leaves_its_branch():
 def test_what_is_left_out_gets_a_notice():
     settings = settings_for("minigrid:MiniGrid-MemoryS7-v0", {"env.obs_key": "image"})
     env = CanonicalEnv(settings)
-    text, unread = env.layout.notices(env.env.observation_space, settings)
+    text, unread = notices.notices(env.layout, env.env.observation_space, settings)
     assert "'mission'" in text and "text" in text
     assert "'direction'" in unread and "env.branch_keys" in unread
 

@@ -13,7 +13,7 @@ from my_agent.storage.policy import StoredPolicy
 from my_agent.wrapping.packing import Packer
 
 from faults import FAULTS
-from helpers import ENVS, metrics, sets
+from helpers import ENVS, TABLES, metrics, sets
 
 IS_OLD_STACK = os.environ["BACK_END"] != "torch-new"
 SLOPPY = [f"env.id={ENVS}:Sloppy", "env.obs_key=real_obs", "env.mask_key=legal"]
@@ -76,6 +76,24 @@ def test_check_and_train_say_when_sequences_are_cut_short(cli, train):
 def test_check_lists_every_fault_once(cli):
     faults = "env.kwargs.fault=a nan+infinite reward+empty mask"
     assert cli("check", "--env", f"{ENVS}:Toy", *sets(faults), status=2).err.count("error: ") == 3
+
+
+@pytest.mark.skipif(os.environ["BACK_END"] == "torch-new", reason="it has them")
+@pytest.mark.parametrize(
+    ("env", "more", "name"),
+    [
+        ("Cells", [], "A mask over combinations"),
+        ("Puzzle", ["--set=env.kwargs.plan=105"], "A Dict or Tuple action"),
+        ("Cells", ['--set=env.set_keys=["observations"]'], "env.set_keys"),
+    ],
+)
+def test_what_needs_the_new_stack_is_refused_by_name(cli, tmp_path, env, more, name):
+    for command in (["check"], ["train", "--out", tmp_path / "run"]):
+        error = cli(*command, "--env", f"{TABLES}:{env}", *more, status=2).err
+        assert (
+            name in error and "copier update --data framework=torch --data api_stack=new" in error
+        )
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("fault", FAULTS)

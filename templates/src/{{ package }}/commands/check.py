@@ -14,6 +14,7 @@ from ..settings.limits import check_sizes, short_sequences
 from ..wrapping.canonical import CanonicalEnv
 from ..wrapping.figures import Figures, means
 from ..wrapping.group import Outcome
+from ..wrapping.notices import describe_choices, flattened_tables, notices
 from ..wrapping.seeds import seed_globals
 from ..wrapping.survey import Survey, needs_copies, play_randomly, survey_of, try_another_copy
 from .console import Console, spell
@@ -42,10 +43,10 @@ def run(arguments: Namespace, console: Console) -> int:
         console.result(f"env           {settings.env.id}")
         console.result(f"observations  {env.env.observation_space}")
         console.result(f"actions       {env.env.action_space}")
-        for line in env.layout.describe_choices():
+        for line in describe_choices(env.layout):
             console.result(f"{'':14}{line}")
-        notices = env.layout.notices(env.env.observation_space, settings)
-        for notice in (*notices, *env.layout.flattened_tables(settings)):
+        found = notices(env.layout, env.env.observation_space, settings)
+        for notice in (*found, *flattened_tables(env.layout, settings)):
             console.note(f"note: {notice}")
         played: list[Outcome] = []  # the first few
         try:

@@ -47,16 +47,11 @@ def _arranged(actions: Actions, mask: Any, settings: EnvSettings) -> Actions:
     parts = [changed(p, joint=form == "joint" and _may_be_joint(p)) for p in order or actions.parts]
     if mask is not None and not actions.is_composite:
         (part,) = parts
-        is_unclear = part.choices == (
-            part.axes,
-            max(part.choices),
-        )  # it may be a padded row per axis
-        if (
-            shape_of(mask) == part.choices
-            and not is_unclear
-            and math.prod(part.choices) != sum(part.choices)
-        ):
-            parts = [changed(part, joint=True)]
+        # Either could be a mask per axis too: padded, or with the axes one after the other.
+        is_unclear = part.choices == own_axes(part)[-1] or math.prod(part.choices) == sum(
+            part.choices
+        )
+        parts = [changed(part, joint=shape_of(mask) == part.choices and not is_unclear)]
     elif mask is not None:
         masks = part_masks(mask, actions)
         readings = [

@@ -9,32 +9,26 @@ import gymnasium as gym
 from pydantic import BaseModel, ConfigDict
 
 from ..errors import UserError
-from ..network.spec import EMBEDDING_SIZE, ArraySpec, BranchSpec, NetworkSpec
+from ..network.spec import ArraySpec, BranchSpec, NetworkSpec
 from ..settings import Settings
 from ..settings.stack import IS_NEW_STACK
-from .action_order import arranged_for, arranged_like, describe_mask
+from .action_order import arranged_for, arranged_like
 from .action_parts import Part
 from .actions import Actions
-from .channels import doubts, oriented
+from .channels import oriented
 from .leaves import (
     KeyPath,
     Leaf,
-    as_path,
     branch_leaves,
     changed,
     critic_leaves,
-    is_text,
-    is_within,
-    path_name,
-    walk,
 )
-from .own_encoders import keys_with_encoders, own_encoder, unused_encoders
-from .sets import Table, find_sets, flattened_tables, with_picks, with_sets
+from .own_encoders import keys_with_encoders, own_encoder
+from .sets import Table, find_sets, with_picks, with_sets
 
 PREV_REWARD, PREV_ACTION = "prev_reward", "prev_action"
 PREV_AMOUNTS = "prev_amounts"  # the Boxes of an action that has discrete parts too
 _MEASURED = ("numbers", "image")
-_MANY_CATEGORIES = 50_000
 
 
 class Layout(BaseModel):
@@ -198,53 +192,6 @@ class Layout(BaseModel):
                 "Two copies of the env have different spaces. Their keys, shapes and actions "
                 "must agree: fix the env's size with env.kwargs, or pad to the largest."
             )
-
-    def notices(self, space: gym.Space, settings: Settings) -> Iterator[str]:
-        """Of what goes unused, and of what the network may well read in the wrong way."""
-        read = [leaf.path for leaf in self.leaves]
-        unread_keys = set()
-        for path, part in walk(space, ()):
-            if path in read or is_within(path, as_path(settings.env.mask_key)):
-                continue
-            if is_text(part):
-                yield f"{path_name(path)} is left out: the network does not read text."
-            elif all(part.shape or ()):
-                is_shared = any(known[:1] == path[:1] for known in read)
-                unread_keys.add(path if is_shared else path[:1])
-        for path in sorted(unread_keys, key=str):
-            yield f"{path_name(path)} is left out. To use it, add its key to env.branch_keys."
-        yield from unused_encoders(self.own_encoders, read)
-
-        spec = self.network_spec(settings)
-        arrays = [
-            a for b in (*spec.branches, spec.critic) for a in b.built_in("image", "categories")
-        ]
-        built_in = [self.named_leaves[array.name] for array in arrays]
-        yield from doubts(built_in, settings.env)
-        if (count := sum(sum(leaf.sizes) for leaf in built_in)) > _MANY_CATEGORIES:
-            largest = max(built_in, key=lambda leaf: sum(leaf.sizes))
-            yield (
-                f"The observation has {count:,} categories, most of all in {largest.name}. Each "
-                f"is learned by itself, which takes {count * EMBEDDING_SIZE:,} weights. Declare "
-                "quantities, such as counts or times, as a Box."
-            )
-
-    def flattened_tables(self, settings: Settings) -> Iterator[str]:
-        arrays = (a for b in self.network_spec(settings).branches for a in b.built_in("numbers"))
-        return flattened_tables(
-            [self.named_leaves[a.name] for a in arrays], self.actions, settings.env
-        )
-
-    def describe_choices(self) -> Iterator[str]:
-        """A line for each part of an action that is chosen in stages."""
-        by_path = {part.path: part for part in self.actions.parts}
-        for number, part in enumerate(self.actions.parts if self.actions.is_staged else (), 1):
-            rows = [self.named_sets[name].key.name for name in part.picks if name]
-            picks = f" picks a row of {' and of '.join(rows)}, and" if rows else ""
-            mask = "no mask: it is a Box"
-            if part.choices:
-                mask = f"a mask {self.actions.mask_shapes[part]}, {describe_mask(part, by_path)}"
-            yield f"{f'{number}. ' * self.actions.is_composite}{part.name}{picks} has {mask}"
 
     def new_stack_feature(self) -> str | None:
         """One that this layout has, and that needs RLlib's new API stack."""

@@ -57,6 +57,11 @@ def as_path(key: Any) -> KeyPath:
     return tuple(key) if isinstance(key, tuple | list) else (key,)
 
 
+def as_key(path: KeyPath) -> Any:
+    """As a setting spells it."""
+    return path[0] if len(path) == 1 and isinstance(path[0], str) else list(path)
+
+
 def path_name(path: KeyPath, root: str = "observation") -> str:
     return root + "".join(f"[{key!r}]" for key in path)
 

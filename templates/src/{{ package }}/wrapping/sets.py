@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -115,32 +115,11 @@ def with_picks(actions: Actions, tables: Mapping[str, Table], settings: EnvSetti
         )
         if pickers:
             known = ", ".join(map(".".join, pickers))
-            example = _setting(pickers[0], key)
+            example = pick_setting(pickers[0], key)
             fix = f"Write it as {example}." + f" These can pick: {known}." * (len(pickers) > 1)
         subject = f"the part {'.'.join(names)}" if names else "the whole action"
         raise UserError(f"env.pick_from has {subject} pick a row, which it cannot. {fix}")
     return changed(actions, parts=tuple(parts))
-
-
-def flattened_tables(
-    leaves: Sequence[Leaf], actions: Actions, settings: EnvSettings
-) -> Iterator[str]:
-    """Notices for those of `leaves` that look like tables."""
-    for leaf in leaves:
-        if leaf.kind == "numbers" and len(leaf.shape) == 2 and min(leaf.shape) > 1:
-            path, rows = leaf.path or as_path(settings.obs_key), leaf.shape[0]
-            key = path[0] if len(path) == 1 and isinstance(path[0], str) else path
-            pickers = (p for p in actions.parts if p.kind == "discrete" and p.choices[0] >= rows)
-            picker = min(pickers, key=lambda part: part.choices, default=None)
-            yield (
-                f"{leaf.name} has the shape {leaf.shape}, and is flattened. If it is a table whose "
-                f"rows are interchangeable, set env.set_keys = [{_toml(key)}]"
-                + (
-                    f", and if the action picks one, {_setting(_names(picker.path), key)}."
-                    if picker
-                    else "."
-                )
-            )
 
 
 def _column(space: gym.Space, path: KeyPath, setting: str, beside: Leaf | None) -> Leaf:
@@ -149,7 +128,7 @@ def _column(space: gym.Space, path: KeyPath, setting: str, beside: Leaf | None) 
         for key in path:
             space = space[key]  # type: ignore[index]
         raise UserError(
-            f"{setting} names {_toml(list(path))}, which is {space!s:.80}. It must be a Box or "
+            f"{setting} names {as_toml(list(path))}, which is {space!s:.80}. It must be a Box or "
             "MultiBinary of the shape (rows, features) or (rows,)."
         )
     if beside and leaf.shape[0] != beside.shape[0]:
@@ -169,12 +148,12 @@ def _require_set(names: Names, known: Sequence[Names], setting: str) -> None:
         )
 
 
-def _setting(part: Names, key: Any) -> str:
-    value = f"{{{'.'.join(map(_toml, part))} = {_toml(key)}}}" if part else _toml(key)
+def pick_setting(part: KeyPath, key: Any) -> str:
+    value = f"{{{'.'.join(map(as_toml, _names(part)))} = {as_toml(key)}}}" if part else as_toml(key)
     return f"env.pick_from = {value}"
 
 
-def _toml(value: Any) -> str:
+def as_toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 

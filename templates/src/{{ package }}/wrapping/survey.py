@@ -14,6 +14,7 @@ from .context import Place
 from .copies import copy_failed, keep_as_spare
 from .group import EnvGroup, Outcome
 from .layout import Layout
+from .notices import notices
 from .packing import Observation
 from .seeds import keeping_globals, seed_globals, training_seed
 from .statistics import Statistics, StatisticsRecorder
@@ -33,7 +34,7 @@ class Survey:
 def survey_env(settings: Settings) -> Survey:
     seed_globals(settings.train.seed)
     with closing(CanonicalEnv(settings)) as env:
-        for notice in env.layout.notices(env.env.observation_space, settings):
+        for notice in notices(env.layout, env.env.observation_space, settings):
             logger.warning(notice)
         survey = survey_of(env.layout, play_randomly(env, _STEPS, settings.train.seed))
         workers = settings.rllib.get("num_env_runners", settings.train.workers)

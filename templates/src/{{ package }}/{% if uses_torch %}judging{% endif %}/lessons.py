@@ -16,6 +16,7 @@ from ..wrapping.copies import keep_as_spare
 from ..wrapping.group import EnvGroup, Outcome
 from ..wrapping.layout import Layout
 from ..wrapping.normalizing import Normalizer
+from ..wrapping.notices import notices
 from ..wrapping.seeds import seed_globals, training_seed
 from ..wrapping.statistics import Statistics, StatisticsRecorder
 from ..wrapping.survey import needs_copies
@@ -38,7 +39,7 @@ def take_lessons(teacher: Rule, settings: Settings, on_step: Callable[[], Any]) 
     seed_globals(settings.train.seed)
     with closing(CanonicalEnv(settings)) as env:
         layout = env.layout
-        for notice in layout.notices(env.env.observation_space, settings):
+        for notice in notices(layout, env.env.observation_space, settings):
             logger.warning(notice)
         check_sizes(settings, layout.network_spec(settings))
         env.cut_endless_episodes()

@@ -1,0 +1,75 @@
+"""What the user should know of how the network takes their env."""
+
+from collections.abc import Iterator
+
+import gymnasium as gym
+
+from ..network.spec import EMBEDDING_SIZE
+from ..settings import Settings
+from .action_order import describe_mask
+from .channels import doubts
+from .layout import Layout
+from .leaves import as_key, as_path, is_text, is_within, path_name, walk
+from .own_encoders import unused_encoders
+from .sets import as_toml, pick_setting
+
+_MANY_CATEGORIES = 50_000
+
+
+def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[str]:
+    """Of what goes unused, and of what the network may well read in the wrong way."""
+    read = [leaf.path for leaf in layout.leaves]
+    unread_keys = set()
+    for path, part in walk(space, ()):
+        if path in read or is_within(path, as_path(settings.env.mask_key)):
+            continue
+        if is_text(part):
+            yield f"{path_name(path)} is left out: the network does not read text."
+        elif all(part.shape or ()):
+            is_shared = any(known[:1] == path[:1] for known in read)
+            unread_keys.add(path if is_shared else path[:1])
+    for path in sorted(unread_keys, key=str):
+        yield f"{path_name(path)} is left out. To use it, add its key to env.branch_keys."
+    yield from unused_encoders(layout.own_encoders, read)
+
+    spec = layout.network_spec(settings)
+    arrays = [a for b in (*spec.branches, spec.critic) for a in b.built_in("image", "categories")]
+    built_in = [layout.named_leaves[array.name] for array in arrays]
+    yield from doubts(built_in, settings.env)
+    if (count := sum(sum(leaf.sizes) for leaf in built_in)) > _MANY_CATEGORIES:
+        largest = max(built_in, key=lambda leaf: sum(leaf.sizes))
+        yield (
+            f"The observation has {count:,} categories, most of all in {largest.name}. Each "
+            f"is learned by itself, which takes {count * EMBEDDING_SIZE:,} weights. Declare "
+            "quantities, such as counts or times, as a Box."
+        )
+
+
+def describe_choices(layout: Layout) -> Iterator[str]:
+    """A line for each part of an action that is chosen in stages."""
+    by_path = {part.path: part for part in layout.actions.parts}
+    for number, part in enumerate(layout.actions.parts if layout.actions.is_staged else (), 1):
+        rows = [layout.named_sets[name].key.name for name in part.picks if name]
+        picks = f" picks a row of {' and of '.join(rows)}, and" if rows else ""
+        mask = "no mask: it is a Box"
+        if part.choices:
+            mask = f"a mask {layout.actions.mask_shapes[part]}, {describe_mask(part, by_path)}"
+        yield f"{f'{number}. ' * layout.actions.is_composite}{part.name}{picks} has {mask}"
+
+
+def flattened_tables(layout: Layout, settings: Settings) -> Iterator[str]:
+    branches = layout.network_spec(settings).branches
+    for array in (array for branch in branches for array in branch.built_in("numbers")):
+        if len(array.shape) != 2 or min(array.shape) == 1:
+            continue
+        leaf = layout.named_leaves[array.name]
+        key = as_key(leaf.path or as_path(settings.env.obs_key))
+        fix = f"env.set_keys = [{as_toml(key)}]"
+        parts = [p for p in layout.actions.parts if p.kind == "discrete" and not p.picks]
+        if pickers := [part for part in parts if part.choices[0] >= leaf.shape[0]]:
+            picker = min(pickers, key=lambda part: part.choices)
+            fix += f", and if the action picks one, {pick_setting(picker.path, key)}"
+        yield (
+            f"{leaf.name} has the shape {leaf.shape}, and is flattened. If it is a table whose "
+            f"rows are interchangeable, set {fix}."
+        )
