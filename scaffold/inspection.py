@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,12 @@ from gymnasium import spaces
 from .errors import UsageError
 from .info_search import numbers_in, worth_reporting
 from .mask_search import find_mask, mask_after_a_step
-from .set_search import find_sets, watch
+from .set_search import guess_sets, watch
 from .template import project_module, questions
 
 _STEPS, _SECONDS, _MOST_COPIES = 5000, 5.0, 32
 _COPIES = "train.envs_per_worker"
+_OF_SETS = ("env.set_keys", "env.present_keys", "env.set_columns", "env.pick_from")
 _OBSERVATION_NAMES = ("observations", "observation", "obs", "real_obs", "state", "image")
 
 
@@ -131,11 +132,30 @@ def _readable_size(space: spaces.Space, root: tuple[Any, ...], taken: set[tuple[
 
 
 def _choose_sets(found: Findings, env: Any) -> None:
-    leaves = project_module("wrapping.leaves")
-    as_key, obs_key = leaves.as_key, leaves.as_path(env.settings.env.obs_key)
-    proposed: dict[str, Any] = {}
-    for table in find_sets(env.layout, watch(env)):
-        key = as_key(path := table.key.path or obs_key)
+    """If the user has named the sets, only what goes with those is guessed."""
+    leaves, errors = project_module("wrapping.leaves"), project_module("errors")
+    others = {
+        name: value for name, value in found.settings.items() if not name.startswith(_OF_SETS)
+    }
+    settings = _settings(replace(found, settings=others))
+    named = _settings(found).env.set_keys if "env.set_keys" in found.settings else None
+    if named == ():
+        return
+
+    def report(fault: Exception) -> None:
+        if not isinstance(fault, errors.ObservationError):  # an absent row may hold anything
+            raise fault
+
+    copy = project_module("wrapping.canonical").CanonicalEnv(settings, report, env=env)
+    try:
+        tables = guess_sets(copy.layout, watch(copy))
+    finally:
+        copy.release()
+    as_key, proposed = leaves.as_key, dict[str, Any]()
+    for table in tables:
+        key = as_key(path := table.key.path or leaves.as_path(settings.env.obs_key))
+        if named and path not in map(leaves.as_path, named):
+            continue
         proposed.setdefault("env.set_keys", []).append(key)
         found.reasons["env.set_keys"] = (
             f"{table.reason}; --set env.set_keys=[] if their order matters"
@@ -147,7 +167,8 @@ def _choose_sets(found: Findings, env: Any) -> None:
         for part in table.pickers:
             _enter(proposed, ("env.pick_from", *part), key)
     for name, value in proposed.items():
-        found.settings.setdefault(name, value)
+        if not any(given.startswith(name) for given in found.settings):
+            found.settings[name] = value
 
 
 def _enter(table: dict[str, Any], path: tuple[Any, ...], value: Any) -> None:
@@ -186,6 +207,8 @@ def _tolerate_habits(found: Findings, env: Any, is_new_stack: bool) -> None:
 def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
     """With several copies, as in training: their instances may differ."""
     survey, canonical = project_module("wrapping.survey"), project_module("wrapping.canonical")
+    if is_new_stack:
+        _choose_sets(found, env)
     settings, deadline = _settings(found), time.monotonic() + _SECONDS
     notices, as_key = project_module("wrapping.notices"), project_module("wrapping.leaves").as_key
     masks = []
@@ -207,13 +230,9 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
                 f"{feature} needs torch on RLlib's new API stack. Leave out the answers framework "
                 "and api_stack, whose defaults are that."
             )
-        if is_new_stack and "env.set_keys" not in found.settings:
-            _choose_sets(found, first)
-            first.release()
-            first = canonical.CanonicalEnv(settings := _settings(found), env=env)
         layout = first.layout
         found.notices = [
-            *notices.describe_choices(layout),
+            *notices.describe_choices(layout, settings),
             *notices.notices(layout, env.observation_space, settings),
         ]
         found.notices += notices.flattened_tables(layout, settings) if is_new_stack else []
@@ -229,6 +248,8 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
     if len(layout.actions.parts) > 1 and "env.action_order" not in found.settings:
         found.settings["env.action_order"] = [as_key(part.path) for part in layout.actions.parts]
         found.reasons["env.action_order"] = "as the shapes of the masks allow"
+    if layout.actions.parts[0].joint and not layout.actions.is_composite:
+        found.settings.setdefault("env.mask_format", "joint")  # at other sizes it may be unclear
     if "env.info_keys" not in found.settings and (keys := worth_reporting(endings)):
         found.settings["env.info_keys"] = keys
         found.reasons["env.info_keys"] = "the numbers in info at the end of each episode"

@@ -67,8 +67,9 @@ def find_mask(env: Any, actions: Any, given: tuple[Any, ...] | None) -> MaskPlac
         return guesses[0]._replace(
             reason="a guess from its values; --set env.mask=none if it is no mask"
         )
+    fix = "nest the parts' masks under one key, and " * actions.is_composite
     return MaskPlace(
-        "none", reason="no mask found; if there is one, name it with --data mask_key=KEY"
+        "none", reason=f"no mask found; if there is one, {fix}name it with --data mask_key=KEY"
     )
 
 
@@ -105,6 +106,7 @@ def _acts_as_mask(env: Any, actions: Any, place: MaskPlace) -> bool:
         mask_key=place.path or "-", mask=place.source, mask_format=place.format
     )
     errors, rng, counts = project_module("errors"), np.random.default_rng(0), [0]
+    lists: list[tuple[Any, np.ndarray]] = []
     try:
         actions = project_module("wrapping.action_order").arranged_for(env, actions, settings)
         reader = project_module("wrapping.masks").MaskReader(settings, actions, env)
@@ -118,9 +120,26 @@ def _acts_as_mask(env: Any, actions: Any, place: MaskPlace) -> bool:
                 (observation, info), counts = env.reset(), [*counts, 0]
                 continue
             counts.append(mask.sum())
+            if place.format == "indices":
+                lists += _lists(reader.as_given(observation, info), actions)
             observation, _, *over, info = env.step(actions.to_env(actions.random(mask, rng)))
             if any(over):
                 observation, info = env.reset()
     except errors.FAILURES:
         return False
+    is_one_length_each = len({(path, x.size) for path, x in lists}) == len(dict(lists))
+    if lists and is_one_length_each and all(np.isin(x, (0, 1)).all() for _, x in lists):
+        return False  # flags of the wrong shape
     return max(counts) > (1 if actions.has_dependent_masks else len(actions.choices))
+
+
+def _lists(mask: Any, actions: Any) -> list[tuple[Any, np.ndarray]]:
+    """Each part's path, and the numbers that its mask holds."""
+    formats = project_module("wrapping.mask_formats")
+    found = []
+    for path, own in formats.part_masks(mask, actions).items():
+        try:
+            found.append((path, formats.flatten_mask(own)))
+        except ValueError:  # a set, which can only be a list
+            return []
+    return found

@@ -1,7 +1,7 @@
 """Which arrays of an observation are tables with interchangeable rows, and which action picks one.
 
 A board or a window of past steps has the shape of a table, and would lose its order as a set. So
-this goes by what random play shows.
+this goes by what random play shows, and in doubt leaves an array as it is.
 """
 
 import math
@@ -18,7 +18,8 @@ _STEPS, _SECONDS = 1000, 3.0
 _FLAG_WORDS = "present|valid|exist|alive|active|visible|occupied|mask"
 _FEW_VALUES = 12  # a board holds no more different ones
 _FEWEST_ROWS = 3
-_FEWEST_ROWS_OF_COLUMNS = 5  # fewer are more likely coordinates
+_MANY_ROWS = 5  # fewer are more likely coordinates, or named things
+_MANY_UNMASKED_ROWS = 8  # fewer match a handful of moves too often
 
 
 class Step(NamedTuple):
@@ -63,7 +64,7 @@ def watch(env: Any) -> list[list[Step]]:
     return episodes
 
 
-def find_sets(layout: Any, episodes: Sequence[Sequence[Step]]) -> list[FoundSet]:
+def guess_sets(layout: Any, episodes: Sequence[Sequence[Step]]) -> list[FoundSet]:
     if not episodes:
         return []
     search = _Search(layout, episodes)
@@ -77,9 +78,12 @@ class _Search:
 
     def __init__(self, layout: Any, episodes: Sequence[Sequence[Step]]) -> None:
         steps = [step for episode in episodes for step in episode]
+        self.layout = layout
         self.goes_on = np.concatenate([np.arange(len(e)) < len(e) - 1 for e in episodes])[:-1]
         self.seen = {
-            leaf: np.array([step.arrays[index] for step in steps], float)
+            leaf: np.nan_to_num(
+                np.array([step.arrays[index] for step in steps], float), posinf=0, neginf=0
+            )
             for index, leaf in enumerate(layout.leaves)
             if _has_rows(leaf) and leaf not in layout.critic
         }
@@ -87,21 +91,29 @@ class _Search:
         self.vectors = [leaf for leaf in self.seen if math.prod(leaf.shape[1:]) == 1]
 
     def as_set(self, leaf: Any) -> FoundSet | None:
-        values, (rows, features) = self.seen[leaf], leaf.shape
+        values, rows = self.seen[leaf], leaf.shape[0]
         beside = [other for other in self.vectors if other.shape[0] == rows]
-        flags = next((o for o in beside if _are_flags_of(o, self.seen[o], values)), None)
-        present: Any = np.atleast_3d(self.seen[flags] if flags else values).any(axis=2)
-        come_and_go = len(np.unique(present.sum(axis=1))) > 1
-
         fitting = [axis for axis in self.axes if _fits(axis, rows)]
-        pickers = [axis for axis in fitting if come_and_go and _follows(axis, present)]
-        if not pickers and (_is_board(values) or _is_window(values, self.goes_on)):
-            return None
-        pickers = pickers or [a for a in fitting if rows != features or _uses_up(a, self.goes_on)]
-        if not (pickers or come_and_go):
+        masked = [axis for axis in fitting if not axis.legal.all()]
+        named = (other for other in beside if _are_flags_of(other, self.seen[other], values))
+        flags = next(
+            (o for o in named if not masked or any(_follows(a, self._present(o)) for a in masked)),
+            None,
+        )
+        present = self._present(flags or leaf)
+        come_and_go = _come_and_go(present, self.goes_on)
+
+        pickers = [axis for axis in masked if come_and_go and _follows(axis, present)]
+        if not pickers:
+            if _is_board(values) or _is_window(values, self.goes_on):
+                return None
+            pickers = [axis for axis in fitting if self._may_pick(axis, values, present)]
+        if not (pickers or come_and_go) or self._goes_by_row_number(rows, bool(pickers)):
             return None
         reason = "rows come and go" if come_and_go else "the action has a choice for each row"
-        columns = [o for o in beside if o != flags and rows >= _FEWEST_ROWS_OF_COLUMNS]
+        columns = [other for other in beside if other != flags and rows >= _MANY_ROWS]
+        if not flags:  # or they would make every row present
+            columns = [other for other in columns if not (self._present(other) > present).any()]
         return self._take(FoundSet(leaf, reason, columns, flags, [axis.name for axis in pickers]))
 
     def columns_for(self, axis: _Axis) -> FoundSet | None:
@@ -110,12 +122,30 @@ class _Search:
         rows = max((a.shape[0] for a in self.vectors if 0 <= choices - a.shape[0] <= 1), default=0)
         columns = [leaf for leaf in self.vectors if leaf.shape[0] == rows]
         key = next((leaf for leaf in columns if not _is_board(self.seen[leaf])), None)
-        is_large = rows >= _FEWEST_ROWS_OF_COLUMNS and len(columns) > 1
+        is_large = rows >= _MANY_ROWS and len(columns) > 1
         if not (key and is_large and _uses_up(axis, self.goes_on)):
+            return None
+        if _waits_first(axis, rows) or self._goes_by_row_number(rows, is_picked=True):
             return None
         reason = "each of these arrays has an entry for each choice"
         others = [leaf for leaf in columns if leaf != key]
         return self._take(FoundSet(key, reason, others, None, [axis.name]))
+
+    def _present(self, leaf: Any) -> Any:
+        return np.atleast_3d(self.seen[leaf]).any(axis=2)
+
+    def _may_pick(self, axis: _Axis, values: np.ndarray, present: np.ndarray) -> bool:
+        """Without a mask that follows the rows, and so on weaker signs."""
+        rows, features = values.shape[1:]
+        if _waits_first(axis, rows) or not (axis.legal.all() or _follows(axis, present)):
+            return False
+        fewest = _MANY_UNMASKED_ROWS if axis.legal.all() else _MANY_ROWS
+        is_plausible = rows >= fewest and rows != features and not _first_stands_out(values)
+        return is_plausible or _uses_up(axis, self.goes_on)
+
+    def _goes_by_row_number(self, rows: int, is_picked: bool) -> bool:
+        by_row_number = project_module("wrapping.sets").by_row_number
+        return bool(by_row_number(rows, self.layout.actions, self.layout.leaves, is_picked))
 
     def _take(self, found: FoundSet) -> FoundSet:
         used = found.key, found.flags, *found.columns
@@ -131,19 +161,14 @@ def _has_rows(leaf: Any) -> bool:
 
 def _axes(actions: Any, steps: Sequence[Step]) -> Iterator[_Axis]:
     """Those that could pick a row."""
-    cut, shapes = project_module("network.legality").cut, actions.mask_shapes
-    masks = cut(np.array([step.mask for step in steps]), list(map(math.prod, shapes.values())))
+    legal = actions.ever_legal(np.array([step.mask for step in steps])) if actions.choices else []
     chosen = np.array([np.ravel(step.action) for step in steps])
-    for part, mask in zip(shapes, masks, strict=True):
-        own = mask.reshape(len(steps), -1, *shapes[part][len(part.given) :]).any(axis=1)
-        taken = chosen[:, actions.columns[part]].astype(int)
-        if part.kind == "discrete":
-            yield _Axis(tuple(map(str, part.path)), own, taken[:, 0])
-        elif part.kind == "multi_discrete" and not actions.is_composite:
-            for axis in range(part.axes):
-                others = tuple(1 + other for other in range(part.axes) if other != axis)
-                legal = own.any(axis=others) if part.joint else cut(own, part.choices)[axis]
-                yield _Axis((str(axis),), legal, taken[:, axis])
+    for part, columns in actions.columns.items():
+        names = [part.path] if part.kind == "discrete" else []
+        if part.kind == "multi_discrete" and not actions.is_composite:
+            names = [(axis,) for axis in range(part.axes)]
+        for axis, name in enumerate(names, columns.start):
+            yield _Axis(tuple(map(str, name)), legal[axis], chosen[:, axis].astype(int))
 
 
 def _fits(axis: _Axis, rows: int) -> bool:
@@ -155,6 +180,25 @@ def _follows(axis: _Axis, present: np.ndarray) -> bool:
     """No absent row is ever legal."""
     legal = axis.legal[:, : present.shape[1]]
     return bool(legal.any() and not (legal & ~present).any())
+
+
+def _waits_first(axis: _Axis, rows: int) -> bool:
+    """Its further actions come before the rows, where no pick has them."""
+    always: Any = axis.legal.all(axis=0)
+    return bool(len(always) > rows and always[0] and not always[-1])
+
+
+def _come_and_go(present: np.ndarray, goes_on: np.ndarray) -> bool:
+    counts = present.sum(axis=1)
+    at_first = counts[np.append(True, ~goes_on)]
+    return bool((np.diff(counts)[goes_on] < 0).any() or np.ptp(at_first))
+
+
+def _first_stands_out(values: np.ndarray) -> bool:
+    """As where the first row is the agent itself."""
+    own, others = values[:, 0], values[:, 1:].reshape(-1, values.shape[2])
+    spread, gap = others.std(axis=0), np.abs(own.mean(axis=0) - others.mean(axis=0))
+    return bool(((own.std(axis=0) < spread / 4) | (gap > 1.5 * spread + 1e-6)).any())
 
 
 def _uses_up(axis: _Axis, goes_on: np.ndarray) -> bool:

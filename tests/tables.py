@@ -213,39 +213,54 @@ def jumanji(name):
 
 
 class Shaped(gym.Env):
-    """Its observation has the shape of a table, and `kind` says what it is."""
+    """Its observation has the shape of a table of six rows, and `kind` says what it is."""
 
-    def __init__(self, kind, actions=7):
-        self.kind, self.action_space = kind, spaces.Discrete(actions)
+    def __init__(self, kind, actions=7, mask="used up"):
+        self.kind, self.mask, self.action_space = kind, mask, spaces.Discrete(actions)
         arrays = self.reset(seed=0)[0]
         self.observation_space = spaces.Dict(
-            {k: spaces.Box(-9, 9, x.shape) for k, x in arrays.items()}
+            {
+                k: spaces.Box(-9, 9, x.shape) if x.shape else spaces.Discrete(6)
+                for k, x in arrays.items()
+            }
         )
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.table, self.free = np.zeros((6, 7), "f"), np.ones(self.action_space.n)
+        self.steps = 0
         return self._observe()
 
     def step(self, action):
-        self.free[action] = 0
+        self.free[action], self.steps = 0, self.steps + 1
         observation, info = self._observe()
-        return observation, 0.0, self.free.sum() <= 2, False, info
+        return observation, 0.0, self.steps >= min(len(self.free) - 2, 5), False, info
 
     def _observe(self):
         rng = self.np_random
-        fresh, on = rng.random((6, 7), "f"), (rng.random(6) < 0.6).astype("f")
-        self.table = np.r_[self.table[1:], fresh[:1]]
+        fresh, on = rng.random((6, 7), "f"), (rng.permutation(6) < rng.integers(2, 5)).astype("f")
+        self.table, padded = np.r_[self.table[1:], fresh[:1]], fresh * on[:, None]
         observation = {
             "board": {"x": np.sign(self.table.round(), dtype="f")},
             "window": {"x": self.table},
+            "scaled window": {"x": self.table * fresh[0, 0]},
             "full": {"x": fresh},
-            "padded": {"x": fresh * on[:, None]},
-            "flagged": {"x": fresh, "is_valid": on, "cost": fresh[:, 0]},
+            "ego first": {"x": fresh + 3 * np.eye(6, 7, dtype="f")[:, :1]},
+            "tour": {"x": fresh, "here": rng.integers(6)},
+            "padded": {"x": padded},
+            "beside": {"x": padded, "plant": fresh[:, 0] + 1},
+            "flagged": {"x": np.where(padded, fresh, np.nan), "is_valid": on, "cost": fresh[:, 0]},
+            "busy": {"x": fresh, "occupied": 1 - on},
             "columns": {"price": fresh[0], "size": fresh[1]},
             "motion": {"position": fresh[0, :3], "velocity": fresh[1, :3]},
         }[self.kind]
-        return observation, {"action_mask": self.free}
+        masks = {"used up": self.free, "rows": np.r_[on, 1], "no-op first": np.r_[1, on]}
+        return observation, {"action_mask": masks.get(self.mask, np.ones(len(self.free)))}
+
+
+def with_a_mask_of(shape):
+    space = spaces.Dict(op=spaces.Discrete(3), item=spaces.Discrete(5))
+    return Given(space, {"item": np.eye(*shape, dtype=np.int8)})
 
 
 class Behind(gym.Env):

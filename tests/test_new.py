@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from scaffold.__main__ import main
+from scaffold.inspection import inspect_env
 from scaffold.template import project_module
 
 from helpers import ENVS, ROOT, TABLES, command, metrics, sets
@@ -158,48 +159,65 @@ def test_a_folder_in_use_is_left_alone(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
 
 
+@pytest.fixture
+def brief(monkeypatch):
+    monkeypatch.setattr("scaffold.inspection._STEPS", 64)
+    monkeypatch.setattr("scaffold.set_search._STEPS", 200)
+
+
+PICKED = {"set_keys": ["x"], "pick_from": "x"}
+
+
 @pytest.mark.parametrize(
-    ("kind", "actions", "expected"),
+    ("kind", "actions", "mask", "expected"),
     [
-        ("board", 7, {}),
-        ("window", 7, {}),
-        ("full", 4, {}),
-        ("motion", 4, {}),
-        ("full", 7, {"set_keys": ["x"], "pick_from": "x"}),
-        ("padded", 4, {"set_keys": ["x"]}),
+        ("board", 7, "used up", {}),
+        ("window", 7, "used up", {}),
+        ("scaled window", 4, "open", {}),
+        ("full", 4, "used up", {}),
+        ("motion", 4, "used up", {}),
+        ("ego first", 7, "rows", {}),
+        ("tour", 6, "used up", {}),
+        ("padded", 7, "no-op first", {}),
+        ("full", 7, "no-op first", {}),
+        ("padded", 19, "open", {}),
+        ("full", 7, "used up", PICKED),
+        ("full", 6, "open", {}),
+        ("full", 7, "rows", PICKED),
+        ("padded", 4, "used up", {"set_keys": ["x"]}),
+        ("beside", 7, "rows", PICKED),
+        ("busy", 7, "rows", PICKED | {"set_columns": {"x": ["occupied"]}}),
         (
             "flagged",
-            6,
-            {
-                "set_keys": ["x"],
-                "pick_from": "x",
-                "present_keys": {"x": "is_valid"},
-                "set_columns": {"x": ["cost"]},
-            },
+            7,
+            "rows",
+            PICKED | {"present_keys": {"x": "is_valid"}, "set_columns": {"x": ["cost"]}},
         ),
         (
             "columns",
             7,
+            "used up",
             {"set_keys": ["price"], "pick_from": "price", "set_columns": {"price": ["size"]}},
         ),
     ],
 )
-def test_tables_are_told_from_what_only_has_their_shape(tmp_path, kind, actions, expected):
-    kwargs = sets(f"env.kwargs.kind={kind}", f"env.kwargs.actions={actions}", ONE_COPY)
-    found = new(tmp_path, "--env", f"{TABLES}:Shaped", *kwargs)["env"]
+def test_tables_are_told_from_what_only_has_their_shape(brief, kind, actions, mask, expected):
+    settings = {"env.kwargs": {"kind": kind, "actions": actions, "mask": mask}}
+    found = inspect_env(f"{TABLES}:Shaped", {"mask_key": "action_mask"}, settings).settings
     names = "set_keys", "pick_from", "present_keys", "set_columns"
-    assert {name: found[name] for name in names if found[name]} == expected
+    assert {name: found[f"env.{name}"] for name in names if f"env.{name}" in found} == expected
 
 
-def test_the_set_and_the_pick_of_the_manuals_env_are_found_and_shown(tmp_path, capsys):
+def test_the_set_and_the_pick_of_the_manuals_env_are_found_and_shown(brief, tmp_path, capsys):
     env = "--env", f"{ROOT}/docs/dispatch.py:DispatchEnv", *sets(ONE_COPY)
     assert new(tmp_path / "new", *env)["env"]["pick_from"] == "jobs"
     assert "action picks a row of observation['jobs']" in capsys.readouterr().out
+    assert new(tmp_path / "pick", *env, "--set=env.pick_from=jobs")["env"]["set_keys"] == ["jobs"]
     assert not new(tmp_path / "off", *env, "--set=env.set_keys=[]")["env"]["pick_from"]
     assert not new(tmp_path / "old", *env, "--data=api_stack=old")["env"]["set_keys"]
 
 
-def test_the_order_of_parts_is_found_and_the_old_stack_refuses_them(tmp_path, capsys):
+def test_the_order_of_parts_is_found_and_the_old_stack_refuses_them(brief, tmp_path, capsys):
     env = (
         "--env",
         f"{TABLES}:Puzzle",
@@ -220,3 +238,8 @@ def test_the_order_of_parts_is_found_and_the_old_stack_refuses_them(tmp_path, ca
 
 def test_an_env_whose_unwrapped_is_of_another_kind(tmp_path):
     assert new(tmp_path, "--env", f"{TABLES}:Behind")["train"]["envs_per_worker"] == 32
+
+
+def test_flags_of_the_wrong_shape_are_not_taken_for_a_list(tmp_path, capsys):
+    new(tmp_path, "--env", f"{TABLES}:with_a_mask_of", "--set=env.kwargs.shape=[5,3]", status=2)
+    assert "(3, 5) to depend on action['op']" in capsys.readouterr().err

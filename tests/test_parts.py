@@ -90,10 +90,13 @@ def test_the_order_follows_from_the_masks_shapes(space, mask, overrides, expecte
     ("space", "mask", "overrides", "words"),
     [
         (TRADE, {"item": ones(4, 5)}, [], "These would: (5,); (3, 5) to depend on action['op']"),
-        (TRADE, {"item": ones(3, 5)}, ['env.action_order=["item"]'], "Only parts before it"),
+        (TRADE, {"item": ones(3, 5)}, ['env.action_order=["item"]'], "it must come after that"),
         (TRADE, {"item": ones(3, 5), "op": ones(5, 3)}, [], "in a circle"),
         (TRADE, {"itme": ones(5)}, [], "Did you mean item?"),
         (TRADE, {"amount": ones(1)}, [], "action['amount'] is a Box"),
+        (TRADE, {"item": [[0], [1, 2], [3]]}, ["env.mask_format=indices"], "must be one list"),
+        (Dict(op=Discrete(2), on=MultiBinary(4)), {"on": ones(2, 4)}, [], "fits nothing"),
+        (Tuple([Discrete(3), Discrete(4)]), ones(3, 4), [], "(None, pairs)"),
         (TRADE, ones(8), [], "must be nested like it"),
         (TRADE, {"item": 2 * ones(3, 5)}, [], "only 0 and 1"),
         (
@@ -201,3 +204,24 @@ def test_a_flattened_table_is_pointed_out_with_settings_that_work():
     inner = start(env, *re.findall(r"env\.\w+ = [^,]*[\]}]", notice)).envs[0]
     assert [part.picks for part in inner.layout.actions.parts] == [("obs/jobs",), ()]
     assert not list(notices.flattened_tables(inner.layout, inner.settings))
+
+
+def test_the_policy_keeps_the_flags_of_a_critics_set():
+    settings = 'env.set_keys=["jobs"]', 'env.critic_keys=["jobs"]', "env.present_keys.jobs=on"
+    group = start(
+        Given(Discrete(2), ones(2), **JOBS, on=ones(4)), *settings, 'env.branch_keys=["on"]'
+    )
+    assert {"obs/on", "obs/jobs:present"} <= set(group.reset([0]).observation)
+    layout = group.envs[0].layout
+    assert layout.with_rows({"obs/jobs": 9}).for_acting() == layout.for_acting()
+
+
+def test_a_pick_that_is_off_by_one_and_an_action_by_row_number_get_a_notice():
+    jobs, as_set = np.eye(4, 2, dtype="f"), 'env.set_keys=["jobs"]'
+    for mask, count in (([1, 1, 0, 0, 1], 0), ([1, 1, 1, 0, 0], 1)):
+        group = start(Given(Discrete(5), mask, jobs=jobs), as_set, "env.pick_from=jobs")
+        steps = [group.reset([0]).observation]
+        assert len(list(notices.legal_absent_rows(group.envs[0].layout, steps))) == count
+    inner = start(env := Given(Box(0, 1, (4,)), None, jobs=jobs), as_set).envs[0]
+    (notice,) = notices.notices(inner.layout, env.observation_space, inner.settings)
+    assert "action may go by the row numbers" in notice

@@ -168,7 +168,7 @@ def test_an_env_that_takes_no_render_mode_is_recorded_as_it_renders(evaluate, tm
         (["--set", "model.core=gru"], "model.core cannot change"),
         (
             ["--env", "CartPole-v1"],
-            "actions with choices (3,), and now has actions with choices (2,)",
+            "action with choices (3,), and now has action with choices (2,)",
         ),
         (["--set", 'env.info_keys=["action_mask"]', "--env", "habits:Echo"], "must be one number"),
     ],

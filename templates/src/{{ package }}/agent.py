@@ -101,7 +101,7 @@ class Agent:
         info: Mapping[str, Any] | None = None,
         mask: Any = None,
     ) -> Any:
-        """The probabilities that `act` would draw from, laid out like the mask. Time stands still."""
+        """The probabilities that `act` would draw from, flat or nested like the mask. Time stands still."""
         readers = self._readers(obs)
         if not readers.actions.choices:
             raise UserError("A Box action has no probabilities. Use Agent.step(...).logits.")

@@ -14,7 +14,7 @@ from ..settings.limits import check_sizes, short_sequences
 from ..wrapping.canonical import CanonicalEnv
 from ..wrapping.figures import Figures, means
 from ..wrapping.group import Outcome
-from ..wrapping.notices import describe_choices, flattened_tables, notices
+from ..wrapping.notices import describe_choices, flattened_tables, legal_absent_rows, notices
 from ..wrapping.seeds import seed_globals
 from ..wrapping.survey import Survey, needs_copies, play_randomly, survey_of, try_another_copy
 from .console import Console, spell
@@ -43,7 +43,7 @@ def run(arguments: Namespace, console: Console) -> int:
         console.result(f"env           {settings.env.id}")
         console.result(f"observations  {env.env.observation_space}")
         console.result(f"actions       {env.env.action_space}")
-        for line in describe_choices(env.layout):
+        for line in describe_choices(env.layout, settings):
             console.result(f"{'':14}{line}")
         found = notices(env.layout, env.env.observation_space, settings)
         for notice in (*found, *flattened_tables(env.layout, settings)):
@@ -102,6 +102,8 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[
     console.result(f"random play   {steps} steps, {len(episodes)} episodes{mean}")
     for name in settings.env.info_paths:
         console.result(f"{'':14}{name} {spell(found[name])}")
+    for notice in legal_absent_rows(env.layout, [o.observation for o in played if not o.done[0]]):
+        console.note(f"note: {notice}")
     if not episodes:
         console.note(
             f"note: No episode ended in {steps} steps. Until one does, training has no return to "

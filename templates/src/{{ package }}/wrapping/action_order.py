@@ -103,8 +103,6 @@ def _readings(
     if mask is None or not part.choices:
         return [part]
     shape = part_flags(mask, part).shape
-    if math.prod(shape) == sum(part.choices) and not part.joint:
-        return [part]
     others = [other for other in others if other.kind == "discrete" and other.path != part.path]
     joints = [False, True] if form == "flags" and _may_be_joint(part) else [part.joint]
     endings = [(end, joint) for joint in joints for end in own_axes(changed(part, joint=joint))]
@@ -175,9 +173,11 @@ def _in_order(parts: Sequence[Part]) -> list[Part]:
 
 
 def describe_mask(part: Part, by_path: Mapping[KeyPath, Part]) -> str:
-    kind = "over combinations" if part.joint else "per axis" if part.axes > 1 else "one row"
+    kind = (
+        "over combinations" if part.joint else "per axis" if part.axes > 1 else "over its choices"
+    )
     given = " and ".join(by_path[path].name for path in part.given)
-    return f"{kind} for each {given}" if given else kind
+    return f"{kind}, for each {given}" if given else kind
 
 
 def _fits_nothing(
@@ -192,7 +192,7 @@ def _fits_nothing(
     several = " For several, give a leading axis to each, in the order of choosing." * (
         len(others) > 1
     )
-    later = " Only parts before it in env.action_order count." * is_ordered
+    later = " To depend on a part, it must come after that in env.action_order." * is_ordered
     return MaskError(
         f"The mask of {part.name} has the shape {shape}, which fits nothing. These would: "
         f"{'; '.join(shapes)}.{several}{later}"

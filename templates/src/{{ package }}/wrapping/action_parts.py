@@ -26,9 +26,7 @@ class Part(BaseModel):
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
     path: KeyPath = ()
-    given: tuple[
-        KeyPath, ...
-    ] = ()  # the earlier part that each leading axis of its mask stands for
+    given: tuple[KeyPath, ...] = ()  # the earlier part for each leading axis of its mask
     joint: bool = False  # its mask is one over the combinations of its axes
     picks: tuple[str, ...] = ()  # for each axis, the name of the set whose rows it picks, or ""
 

@@ -188,6 +188,17 @@ class Actions(BaseModel):
             masks = np.concatenate([legal.after(rows, chosen) for _, legal in options], axis=1)
         return masks[rows[:, None], indices + self.offsets].all(axis=1)
 
+    def ever_legal(self, masks: np.ndarray) -> list[np.ndarray]:
+        """For each discrete axis, [N,choices]: what is legal after some earlier choice."""
+        return [
+            axis
+            for index, (_, legal) in sorted(options_of(masks > 0, self.stages).items())
+            for axis in cut(
+                legal.reshape(len(masks), -1, legal.shape[-1]).any(axis=1),
+                self.stages[index].choices,
+            )
+        ]
+
     def noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """With which `choose` draws `count` actions."""
         gumbel = rng.gumbel(size=(count, sum(self.choices)))

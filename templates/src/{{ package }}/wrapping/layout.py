@@ -72,6 +72,12 @@ class Layout(BaseModel):
         return list(dict.fromkeys(itertools.chain(*self.branches, self.critic, *of_sets)))
 
     @property
+    def plain_leaves(self) -> list[Leaf]:
+        """Those that the network reads as they are, and not row by row."""
+        keys = [table.key for table in self.sets]
+        return [leaf for leaf in itertools.chain(*self.branches, self.critic) if leaf not in keys]
+
+    @property
     def spaces(self) -> list[Part | Leaf]:
         """As the env declares them. A stored policy keeps the channel axes that it was given."""
         plain = {"channels_first": False}
@@ -112,7 +118,7 @@ class Layout(BaseModel):
 
         A set's are those of one row.
         """
-        leaves = itertools.chain(*self.branches, self.critic)
+        leaves = self.plain_leaves
         found = {self.names[leaf]: leaf.shared_axes for leaf in leaves if leaf.kind in _MEASURED}
         return found | dict.fromkeys([*self.named_sets, *[PREV_REWARD] * self.prev_reward], ())
 
@@ -122,6 +128,10 @@ class Layout(BaseModel):
 
     def with_rows(self, rows: Mapping[str, int]) -> "Layout":
         """With that many rows in each set, by name. The same weights and statistics fit it."""
+        plain = set(self.plain_leaves)  # the policy may read the flags of a critic's set
+        rows = {
+            name: n for name, n in rows.items() if plain.isdisjoint(self.named_sets[name].leaves)
+        }
         counts = {a: rows[name] for name in rows for a in self.named_sets[name].leaves}
         more = {name: count - self.named_sets[name].shape[0] for name, count in rows.items()}
 

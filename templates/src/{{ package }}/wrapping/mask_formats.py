@@ -1,5 +1,6 @@
 """From a mask as the env writes it to the flat copy that `Actions` describes."""
 
+import itertools
 import math
 from collections.abc import Mapping, Set
 from typing import Any
@@ -29,7 +30,7 @@ def flat_mask(mask: Any, actions: Actions, form: str) -> np.ndarray:
         if (own := masks.pop(part.path, None)) is None:
             own = np.ones(shape, bool)
         elif form == "indices":
-            own = from_indices(own, part)
+            own = from_indices(_one_list(own, part), part)
         pieces.append(_in_shape(own, part, shape))
     for path, own in masks.items():
         if 0 not in shape_of(own):
@@ -46,6 +47,11 @@ def part_masks(mask: Any, actions: Actions, path: KeyPath = ()) -> dict[KeyPath,
     if not (keys := actions.keys.get(path)):
         return {path: mask}
     if path in actions.tuples and _holds_masks(mask):
+        if len(mask) > len(keys):
+            raise MaskError(
+                f"{path_name(path, 'action')} has {len(keys)} parts, but its mask has {len(mask)}. "
+                "Give a tuple with a mask or None for each part, such as (None, pairs)."
+            )
         mask = dict(enumerate(mask))
     if not isinstance(mask, Mapping):
         raise MaskError(
@@ -61,6 +67,19 @@ def part_masks(mask: Any, actions: Actions, path: KeyPath = ()) -> dict[KeyPath,
             )
         found |= part_masks(inner, actions, (*path, key))
     return found
+
+
+def _one_list(mask: Any, part: Part) -> Any:
+    if (
+        part.axes == 1
+        and isinstance(mask, list | tuple | np.ndarray)
+        and not all(map(np.isscalar, mask))
+    ):
+        raise MaskError(
+            f'env.mask_format is "indices", so the mask of {part.name} must be one list. For a '
+            'mask that depends on an earlier choice, give all the masks as "flags".'
+        )
+    return mask
 
 
 def _holds_masks(mask: Any) -> bool:
@@ -90,14 +109,19 @@ def _in_shape(mask: Any, part: Part, shape: tuple[int, ...]) -> np.ndarray:
     if flags.shape == shape or (part.joint and flags.shape == (math.prod(shape),)):
         return flags.ravel()
     if not part.joint:
-        if flags.shape == (*shape[:-1], *own_axes(part)[-1]):
-            return flags[..., np.arange(flags.shape[-1]) < np.array(part.choices)[:, None]].ravel()
-        if flags.size == shape[-1]:  # the same, whatever was chosen before
-            return np.broadcast_to(flags.ravel(), shape).ravel()
-    reason = "an entry for each combination" if part.joint else "as its first mask set it"
+        # Without leading axes it is the same, whatever was chosen before.
+        for leading, ending in itertools.product([shape[:-1], ()], own_axes(part)):
+            if flags.shape == (*leading, *ending):
+                if len(ending) > 1:
+                    flags = flags[..., np.arange(ending[1]) < np.array(part.choices)[:, None]]
+                return np.broadcast_to(flags, shape).ravel()
+    reason = "It needs an entry for each combination."
+    if not part.joint:
+        reason = "It keeps the axes that it had after the first reset()."
     raise MaskError(
-        f"The mask of {part.name} has the shape {flags.shape}, but it must be {shape}: {reason}. "
-        "Give that shape at every step, from reset() on."
+        f"The mask of {part.name} has the shape {flags.shape}, but it must be {shape}. {reason}"
+        + " It must fit the number of rows in this very observation."
+        * bool(any(part.picks) or part.given)
     )
 
 

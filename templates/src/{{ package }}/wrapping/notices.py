@@ -1,17 +1,19 @@
 """What the user should know of how the network takes their env."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import gymnasium as gym
+import numpy as np
 
-from ..network.spec import EMBEDDING_SIZE
+from ..network.spec import EMBEDDING_SIZE, MASK, PRESENT
 from ..settings import Settings
 from .action_order import describe_mask
 from .channels import doubts
 from .layout import Layout
 from .leaves import as_key, as_path, is_text, is_within, path_name, walk
 from .own_encoders import unused_encoders
-from .sets import as_toml, pick_setting
+from .packing import Observation
+from .sets import as_toml, by_row_number, pick_setting
 
 _MANY_CATEGORIES = 50_000
 
@@ -32,6 +34,14 @@ def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[st
         yield f"{path_name(path)} is left out. To use it, add its key to env.branch_keys."
     yield from unused_encoders(layout.own_encoders, read)
 
+    for name, table in layout.for_acting().named_sets.items():
+        rows, is_picked = table.shape[0], any(name in part.picks for part in layout.actions.parts)
+        if rows > 2 and (other := by_row_number(rows, layout.actions, layout.leaves, is_picked)):
+            yield (
+                f"{other} may go by the row numbers of {table.key.name}, which the network cannot "
+                "see in a set. If so, use env.pick_from or a feature of each row, or no set."
+            )
+
     spec = layout.network_spec(settings)
     arrays = [a for b in (*spec.branches, spec.critic) for a in b.built_in("image", "categories")]
     built_in = [layout.named_leaves[array.name] for array in arrays]
@@ -45,16 +55,35 @@ def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[st
         )
 
 
-def describe_choices(layout: Layout) -> Iterator[str]:
+def describe_choices(layout: Layout, settings: Settings) -> Iterator[str]:
     """A line for each part of an action that is chosen in stages."""
     by_path = {part.path: part for part in layout.actions.parts}
     for number, part in enumerate(layout.actions.parts if layout.actions.is_staged else (), 1):
         rows = [layout.named_sets[name].key.name for name in part.picks if name]
         picks = f" picks a row of {' and of '.join(rows)}, and" if rows else ""
-        mask = "no mask: it is a Box"
-        if part.choices:
+        mask = "no mask" if part.choices else "no mask: it is a Box"
+        if part.choices and settings.env.mask != "none":
             mask = f"a mask {layout.actions.mask_shapes[part]}, {describe_mask(part, by_path)}"
         yield f"{f'{number}. ' * layout.actions.is_composite}{part.name}{picks} has {mask}"
+
+
+def legal_absent_rows(layout: Layout, observations: Sequence[Observation]) -> Iterator[str]:
+    """From packed steps at which an action was due."""
+    picks = [
+        name for part in layout.actions.parts for name in part.picks or [""] * len(part.choices)
+    ]
+    if not (observations and any(picks)):
+        return
+    columns = {
+        name: np.concatenate([each[name] for each in observations]) for name in observations[0]
+    }
+    for name, legal in zip(picks, layout.actions.ever_legal(columns[MASK]), strict=True):
+        if name and (legal[:, : layout.named_sets[name].shape[0]] > columns[name + PRESENT]).any():
+            yield (
+                f"The mask allows rows of {layout.named_sets[name].key.name} that are absent, and "
+                "the network cannot tell those apart. Check that the first actions pick the rows, "
+                "with any others after them, and that env.present_keys marks the rows to consider."
+            )
 
 
 def flattened_tables(layout: Layout, settings: Settings) -> Iterator[str]:

@@ -34,7 +34,7 @@ class Packer:
             )
             for name, table in layout.named_sets.items()
         }
-        self._in_sets = {layout.names[leaf] for table in layout.sets for leaf in table.leaves}
+        self._plain = {layout.names[leaf] for leaf in layout.plain_leaves}
 
     def pack(
         self,
@@ -49,15 +49,13 @@ class Packer:
 
         `prev_sets` are the `picked_sets` of the step at which that action was chosen.
         """
-        layout, packed, of_sets = self._layout, {}, {}
+        layout, packed, arrays = self._layout, {}, {}
         for column, (name, leaf) in enumerate(layout.named_leaves.items()):
-            array = np.array([copy[column] for copy in copies])
-            if name in self._in_sets:
-                of_sets[name] = array
-            else:
+            arrays[name] = array = np.array([copy[column] for copy in copies])
+            if name in self._plain:
                 packed[name] = _compact(self._bounds[name].check(array, report), leaf)
         for name in self._sets:
-            packed[name], packed[name + PRESENT] = self._join(name, of_sets, report)
+            packed[name], packed[name + PRESENT] = self._join(name, arrays, report)
         if layout.prev_reward:
             packed[PREV_REWARD] = prev_rewards[:, None]
         if layout.prev_action:
@@ -138,6 +136,10 @@ def copy_array(value: Any, leaf: Leaf) -> np.ndarray:
         raise ObservationError(f"{leaf.name} is outside its space: {value!r:.80} is not numeric.")
     if array.shape == leaf.shape:
         return array
+    if array.shape[:1] == (0,):
+        raise ObservationError(
+            f"{leaf.name} is empty. For a set with no rows, give one that is absent."
+        )
     if array.squeeze().shape != tuple(side for side in leaf.shape if side != 1):
         raise ObservationError(
             f"{leaf.name} is outside its space: it has shape {array.shape}, and the space has "
@@ -150,7 +152,7 @@ def count_rows(observation: Any, layout: Layout) -> tuple[int, ...]:
     """Of each set. Where that makes no sense, the layout's, so that `copy_array` says why."""
     if not layout.sets:
         return ()
-    shapes = ((t.key.shape, shape_of(look_up(observation, t.key.path))) for t in layout.sets)
+    shapes = [(t.key.shape, shape_of(look_up(observation, t.key.path))) for t in layout.sets]
     return tuple(
         given[0] if given and given[0] and given[1:] == declared[1:] else declared[0]
         for declared, given in shapes

@@ -67,7 +67,6 @@ def with_sets(
     A set that no branch holds gets one of its own.
     """
     keys, hidden = {table.key.path: table.key for table in tables}, {a.path for a in critic}
-    attached = {leaf.path for table in tables for leaf in table.leaves} - set(keys)
     for table in tables:
         for leaf in table.leaves:
             if leaf.path in hidden and table.key.path not in hidden:
@@ -75,10 +74,14 @@ def with_sets(
                     f"{leaf.name} is in env.critic_keys, but the policy would see it through the "
                     f"set {table.key.name}. Take it out of either."
                 )
-    *kept, for_critic = (
-        tuple(keys.get(leaf.path, leaf) for leaf in branch if leaf.path not in attached)
-        for branch in (*branches, critic)
-    )
+
+    def without_attached(branch: Sequence[Leaf], is_critic: bool) -> tuple[Leaf, ...]:
+        own = (table for table in tables if (table.key.path in hidden) == is_critic)
+        attached = {leaf.path for table in own for leaf in table.leaves} - set(keys)
+        return tuple(keys.get(leaf.path, leaf) for leaf in branch if leaf.path not in attached)
+
+    kept = [without_attached(branch, False) for branch in branches]
+    for_critic = without_attached(critic, True)
     placed = {leaf for branch in (*kept, for_critic) for leaf in branch}
     return [
         *filter(None, kept),
@@ -120,6 +123,18 @@ def with_picks(actions: Actions, tables: Mapping[str, Table], settings: EnvSetti
         subject = f"the part {'.'.join(names)}" if names else "the whole action"
         raise UserError(f"env.pick_from has {subject} pick a row, which it cannot. {fix}")
     return changed(actions, parts=tuple(parts))
+
+
+def by_row_number(
+    rows: int, actions: Actions, leaves: Sequence[Leaf], is_picked: bool
+) -> str | None:
+    """The name of something that seems to go by a row's place, which a set does not have."""
+    for part in actions.parts:
+        has_choices_for_each = any(size >= rows and size % rows <= 1 for size in part.choices)
+        if part.axes % rows == 0 or (has_choices_for_each and not is_picked):
+            return part.name
+    numbering = (a for a in leaves if a.sizes and (a.shape[:1] == (rows,) or rows in a.sizes))
+    return next((leaf.name for leaf in numbering), None)
 
 
 def _column(space: gym.Space, path: KeyPath, setting: str, beside: Leaf | None) -> Leaf:

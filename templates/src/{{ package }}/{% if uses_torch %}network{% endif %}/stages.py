@@ -20,10 +20,8 @@ from .spec import MASK, NOISE, TAKEN, NetworkSpec, Stage
 
 # Adam moves each weight alike, so these set how fast an output moves.
 _QUERY_PACE = 1 / 4  # a row's logit is a sum over all its features
-_BOX_PACE, _BOX_OFFSET_PACE = (
-    1 / 16,
-    8,
-)  # a mean that chases noise would hide what a choice is worth
+_BOX_PACE = 1 / 16  # a mean that chases noise would hide what the earlier choices are worth
+_BOX_OFFSET_PACE = 8
 
 
 class ChoiceStage(nn.Module):
