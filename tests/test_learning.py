@@ -150,7 +150,7 @@ def test_jumanji_beats_random_legal_play(tmp_path, name):
     evaluate = from_env(
         tmp_path,
         f"{TABLES}:jumanji",
-        100_000,
+        60_000,
         f"--set=env.kwargs.name={name}",
         "--set=train.envs_per_worker=8",
     )

@@ -106,8 +106,8 @@ STAGED_MUTATIONS = {
     "test_shuffling_rows": (
         "pick",
         "network/sets.py",
-        "rows.sum(dim=2)",
-        "rows[:, :, 1:].sum(dim=2)",
+        "(rows / 16).sum(dim=2)",
+        "(rows / 16)[:, :, 1:].sum(dim=2)",
     ),
     "test_what_an_absent_row": ("pick", "network/sets.py", "[..., None] > 0", "[..., None] >= 0"),
     "test_no_illegal_action": (

@@ -34,7 +34,7 @@ def join(parts: list[Tensor]) -> Tensor:
 
 
 def pooled_size(spec: NetworkSpec) -> int:
-    """Of a set: the mean and the maximum over its rows, and the logarithm of their count."""
+    """Of a set: the sum and the maximum over its rows, and the logarithm of their count."""
     return 2 * spec.set_hidden[-1] + 1
 
 

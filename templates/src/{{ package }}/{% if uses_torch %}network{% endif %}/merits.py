@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .encoders import linear
 from .legality import Lookup, masks_of, pass_back
 from .masking import apply_mask
+from .paced import PacedLinear
 from .spec import Stage
 
 _MOST_LOGITS = 2**14  # of one stage
@@ -39,7 +39,7 @@ class Merits(nn.Module):
             is_fixed = not stage.picks and set(given) <= set(single)
             if given and stage.mask_shape and is_fixed and count <= _MOST_LOGITS:
                 self.given[index] = given
-                self.logits[str(index)] = linear(input_size, count, gain=0.01)
+                self.logits[str(index)] = PacedLinear(input_size, count, _PACE, gain=0.03)
 
     def forward(self, x: Tensor, mask: Tensor, sizes: Sequence[Any]) -> dict[int, Lookup]:
         """From x[N,F] and mask[N,mask_size], for each stage that has any or comes before one."""
@@ -48,6 +48,6 @@ class Merits(nn.Module):
             flags = masks[index].values
             if not masks[index].given:
                 flags = flags.repeat(1, *sizes[given[0]])
-            logits = _PACE * self.logits[str(index)](x).float()
+            logits = self.logits[str(index)](x).float()
             lookups[index] = Lookup(given, apply_mask(logits, flags))
         return pass_back(lookups, sizes, torch.add, lambda logits: logits.logsumexp(dim=-1))

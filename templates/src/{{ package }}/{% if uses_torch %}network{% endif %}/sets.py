@@ -1,17 +1,19 @@
 """Encoders for tables whose rows are interchangeable. No weight depends on the number of rows."""
 
+import itertools
 import math
 
 import torch
 from torch import Tensor, nn
 
-from .encoders import POOLED, ROWS, DenseStack, linear
+from .encoders import POOLED, ROWS
 from .inputs import Observation
 from .masking import illegal_logit
+from .paced import PacedLinear
 from .spec import PRESENT, ArraySpec, NetworkSpec
 
 _HEADS = 4
-_ACTIVATION = "relu"  # rows are most of the work, and tanh would be much of that
+_PACE = 1 / 6  # at the full rate, what rows have learned drowns in the noise of later updates
 
 
 class RowAttention(nn.Module):
@@ -21,9 +23,9 @@ class RowAttention(nn.Module):
         super().__init__()
         self.heads = math.gcd(_HEADS, size)
         self.norm = nn.LayerNorm(size)
-        self.projection = linear(size, 3 * size, gain=1.0)
-        self.mix = DenseStack(2 * size, [size], _ACTIVATION)
-        self.output = linear(size, size, gain=0.1)
+        self.projection = PacedLinear(size, 3 * size, _PACE, gain=1.0)
+        self.mix = PacedLinear(2 * size, size, _PACE)
+        self.output = PacedLinear(size, size, _PACE, gain=0.1)
 
     def forward(self, rows: Tensor, present: Tensor) -> Tensor:
         normed = self.norm(rows)
@@ -33,7 +35,7 @@ class RowAttention(nn.Module):
         bias = absent * illegal_logit(query.dtype)
         seen = nn.functional.scaled_dot_product_attention(query, key, value, bias)
         seen = seen.transpose(1, 2).reshape(rows.shape)
-        return rows + self.output(self.mix(torch.cat([normed, seen], dim=-1)))
+        return rows + self.output(self.mix(torch.cat([normed, seen], dim=-1)).relu())
 
 
 class SetEncoder(nn.Module):
@@ -42,21 +44,22 @@ class SetEncoder(nn.Module):
     def __init__(self, array: ArraySpec, spec: NetworkSpec) -> None:
         super().__init__()
         self.name = array.name
-        self.stack = DenseStack(array.shape[1], spec.set_hidden, _ACTIVATION)
-        self.attention = nn.ModuleList(
-            RowAttention(self.stack.output_size) for _ in range(spec.set_attention)
-        )
+        sizes = [array.shape[1], *spec.set_hidden]
+        self.dense = nn.ModuleList(PacedLinear(a, b, _PACE) for a, b in itertools.pairwise(sizes))
+        self.attention = nn.ModuleList(RowAttention(sizes[-1]) for _ in range(spec.set_attention))
 
     def forward(self, observation: Observation) -> dict[str, Tensor]:
         if self.name not in observation:  # it is the critic's
             return {}
         present = observation[self.name + PRESENT][..., None] > 0
-        rows = self.stack(torch.where(present, observation[self.name], 0.0))
+        rows = torch.where(present, observation[self.name], 0.0)
+        for layer in self.dense:
+            rows = layer(rows).relu()  # rows are most of the work, and tanh would be much of that
         for attend in self.attention:
             rows = attend(rows, present)
         weights = present.to(rows.dtype)
         rows, count = rows * weights, weights.sum(dim=2)
-        mean = rows.sum(dim=2) / count.clamp(min=1)
+        total = (rows / 16).sum(dim=2).asinh()  # beyond a few dozen rows it grows as a logarithm
         largest = (rows + (1 - weights) * illegal_logit(rows.dtype)).max(dim=2).values
-        pooled = torch.cat([mean, largest * count.clamp(max=1), count.log1p()], dim=-1)
-        return {self.name + ROWS: rows, self.name + POOLED: pooled}
+        pooled = torch.cat([total, largest * count.clamp(max=1), count.log1p()], dim=-1)
+        return {self.name + ROWS: rows, self.name + POOLED: pooled / 4}  # small, for a tanh

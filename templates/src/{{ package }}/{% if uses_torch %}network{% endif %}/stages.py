@@ -16,12 +16,8 @@ from .inputs import Observation
 from .legality import cut, options_of
 from .masking import apply_mask
 from .merits import Merits
+from .paced import PacedLinear
 from .spec import MASK, NOISE, TAKEN, NetworkSpec, Stage
-
-# Adam moves each weight alike, so these set how fast an output moves.
-_QUERY_PACE = 1 / 4  # a row's logit is a sum over all its features
-_BOX_PACE = 1 / 16  # a mean that chases noise would hide what the earlier choices are worth
-_BOX_OFFSET_PACE = 8
 
 
 class ChoiceStage(nn.Module):
@@ -52,7 +48,10 @@ class PickStage(nn.Module):
         (rows,) = (array.shape[0] for array in spec.sets if array.name == stage.picks)
         self.rows, self.row_size = stage.picks + ROWS, spec.set_hidden[-1]
         self.further = stage.choices[0] - rows
-        self.query = linear(size, self.row_size + self.further, gain=0.01)
+        # A row's logit sums many terms. Slower still, and memory takes long to steer it.
+        self.query = PacedLinear(size, self.row_size, pace=1 / 6, gain=0.001, bias_pace=1 / 2)
+        if self.further:
+            self.logits = linear(size, self.further, gain=0.01)
         if told:
             self.embedding = linear(self.row_size + self.further, told, gain=1.0)
 
@@ -60,9 +59,8 @@ class PickStage(nn.Module):
         return (steps[self.rows].shape[1] + self.further,)
 
     def forward(self, x: Tensor, steps: Observation) -> Tensor:
-        query, further = cut(self.query(x), [self.row_size, self.further])
-        of_rows = steps[self.rows] @ (_QUERY_PACE * query[..., None])
-        return torch.cat([of_rows[..., 0], further], dim=-1)
+        of_rows = (steps[self.rows] @ self.query(x)[..., None])[..., 0]
+        return torch.cat([of_rows, self.logits(x)], dim=-1) if self.further else of_rows
 
     def embed(self, chosen: Tensor, steps: Observation) -> Tensor:
         rows = steps[self.rows]
@@ -75,7 +73,8 @@ class BoxStage(nn.Module):
     def __init__(self, stage: Stage, spec: NetworkSpec, size: int, told: int) -> None:
         super().__init__()
         self.gaussian = GaussianHead(size, stage.continuous)
-        self.offset = nn.Parameter(torch.zeros(stage.continuous))
+        # A mean that chases noise from state to state would hide what earlier choices are worth.
+        self.gaussian.mean = PacedLinear(size, stage.continuous, 1 / 16, gain=0.001, bias_pace=8)
         if told:
             self.embedding = linear(stage.continuous, told, gain=1.0)
 
@@ -83,8 +82,7 @@ class BoxStage(nn.Module):
         return ()
 
     def forward(self, x: Tensor, steps: Observation) -> Tensor:
-        mean, log_std = self.gaussian(_BOX_PACE * x).chunk(2, dim=-1)
-        return torch.cat([mean + _BOX_OFFSET_PACE * self.offset, log_std], dim=-1)
+        return self.gaussian(x)
 
     def embed(self, chosen: Tensor, steps: Observation) -> Tensor:
         return self.embedding(chosen.to(self.embedding.weight.dtype))
