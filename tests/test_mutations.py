@@ -110,12 +110,7 @@ STAGED_MUTATIONS = {
         "(rows / 16)[:, :, 1:].sum(dim=2)",
     ),
     "test_what_an_absent_row": ("pick", "network/sets.py", "[..., None] > 0", "[..., None] >= 0"),
-    "test_no_illegal_action": (
-        "composite",
-        "network/legality.py",
-        "lambda x: x.any(-1)",
-        "lambda x: x.any(-1) | True",
-    ),
+    "test_no_illegal_action": ("pick", "network/stages.py", "own = apply_mask(own", "(own"),
     "test_the_learner_replays": (
         "composite",
         "rllib/adapter.py",
