@@ -15,7 +15,6 @@ import sys, tomllib
 import numpy as np
 from my_agent import Agent
 from envs import Sparse
-from tables import Puzzle
 
 env = tomllib.load(open(f"{sys.argv[1]}/config.toml", "rb"))["env"]
 agent = Agent.load(sys.argv[1])
@@ -27,6 +26,7 @@ for step in range(6):
         parts["observations"]["cue"] *= 10.0**step
         parts["observations"]["planes"] *= 5 * step
     if env["id"] == "tables:Puzzle":
+        from tables import Puzzle
         parts, info = Puzzle(**env["kwargs"]).reset(seed=step)
         mask = info["action_mask"]
     decision = agent.step(parts, state, reward=step / 10, mask=mask)

@@ -26,7 +26,8 @@ PICKING_CELLS = {"env.set_keys": ["observations"], "env.pick_from": {"0": "obser
 
 
 @pytest.fixture(autouse=True)
-def short_survey(monkeypatch):
+def seeded_and_short(monkeypatch):
+    torch.manual_seed(0)
     monkeypatch.setattr("my_agent.wrapping.survey._STEPS", 40)
 
 
