@@ -114,6 +114,7 @@ def test_draws_follow_the_probabilities_of_a_mask_over_combinations(tmp_path):
 
 def test_later_parts_see_the_earlier_choices(tmp_path):
     env, agent = puzzle(tmp_path, RICH)
+    agent._network.policy.stages[-1].gaussian.mean.pace = 1  # or its new weights count for little
     (obs, info), state = env.reset(seed=1), agent.initial_state()
     decisions = agent.step_many([obs] * 50, [state] * 50, infos=[info] * 50, sample=True)
     axes = len(StoredPolicy.load(tmp_path).layout.actions.choices)
