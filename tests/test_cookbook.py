@@ -37,6 +37,7 @@ def test_fixed(recipe, tmp_path):
     assert done.stdout.strip() and not recipes_for(done.stderr)
 
 
+@pytest.mark.long
 def test_what_the_pages_say_of_rllibs_own_models(tmp_path):
     """The limits in state_broadcast, and docs/comparison.md."""
     output = with_stock_ray(tmp_path, Path(__file__).with_name("rllibs_own.py")).stdout

@@ -108,7 +108,7 @@ def test_the_pages_commands_train_the_network_of_its_diagram(example, tmp_path, 
     assert verdict["illegal_actions"] == 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_measuring_keeps_finished_runs_when_one_fails(own_gallery, monkeypatch):
     replace_in(own_gallery / "config.toml", "1_000_000", "600")
     replace_in(own_gallery / "config.toml", "batch_size = 4096", "batch_size = 512")
