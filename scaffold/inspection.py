@@ -15,7 +15,7 @@ from gymnasium import spaces
 from .errors import UsageError
 from .info_search import numbers_in, worth_reporting
 from .mask_search import find_mask, mask_after_a_step
-from .set_search import guess_sets, watch
+from .set_settings import propose_sets
 from .template import project_module, questions
 
 _STEPS, _SECONDS, _MOST_COPIES = 5000, 5.0, 32
@@ -133,48 +133,16 @@ def _readable_size(space: spaces.Space, root: tuple[Any, ...], taken: set[tuple[
 
 def _choose_sets(found: Findings, env: Any) -> None:
     """If the user has named the sets, only what goes with those is guessed."""
-    leaves, errors = project_module("wrapping.leaves"), project_module("errors")
-    others = {
-        name: value for name, value in found.settings.items() if not name.startswith(_OF_SETS)
-    }
-    settings = _settings(replace(found, settings=others))
     named = _settings(found).env.set_keys if "env.set_keys" in found.settings else None
     if named == ():
         return
-
-    def report(fault: Exception) -> None:
-        if not isinstance(fault, errors.ObservationError):  # an absent row may hold anything
-            raise fault
-
-    copy = project_module("wrapping.canonical").CanonicalEnv(settings, report, env=env)
-    try:
-        tables = guess_sets(copy.layout, watch(copy))
-    finally:
-        copy.release()
-    as_key, proposed = leaves.as_key, dict[str, Any]()
-    for table in tables:
-        key = as_key(path := table.key.path or leaves.as_path(settings.env.obs_key))
-        if named and path not in map(leaves.as_path, named):
-            continue
-        proposed.setdefault("env.set_keys", []).append(key)
-        found.reasons["env.set_keys"] = (
-            f"{table.reason}; --set env.set_keys=[] if their order matters"
-        )
-        if table.flags:
-            _enter(proposed, ("env.present_keys", *path), as_key(table.flags.path))
-        if table.columns:
-            _enter(proposed, ("env.set_columns", *path), [as_key(a.path) for a in table.columns])
-        for part in table.pickers:
-            _enter(proposed, ("env.pick_from", *part), key)
+    others = {k: value for k, value in found.settings.items() if not k.startswith(_OF_SETS)}
+    proposed, reason = propose_sets(env, _settings(replace(found, settings=others)), named)
+    if proposed:
+        found.reasons["env.set_keys"] = f"{reason}; --set env.set_keys=[] if their order matters"
     for name, value in proposed.items():
         if not any(given.startswith(name) for given in found.settings):
             found.settings[name] = value
-
-
-def _enter(table: dict[str, Any], path: tuple[Any, ...], value: Any) -> None:
-    for key in path[:-1]:
-        table = table.setdefault(str(key), {})
-    table[str(path[-1])] = value
 
 
 def _tolerate_habits(found: Findings, env: Any, is_new_stack: bool) -> None:
@@ -266,8 +234,8 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
 
 def _may_run_out(packed: list[np.ndarray], actions: Any) -> bool:
     masks = np.unpackbits(np.unique(packed, axis=0), axis=1, count=actions.mask_size)
-    lengths = actions.choices
     if actions.has_dependent_masks:
-        lengths = list(map(math.prod, actions.mask_shapes.values()))
-    axes = np.split(masks, np.cumsum(lengths)[:-1], axis=1)
+        axes = [part.reshape(len(masks), -1) for part in actions.by_part(masks).values()]
+    else:
+        axes = np.split(masks, actions.offsets[1:], axis=1)
     return any(axis.sum(axis=1).min() == 1 and not axis.all(axis=0).any() for axis in axes)

@@ -164,11 +164,9 @@ def _axes(actions: Any, steps: Sequence[Step]) -> Iterator[_Axis]:
     legal = actions.ever_legal(np.array([step.mask for step in steps])) if actions.choices else []
     chosen = np.array([np.ravel(step.action) for step in steps])
     for part, columns in actions.columns.items():
-        names = [part.path] if part.kind == "discrete" else []
-        if part.kind == "multi_discrete" and not actions.is_composite:
-            names = [(axis,) for axis in range(part.axes)]
+        names = project_module("wrapping.sets").axes_that_can_pick(part)
         for axis, name in enumerate(names, columns.start):
-            yield _Axis(tuple(map(str, name)), legal[axis], chosen[:, axis].astype(int))
+            yield _Axis(name, legal[axis], chosen[:, axis].astype(int))
 
 
 def _fits(axis: _Axis, rows: int) -> bool:

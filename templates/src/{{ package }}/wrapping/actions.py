@@ -134,13 +134,17 @@ class Actions(BaseModel):
         nested = {key: self.nest(values, (*path, key)) for key in self.keys[path]}
         return tuple(nested[i] for i in range(len(nested))) if path in self.tuples else nested
 
+    def by_part(self, flat: np.ndarray) -> dict[Part, np.ndarray]:
+        """Views of [...,mask_size], each in the shape of its part's mask."""
+        shapes = self.mask_shapes
+        pieces = zip(shapes, cut(flat, list(map(math.prod, shapes.values()))), strict=True)
+        return {part: piece.reshape(*flat.shape[:-1], *shapes[part]) for part, piece in pieces}
+
     def like_the_mask(self, flat: np.ndarray) -> Any:
         """For a composite action, nested and with each part's in its shape."""
         if not self.is_composite:
             return flat
-        shapes = self.mask_shapes
-        pieces = zip(shapes, cut(flat, list(map(math.prod, shapes.values()))), strict=True)
-        return self.nest({part.path: piece.reshape(shapes[part]) for part, piece in pieces})
+        return self.nest({part.path: piece for part, piece in self.by_part(flat).items()})
 
     def to_env(self, action: Any) -> Any:
         return self.many_to_env(np.asarray(action)[None])[0]

@@ -60,9 +60,9 @@ def chances_like_the_mask(
             np.add.at(
                 sums[-1], (np.zeros(count, int), *(chosen[i][:, 0] for i in stage.given)), share
             )
-    flat, shapes = np.concatenate([x.ravel() for x in sums]), actions.mask_shapes
-    for part, piece in zip(shapes, cut(flat, list(map(math.prod, shapes.values()))), strict=True):
-        rows = piece.reshape(math.prod(shapes[part][: len(part.given)]), -1)
+    flat = np.concatenate([x.ravel() for x in sums])
+    for part, piece in actions.by_part(flat).items():
+        rows = piece.reshape(math.prod(piece.shape[: len(part.given)]), -1)
         totals = rows.sum(axis=1, keepdims=True) / (1 if part.joint else part.axes)
         rows /= np.where(totals > 0, totals, 1.0)
     return actions.like_the_mask(flat)

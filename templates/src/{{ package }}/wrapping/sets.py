@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ..errors import UserError, did_you_mean
 from ..settings import EnvSettings
+from .action_parts import Part
 from .actions import Actions
 from .leaves import KeyPath, Leaf, Names, as_path, changed, entries, leaves_under
 
@@ -96,10 +97,7 @@ def with_picks(actions: Actions, tables: Mapping[str, Table], settings: EnvSetti
     sets = {_names(t.key.path or as_path(settings.obs_key)): name for name, t in tables.items()}
     parts, pickers = [], []
     for part in actions.parts:
-        axes = [_names(part.path)] if part.kind == "discrete" else []
-        if part.kind == "multi_discrete" and not actions.is_composite:
-            axes = [(str(axis),) for axis in range(part.axes)]
-        picks = []
+        axes, picks = axes_that_can_pick(part), []
         for names, size in zip(axes, part.choices, strict=False):
             picks.append("")
             if key := wanted.pop(names, None):
@@ -123,6 +121,13 @@ def with_picks(actions: Actions, tables: Mapping[str, Table], settings: EnvSetti
         subject = f"the part {'.'.join(names)}" if names else "the whole action"
         raise UserError(f"env.pick_from has {subject} pick a row, which it cannot. {fix}")
     return changed(actions, parts=tuple(parts))
+
+
+def axes_that_can_pick(part: Part) -> list[Names]:
+    """As env.pick_from names them."""
+    if part.kind == "multi_discrete" and not part.path:
+        return [(str(axis),) for axis in range(part.axes)]
+    return [_names(part.path)] if part.kind == "discrete" else []
 
 
 def by_row_number(
