@@ -161,6 +161,11 @@ def test_dispatching_also_with_more_rows(tmp_path):
     file = ROOT / "docs/dispatch.py"
     evaluate = from_env(tmp_path, f"{file}:DispatchEnv", 150_000)
     assert evaluate(f"--baseline={file}:greedy")["return_mean"] >= -17
-    assert (
-        evaluate("--set=env.kwargs.slots=50", "--baseline=random")["difference"]["return_ci"][0] > 0
-    )
+    larger = evaluate("--set=env.kwargs.slots=50", f"--baseline={file}:greedy")
+    assert larger["return_mean"] >= 1.25 * larger["baseline"]["return_mean"]
+
+
+def test_dispatching_beats_its_rule(tmp_path):
+    file = ROOT / "docs/dispatch.py"
+    evaluate = from_env(tmp_path, f"{file}:DispatchEnv", 1_000_000)
+    assert evaluate(f"--baseline={file}:greedy")["difference"]["return_mean"] > 0

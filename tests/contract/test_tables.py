@@ -12,6 +12,7 @@ import torch
 from my_agent import Agent
 from my_agent.errors import ObservationError
 from my_agent.network.distributions import Mixed
+from my_agent.network.sets import with_bins
 from my_agent.network.spec import TAKEN
 from my_agent.storage.policy import StoredPolicy
 
@@ -33,7 +34,8 @@ def seeded_and_short(monkeypatch):
 
 def puzzle(folder, plan, more=None, **kwargs):
     env = Puzzle(plan, **kwargs)
-    settings = env.settings() | {"model.set_attention": plan % 2} | (more or {})
+    sizes = {"model.set_attention": plan % 2, "model.set_bins": plan % 3 * 8}
+    settings = env.settings() | sizes | (more or {})
     return env, store_policy(folder, f"{TABLES}:Puzzle", settings, plan=plan, **kwargs)
 
 
@@ -159,6 +161,12 @@ def test_absent_rows_count_for_nothing(tmp_path, plan):
 
     jobs = StoredPolicy.load(tmp_path).statistics.observations["obs/jobs"]
     assert jobs.mean == pytest.approx([5] * 3, abs=1)
+
+
+def test_bins_fill_one_after_the_other_and_outliers_stay_apart():
+    binned = with_bins(torch.tensor([[-0.75, 9.0], [2.0, -30.0]]), bins=4)
+    assert binned[0].tolist() == [-0.75, 9.0, 0.5, -0.25, -0.5, -0.5, *[0.5] * 4]
+    assert binned[1].tolist() == [2.0, -30.0, *[0.5] * 4, *[-0.5] * 4]
 
 
 @pytest.mark.parametrize("attention", [0, 2])

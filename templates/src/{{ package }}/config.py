@@ -61,6 +61,8 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
     )
     if train.algorithm == "ppo":
         _configure_ppo(config, settings)
+        if spec.sets:  # rows learn their features sooner from the value than from noisy advantages
+            config.training(vf_loss_coeff=4.0)
     else:
         _configure_vtrace(config, settings)
     backend.configure(config, settings, spec)

@@ -129,6 +129,7 @@ class NetworkSpec:
     stages: tuple[Stage, ...] = ()  # none if one layer gives all the logits
     set_hidden: tuple[int, ...] = (64, 64)
     set_attention: int = 0
+    set_bins: int = 0
 
     def __post_init__(self) -> None:
         branches = tuple(branch.named(f"obs/{i}") for i, branch in enumerate(self.branches))

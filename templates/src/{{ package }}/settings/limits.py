@@ -42,8 +42,9 @@ def check_sizes(settings: Settings, spec: NetworkSpec) -> None:
 
     keys = model.attention_window + model.max_seq_len
     per_step = 3 * sum(widths[1:]) + blocks * model.attention_heads * 3 * (keys + size)
-    for rows, _ in (array.shape for array in spec.sets):
-        per_step += 3 * rows * (sum(model.set_hidden) + set_blocks * (8 * row_size + 4 * rows))
+    for rows, columns in (array.shape for array in spec.sets):
+        per_row = columns * model.set_bins + sum(model.set_hidden)
+        per_step += 3 * rows * (per_row + set_blocks * (8 * row_size + 4 * rows))
     fix = "train.minibatch_size, model.max_seq_len or the model's sizes"
     _require(train.minibatch_size * per_step, MAX_NUMBERS, "An update", fix)
 

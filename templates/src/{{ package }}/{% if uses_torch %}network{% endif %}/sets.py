@@ -13,7 +13,19 @@ from .paced import PacedLinear
 from .spec import PRESENT, ArraySpec, NetworkSpec
 
 _HEADS = 4
+_BINNED_DEVIATIONS = 4  # from -2 to 2
 _PACE = 1 / 6  # at the full rate, what rows have learned drowns in the noise of later updates
+
+
+def with_bins(x: Tensor, bins: int) -> Tensor:
+    """[...,F] -> [...,F*(1+bins)]: each number, and how far it fills each bin of its usual range.
+
+    A few outliers widen a column's deviation, and a threshold is then too fine to learn from the
+    number alone (Gorishniy et al. 2022, arXiv:2203.05556).
+    """
+    centres = torch.arange(bins, dtype=x.dtype, device=x.device) - (bins - 1) / 2
+    filled = (x[..., None] * (bins / _BINNED_DEVIATIONS) - centres).clamp(-0.5, 0.5)
+    return torch.cat([x, filled.flatten(-2)], dim=-1)
 
 
 class RowAttention(nn.Module):
@@ -43,8 +55,8 @@ class SetEncoder(nn.Module):
 
     def __init__(self, array: ArraySpec, spec: NetworkSpec) -> None:
         super().__init__()
-        self.name = array.name
-        sizes = [array.shape[1], *spec.set_hidden]
+        self.name, self.bins = array.name, spec.set_bins
+        sizes = [array.shape[1] * (1 + self.bins), *spec.set_hidden]
         self.dense = nn.ModuleList(PacedLinear(a, b, _PACE) for a, b in itertools.pairwise(sizes))
         self.attention = nn.ModuleList(RowAttention(sizes[-1]) for _ in range(spec.set_attention))
 
@@ -53,6 +65,7 @@ class SetEncoder(nn.Module):
             return {}
         present = observation[self.name + PRESENT][..., None] > 0
         rows = torch.where(present, observation[self.name], 0.0)
+        rows = with_bins(rows, self.bins) if self.bins else rows
         for layer in self.dense:
             rows = layer(rows).relu()  # rows are most of the work, and tanh would be much of that
         for attend in self.attention:
