@@ -19,6 +19,7 @@ from .set_settings import propose_sets
 from .template import project_module, questions
 
 _STEPS, _SECONDS, _MOST_COPIES = 5000, 5.0, 32
+_RATE_FOR_SETS = 1e-3
 _COPIES = "train.envs_per_worker"
 _OF_SETS = ("env.set_keys", "env.present_keys", "env.set_columns", "env.pick_from")
 _OBSERVATION_NAMES = ("observations", "observation", "obs", "real_obs", "state", "image")
@@ -143,6 +144,9 @@ def _choose_sets(found: Findings, env: Any) -> None:
     for name, value in proposed.items():
         if not any(given.startswith(name) for given in found.settings):
             found.settings[name] = value
+    if _settings(found).env.set_keys and "train.lr" not in found.settings:
+        found.settings["train.lr"] = _RATE_FOR_SETS
+        found.reasons["train.lr"] = "rows share their weights, and are steadier at a lower rate"
 
 
 def _tolerate_habits(found: Findings, env: Any, is_new_stack: bool) -> None:

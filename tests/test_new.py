@@ -210,10 +210,13 @@ def test_tables_are_told_from_what_only_has_their_shape(brief, kind, actions, ma
 
 def test_the_set_and_the_pick_of_the_manuals_env_are_found_and_shown(brief, tmp_path, capsys):
     env = "--env", f"{ROOT}/docs/dispatch.py:DispatchEnv", *sets(ONE_COPY)
-    assert new(tmp_path / "new", *env)["env"]["pick_from"] == "jobs"
+    found = new(tmp_path / "new", *env)
+    assert (found["env"]["pick_from"], found["train"]["lr"]) == ("jobs", 1e-3)
     assert "action picks a row of observation['jobs']" in capsys.readouterr().out
-    assert new(tmp_path / "pick", *env, "--set=env.pick_from=jobs")["env"]["set_keys"] == ["jobs"]
-    assert not new(tmp_path / "off", *env, "--set=env.set_keys=[]")["env"]["pick_from"]
+    given = new(tmp_path / "pick", *env, *sets("env.pick_from=jobs", "train.lr=0.01"))
+    assert (given["env"]["set_keys"], given["train"]["lr"]) == (["jobs"], 0.01)
+    flat = new(tmp_path / "off", *env, "--set=env.set_keys=[]")
+    assert (flat["env"]["pick_from"], flat["train"]["lr"]) == ("", 2e-3)
     assert not new(tmp_path / "old", *env, "--data=api_stack=old")["env"]["set_keys"]
 
 

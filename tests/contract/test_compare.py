@@ -14,7 +14,7 @@ LSTM, GRU = [1.0, 2.0, 4.0], [10.0, 10.5, 11.0, 12.0]
 def runs(tmp_path):
     """Writes a run for each final return, with seeds from 0."""
 
-    def runs(core, returns, steps=20, more=None):
+    def runs(core, returns, steps=20, more=None, held_out=None):
         folders = [tmp_path / f"{core}-{seed}" for seed in range(len(returns))]
         for seed, (folder, final) in enumerate(zip(folders, returns, strict=True)):
             changes = {"model.core": core, "train.seed": seed, "train.steps": 20}
@@ -23,6 +23,7 @@ def runs(tmp_path):
                 {"steps": 5, "return_mean": None, "info/won": None, "eval/return_mean": 9.0},
                 {"steps": steps, "return_mean": final, "info/won": final / 100},
             ]
+            rows[-1] |= {f"eval/{held_out}": final, "eval/return_mean": final} if held_out else {}
             (folder / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in rows))
         return folders
 
@@ -52,6 +53,18 @@ def test_runs_that_differ_only_in_their_seed_are_one_group(cli, runs, tmp_path):
 @pytest.mark.parametrize("gru", [GRU[:2], [2.0, 3.0, 4.0]])
 def test_it_says_when_there_are_too_few_seeds_to_tell(cli, runs, gru):
     assert "too few seeds" in cli("compare", *runs("lstm", LSTM), *runs("gru", gru)).out
+
+
+@pytest.mark.parametrize("figure", ["info/won", "length_mean"])
+def test_groups_are_ranked_by_the_metric_that_they_share(cli, runs, figure):
+    less = {"eval.metric": f"-{figure}", "env.info_keys": ["won"]}
+    lstm = runs("lstm", LSTM, more=less, held_out=figure)
+    output = cli("compare", *lstm, *runs("gru", GRU, more=less, held_out=figure)).out
+    low, high = scipy.stats.ttest_ind(GRU, LSTM, equal_var=False).confidence_interval()
+    assert f"By eval/{figure}, group 1" in output
+    assert f"by 8.54 (95%: {low:.3g} to {high:.3g})." in output
+    by_return = runs("gru", GRU, held_out=figure)
+    assert "By eval/return_mean, group 2" in cli("compare", *lstm, *by_return).out
 
 
 def test_runs_on_other_envs_are_not_ranked(cli, runs):

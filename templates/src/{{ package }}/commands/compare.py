@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import UserError
 from ..judging.scores import interval_of_gap
 from ..settings.reader import load_stored_settings
+from ..settings.schema import EvalSettings
 from ..storage.metrics import Row, read_rows
 from ..storage.pictures import draw, results_in
 from ..storage.resumes import by_name, read_resumes
@@ -33,12 +34,15 @@ def run(arguments: Namespace, console: Console) -> int:
     runs = [_read(folder) for folder in {path.resolve(): path for path in arguments.runs}.values()]
     groups = _grouped(runs, console)
     names = results_in([row for run in runs for row in run.rows])
-    figures = [*names, *(f"eval/{name}" for name in names)]
+    metric = _shared_metric(runs)
+    figures = [*names, *(f"eval/{name}" for name in dict.fromkeys([*names, metric.figure]))]
     reports = [
         {"group": number} | _report(group, runs, figures) for number, group in enumerate(groups, 1)
     ]
-    measure = "eval/return_mean" if all("eval/return_mean" in r for r in reports) else "return_mean"
-    verdicts = _verdicts(reports, measure)
+    if all(f"eval/{metric.figure}" in report for report in reports):
+        verdicts = _verdicts(reports, f"eval/{metric.figure}", metric.sign)
+    else:
+        verdicts = _verdicts(reports, "return_mean", 1)
     if arguments.json:
         console.result(json.dumps({"groups": reports, "verdicts": verdicts}))
     else:
@@ -76,6 +80,12 @@ def _grouped(runs: list[_Read], console: Console) -> list[list[_Read]]:
     return list(groups.values())
 
 
+def _shared_metric(runs: list[_Read]) -> EvalSettings:
+    """What made the best policy in every run, or else the return."""
+    metrics = [EvalSettings(metric=run.settings["eval.metric"]) for run in runs]
+    return metrics[0] if len({(m.figure, m.sign) for m in metrics}) == 1 else EvalSettings()
+
+
 def _report(group: list[_Read], everyone: list[_Read], figures: list[str]) -> dict[str, Any]:
     """Of each run's last iteration."""
     settings, names = group[0].settings, dict.fromkeys(n for run in everyone for n in run.settings)
@@ -101,15 +111,15 @@ def _label(report: dict[str, Any]) -> str:
     return f"group {report['group']}" + (f" ({settings})" if 0 < len(settings) <= 50 else "")
 
 
-def _verdicts(reports: list[dict[str, Any]], measure: str) -> list[str]:
-    ranked = sorted((r for r in reports if measure in r), key=lambda r: -r[measure]["mean"])
+def _verdicts(reports: list[dict[str, Any]], measure: str, sign: int) -> list[str]:
+    ranked = sorted((r for r in reports if measure in r), key=lambda r: -sign * r[measure]["mean"])
     lacking = [
         f"No episode has ended in a run of {_label(r)}." for r in reports if measure not in r
     ]
-    return [_verdict(ranked[0], other, measure) for other in ranked[1:]] + lacking
+    return [_verdict(ranked[0], other, measure, sign) for other in ranked[1:]] + lacking
 
 
-def _verdict(leader: dict[str, Any], other: dict[str, Any], measure: str) -> str:
+def _verdict(leader: dict[str, Any], other: dict[str, Any], measure: str, sign: int) -> str:
     of_task = _OF_THE_TASK + ("eval.kwargs",) * measure.startswith("eval/")
     for name, value in leader["settings"].items():
         if name in of_task and value != other["settings"][name]:
@@ -117,12 +127,12 @@ def _verdict(leader: dict[str, Any], other: dict[str, Any], measure: str) -> str
                 f"Groups {leader['group']} and {other['group']} differ in {name}, so they are not "
                 "ranked. evaluate plays them on the same instances, with --env or --set."
             )
-    gap = leader[measure]["mean"] - other[measure]["mean"]
+    gap = sign * (leader[measure]["mean"] - other[measure]["mean"])
     verdict = f"By {measure}, {_label(leader)} leads {_label(other)} by {gap:.3g}"
     by_seed = [dict(zip(r["seeds"], r[measure]["values"], strict=True)) for r in (leader, other)]
     if min(map(len, by_seed)) < _FEWEST_SEEDS:
         return f"{verdict}, with too few seeds to tell: train {_FEWEST_SEEDS} or more of each."
-    low, high = interval_of_gap(*(list(values.values()) for values in by_seed))
+    low, high = interval_of_gap(*([sign * x for x in values.values()] for values in by_seed))
     doubt = "" if low > 0 else ", which may be chance: there are too few seeds to tell"
     return f"{verdict} (95%: {low:.3g} to {high:.3g}){doubt}."
 
