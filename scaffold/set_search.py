@@ -5,18 +5,17 @@ this goes by what random play shows, and in doubt leaves an array as it is.
 """
 
 import math
-import re
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import set_signs
+from .set_signs import Axis
 from .template import project_module
 
 _STEPS, _SECONDS = 1000, 3.0
-_FLAG_WORDS = "present|valid|exist|alive|active|visible|occupied|mask"
-_FEW_VALUES = 12  # a board holds no more different ones
 _FEWEST_ROWS = 3
 _MANY_ROWS = 5  # fewer are more likely coordinates, or named things
 _MANY_UNMASKED_ROWS = 8  # fewer match a handful of moves too often
@@ -36,12 +35,20 @@ class FoundSet(NamedTuple):
     pickers: list[tuple[str, ...]]  # as env.pick_from names them
 
 
-class _Axis(NamedTuple):
-    """Of the action, with a row for each step."""
+class _Table(NamedTuple):
+    leaf: Any
+    flags: Any
+    present: np.ndarray
+    come_and_go: bool
+    has_order: bool  # as a board or a window
 
-    name: tuple[str, ...]
-    legal: np.ndarray
-    chosen: np.ndarray
+
+class _Signs(NamedTuple):
+    """That an axis picks from a table, the firmest first."""
+
+    follows_rows: bool
+    changes_its_row: bool
+    fits_closely: bool
 
 
 def watch(env: Any) -> list[list[Step]]:
@@ -68,9 +75,9 @@ def guess_sets(layout: Any, episodes: Sequence[Sequence[Step]]) -> list[FoundSet
     if not episodes:
         return []
     search = _Search(layout, episodes)
-    tables = [leaf for leaf in search.seen if leaf.kind == "numbers" and leaf not in search.vectors]
-    found = list(filter(None, map(search.as_set, tables)))
-    return found + list(filter(None, map(search.columns_for, list(search.axes))))
+    found = [search.as_set(table) for table in search.tables]
+    found += [search.columns_for(axis) for axis in search.free_axes()]
+    return list(filter(None, found))
 
 
 class _Search:
@@ -89,67 +96,115 @@ class _Search:
         }
         self.axes = list(_axes(layout.actions, steps))
         self.vectors = [leaf for leaf in self.seen if math.prod(leaf.shape[1:]) == 1]
+        self.tables = [
+            self._table(leaf)
+            for leaf in self.seen
+            if leaf.kind == "numbers" and leaf not in self.vectors
+        ]
+        self.picked = self._match()
 
-    def as_set(self, leaf: Any) -> FoundSet | None:
-        values, rows = self.seen[leaf], leaf.shape[0]
-        beside = [other for other in self.vectors if other.shape[0] == rows]
-        fitting = [axis for axis in self.axes if _fits(axis, rows)]
-        masked = [axis for axis in fitting if not axis.legal.all()]
-        named = (other for other in beside if _are_flags_of(other, self.seen[other], values))
-        flags = next(
-            (o for o in named if not masked or any(_follows(a, self._present(o)) for a in masked)),
-            None,
-        )
-        present = self._present(flags or leaf)
-        come_and_go = _come_and_go(present, self.goes_on)
+    def free_axes(self) -> list[Axis]:
+        return [axis for axis in self.axes if axis.name not in self.picked]
 
-        pickers = [axis for axis in masked if come_and_go and _follows(axis, present)]
-        if not pickers:
-            if _is_board(values) or _is_window(values, self.goes_on):
-                return None
-            pickers = [axis for axis in fitting if self._may_pick(axis, values, present)]
-        if not (pickers or come_and_go) or self._goes_by_row_number(rows, bool(pickers)):
+    def as_set(self, table: _Table) -> FoundSet | None:
+        leaf, rows = table.leaf, table.leaf.shape[0]
+        pickers = [axis for axis in self.axes if self.picked.get(axis.name) == leaf]
+        is_plausible = pickers or (table.come_and_go and not table.has_order)
+        if not is_plausible or self._goes_by_row_number(rows, bool(pickers)):
             return None
-        reason = "rows come and go" if come_and_go else "the action has a choice for each row"
-        columns = [other for other in beside if other != flags and rows >= _MANY_ROWS]
+        flags = table.flags if table.flags in self.vectors else None
+        columns = [a for a in self._beside(leaf) if a != flags and rows >= _MANY_ROWS]
+        if sum(other.leaf.shape[0] == rows for other in self.tables) > 1:  # either may own them
+            columns = [a for a in columns if any(self._changes(axis, a) for axis in pickers)]
         if not flags:  # or they would make every row present
-            columns = [other for other in columns if not (self._present(other) > present).any()]
+            columns = [a for a in columns if not (self._present(a) > table.present).any()]
+        reason = "rows come and go" if table.come_and_go else "the action has a choice for each row"
         return self._take(FoundSet(leaf, reason, columns, flags, [axis.name for axis in pickers]))
 
-    def columns_for(self, axis: _Axis) -> FoundSet | None:
+    def columns_for(self, axis: Axis) -> FoundSet | None:
         """A table that comes as one array for each column."""
         choices = axis.legal.shape[1]
         rows = max((a.shape[0] for a in self.vectors if 0 <= choices - a.shape[0] <= 1), default=0)
         columns = [leaf for leaf in self.vectors if leaf.shape[0] == rows]
-        key = next((leaf for leaf in columns if not _is_board(self.seen[leaf])), None)
+        key = next((leaf for leaf in columns if not set_signs.is_board(self.seen[leaf])), None)
         is_large = rows >= _MANY_ROWS and len(columns) > 1
-        if not (key and is_large and _uses_up(axis, self.goes_on)):
+        if not (key and is_large and set_signs.uses_up(axis, self.goes_on)):
             return None
-        if _waits_first(axis, rows) or self._goes_by_row_number(rows, is_picked=True):
+        if set_signs.waits_first(axis, rows) or self._goes_by_row_number(rows, is_picked=True):
             return None
         reason = "each of these arrays has an entry for each choice"
         others = [leaf for leaf in columns if leaf != key]
         return self._take(FoundSet(key, reason, others, None, [axis.name]))
 
+    def _table(self, leaf: Any) -> _Table:
+        values = self.seen[leaf]
+        masked = [a for a in self.axes if set_signs.fits(a, leaf.shape[0]) and not a.legal.all()]
+        named = (a for a in self._beside(leaf) if set_signs.are_flags_of(a, self.seen[a], values))
+        flags = next(
+            (
+                o
+                for o in named
+                if not masked or any(set_signs.follows(a, self._present(o)) for a in masked)
+            ),
+            None,
+        )
+        present = self._present(flags or leaf)
+        has_order = set_signs.is_board(values) or set_signs.is_window(values, self.goes_on)
+        return _Table(leaf, flags, present, set_signs.come_and_go(present, self.goes_on), has_order)
+
+    def _match(self) -> dict[tuple[str, ...], Any]:
+        """The table of each axis that picks. A wrong pick cannot be learned, so a tie gives none."""
+        pairs = [(self._signs(a, t), a.name, t.leaf) for t in self.tables for a in self.axes]
+        picked: dict[tuple[str, ...], Any] = {}
+        settled: set[Any] = set()
+        for signs in sorted({signs for signs, *_ in pairs if signs}, reverse=True):
+            rivals = [(a, t) for s, a, t in pairs if s == signs and settled.isdisjoint((a, t))]
+            for name, leaf in rivals:
+                is_alone = sum(a == name or t == leaf for a, t in rivals) == 1
+                if signs.follows_rows or signs.changes_its_row or is_alone:
+                    picked.setdefault(name, leaf)
+            settled.update(*rivals)
+        return picked
+
+    def _signs(self, axis: Axis, table: _Table) -> _Signs | None:
+        rows = table.leaf.shape[0]
+        if not set_signs.fits(axis, rows):
+            return None
+        if table.come_and_go and not axis.legal.all() and set_signs.follows(axis, table.present):
+            return _Signs(True, False, False)  # several may, as where two rows are swapped
+        if table.has_order or not self._may_pick(axis, self.seen[table.leaf], table.present):
+            return None
+        return _Signs(False, self._changes(axis, table.leaf), axis.legal.shape[1] - rows <= 1)
+
+    def _changes(self, axis: Axis, leaf: Any) -> bool:
+        values = np.atleast_3d(self.seen[leaf])
+        return set_signs.hits(axis, (values[:-1] != values[1:]).any(axis=2), self.goes_on)
+
+    def _beside(self, leaf: Any) -> list[Any]:
+        return [other for other in self.vectors if other.shape[0] == leaf.shape[0]]
+
     def _present(self, leaf: Any) -> Any:
         return np.atleast_3d(self.seen[leaf]).any(axis=2)
 
-    def _may_pick(self, axis: _Axis, values: np.ndarray, present: np.ndarray) -> bool:
+    def _may_pick(self, axis: Axis, values: np.ndarray, present: np.ndarray) -> bool:
         """Without a mask that follows the rows, and so on weaker signs."""
         rows, features = values.shape[1:]
-        if _waits_first(axis, rows) or not (axis.legal.all() or _follows(axis, present)):
+        if set_signs.waits_first(axis, rows) or not (
+            axis.legal.all() or set_signs.follows(axis, present)
+        ):
             return False
         fewest = _MANY_UNMASKED_ROWS if axis.legal.all() else _MANY_ROWS
-        is_plausible = rows >= fewest and rows != features and not _first_stands_out(values)
-        return is_plausible or _uses_up(axis, self.goes_on)
+        is_plausible = (
+            rows >= fewest and rows != features and not set_signs.first_stands_out(values)
+        )
+        return is_plausible or set_signs.uses_up(axis, self.goes_on)
 
     def _goes_by_row_number(self, rows: int, is_picked: bool) -> bool:
-        by_row_number = project_module("wrapping.sets").by_row_number
-        return bool(by_row_number(rows, self.layout.actions, self.layout.leaves, is_picked))
+        sets, layout = project_module("wrapping.sets"), self.layout
+        return bool(sets.by_row_number(rows, layout.actions, layout.leaves, is_picked, self.picked))
 
     def _take(self, found: FoundSet) -> FoundSet:
         used = found.key, found.flags, *found.columns
-        self.axes = [axis for axis in self.axes if axis.name not in found.pickers]
         self.vectors = [leaf for leaf in self.vectors if leaf not in used]
         return found
 
@@ -159,68 +214,11 @@ def _has_rows(leaf: Any) -> bool:
     return is_plain and leaf.shape[0] >= _FEWEST_ROWS
 
 
-def _axes(actions: Any, steps: Sequence[Step]) -> Iterator[_Axis]:
+def _axes(actions: Any, steps: Sequence[Step]) -> Iterator[Axis]:
     """Those that could pick a row."""
     legal = actions.ever_legal(np.array([step.mask for step in steps])) if actions.choices else []
     chosen = np.array([np.ravel(step.action) for step in steps])
     for part, columns in actions.columns.items():
         names = project_module("wrapping.sets").axes_that_can_pick(part)
         for axis, name in enumerate(names, columns.start):
-            yield _Axis(name, legal[axis], chosen[:, axis].astype(int))
-
-
-def _fits(axis: _Axis, rows: int) -> bool:
-    """It has a choice for each row, and at most a few more."""
-    return 0 <= axis.legal.shape[1] - rows <= max(rows // 2, 1)
-
-
-def _follows(axis: _Axis, present: np.ndarray) -> bool:
-    """No absent row is ever legal."""
-    legal = axis.legal[:, : present.shape[1]]
-    return bool(legal.any() and not (legal & ~present).any())
-
-
-def _waits_first(axis: _Axis, rows: int) -> bool:
-    """Its further actions come before the rows, where no pick has them."""
-    always: Any = axis.legal.all(axis=0)
-    return bool(len(always) > rows and always[0] and not always[-1])
-
-
-def _come_and_go(present: np.ndarray, goes_on: np.ndarray) -> bool:
-    counts = present.sum(axis=1)
-    at_first = counts[np.append(True, ~goes_on)]
-    return bool((np.diff(counts)[goes_on] < 0).any() or np.ptp(at_first))
-
-
-def _first_stands_out(values: np.ndarray) -> bool:
-    """As where the first row is the agent itself."""
-    own, others = values[:, 0], values[:, 1:].reshape(-1, values.shape[2])
-    spread, gap = others.std(axis=0), np.abs(own.mean(axis=0) - others.mean(axis=0))
-    return bool(((own.std(axis=0) < spread / 4) | (gap > 1.5 * spread + 1e-6)).any())
-
-
-def _uses_up(axis: _Axis, goes_on: np.ndarray) -> bool:
-    """A choice is mostly illegal right after it was made, and far more often so than the others."""
-    lost = (axis.legal[:-1] & ~axis.legal[1:])[goes_on]
-    own = lost[np.arange(len(lost)), axis.chosen[:-1][goes_on]]
-    return bool(own.size and own.mean() > 0.5 and own.mean() > 2 * lost.mean())
-
-
-def _are_flags_of(leaf: Any, flags: np.ndarray, table: np.ndarray) -> bool:
-    """They are named so, and do not mark the padding instead."""
-    if not (re.search(_FLAG_WORDS, str(leaf.path[-1]), re.I) and np.isin(flags, (0, 1)).all()):
-        return False
-    is_negated = re.search("invalid|inactive|^un|_un|pad", str(leaf.path[-1]), re.I)
-    marks_zeros = (flags.reshape(table.shape[:2]) > 0) & ~table.any(axis=2)
-    return not is_negated and marks_zeros.sum() <= 0.1 * flags.sum()
-
-
-def _is_board(values: np.ndarray) -> bool:
-    return len(np.unique(values)) <= _FEW_VALUES
-
-
-def _is_window(values: np.ndarray, goes_on: np.ndarray) -> bool:
-    """At nearly each step, all rows move on by one."""
-    before, after = values[:-1][goes_on], values[1:][goes_on]
-    moves = ((before[:, 1:], after[:, :-1]), (before[:, :-1], after[:, 1:]))
-    return bool(before.size) and any((a == b).all(axis=(1, 2)).mean() > 0.9 for a, b in moves)
+            yield Axis(name, legal[axis], chosen[:, axis].astype(int))

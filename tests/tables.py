@@ -258,6 +258,37 @@ class Shaped(gym.Env):
         return observation, {"action_mask": masks.get(self.mask, np.ones(len(self.free)))}
 
 
+class Shop(gym.Env):
+    """Each axis of `action` is "jobs" or "vans", and picks a row of those, or else is its size."""
+
+    def __init__(self, jobs, vans, action, loads=True):
+        self.rows, self.axes, self.loads = {"jobs": jobs, "vans": vans}, action, loads
+        self.action_space = spaces.MultiDiscrete([self.rows.get(axis, axis) for axis in action])
+        tables = {name: spaces.Box(0, 99, (rows, 2)) for name, rows in self.rows.items() if rows}
+        self.observation_space = spaces.Dict(tables | {"done": spaces.MultiBinary(jobs)})
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = {k: self.np_random.random((n, 2), "f") for k, n in self.rows.items() if n}
+        self.state["done"] = np.zeros(self.rows["jobs"], np.int8)
+        if "vans" in self.state and "vans" not in self.axes:
+            self.state["vans"][self.np_random.integers(1, self.rows["vans"]) :] = 0
+        return self._observe()
+
+    def step(self, action):
+        chosen = dict(zip(self.axes, action, strict=True))
+        self.state["done"][chosen["jobs"]] = 1
+        if self.loads and "vans" in chosen:
+            self.state["vans"][chosen["vans"]] += 1
+        observation, info = self._observe()
+        return observation, 0.0, self.state["done"].sum() == 4, False, info
+
+    def _observe(self):
+        sizes = zip(self.axes, self.action_space.nvec, strict=True)
+        masks = [1 - self.state["done"] if axis == "jobs" else np.ones(n) for axis, n in sizes]
+        return {k: x.copy() for k, x in self.state.items()}, {"action_mask": np.concatenate(masks)}
+
+
 def with_a_mask_of(shape):
     space = spaces.Dict(op=spaces.Discrete(3), item=spaces.Discrete(5))
     return Given(space, {"item": np.eye(*shape, dtype=np.int8)})

@@ -208,6 +208,31 @@ def test_tables_are_told_from_what_only_has_their_shape(brief, kind, actions, ma
     assert {name: found[f"env.{name}"] for name in names if f"env.{name}" in found} == expected
 
 
+@pytest.mark.parametrize(
+    ("jobs", "vans", "action", "loads", "expected"),
+    [
+        (8, 0, [10, "jobs"], True, {"1": "jobs"}),
+        (8, 0, [8, "jobs"], True, None),
+        (10, 8, ["jobs", "vans"], False, {"0": "jobs", "1": "vans"}),
+        (8, 10, ["jobs", "vans"], False, {"0": "jobs", "1": "vans"}),
+        (8, 8, ["vans", "jobs"], True, {"0": "vans", "1": "jobs"}),
+        (8, 8, ["vans", "jobs"], False, None),
+        (12, 3, ["jobs", 2], True, {"0": "jobs"}),
+    ],
+)
+def test_each_axis_picks_from_its_own_table_or_in_doubt_from_none(
+    brief, jobs, vans, action, loads, expected
+):
+    kwargs = {"jobs": jobs, "vans": vans, "action": action, "loads": loads}
+    found = inspect_env(f"{TABLES}:Shop", {}, {"env.kwargs": kwargs})
+    assert found.settings.get("env.pick_from") == expected
+    if expected:
+        assert sorted(found.settings["env.set_keys"]) == ["jobs", "vans"][: 1 + bool(vans)]
+        assert found.settings["env.set_columns"] == {"jobs": ["done"]}
+    assert not any("row numbers" in notice for notice in found.notices)
+    assert any("is flattened" in notice for notice in found.notices) != bool(expected)
+
+
 def test_the_set_and_the_pick_of_the_manuals_env_are_found_and_shown(brief, tmp_path, capsys):
     env = "--env", f"{ROOT}/docs/dispatch.py:DispatchEnv", *sets(ONE_COPY)
     found = new(tmp_path / "new", *env)

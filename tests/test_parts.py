@@ -97,7 +97,8 @@ def test_the_order_follows_from_the_masks_shapes(space, mask, overrides, expecte
         (TRADE, {"item": [[0], [1, 2], [3]]}, ["env.mask_format=indices"], "must be one list"),
         (Dict(op=Discrete(2), on=MultiBinary(4)), {"on": ones(2, 4)}, [], "fits nothing"),
         (Tuple([Discrete(3), Discrete(4)]), ones(3, 4), [], "(None, pairs)"),
-        (TRADE, ones(8), [], "must be nested like it"),
+        (TRADE, ones(8), [], "not one array of the shape (8,)."),
+        (Dict(a=TWINS), {}, ['env.action_order=["a.b"]'], 'Did you mean ["a", "b"]?'),
         (TRADE, {"item": 2 * ones(3, 5)}, [], "only 0 and 1"),
         (
             TRADE,
@@ -111,6 +112,8 @@ def test_the_order_follows_from_the_masks_shapes(space, mask, overrides, expecte
         (Dict(m=MultiDiscrete([2, 5])), {"m": ones(2, 5)}, [], "Set env.mask_format"),
         (MultiDiscrete([2, 5]), ones(2, 5), [], 'env.mask_format = "joint"'),
         (MultiDiscrete([3, 5]), ones(5, 3), [], "or the shape (3, 5)"),
+        (MultiDiscrete([3, 5]), ones(5, 3), [], "has the shape (5, 3)"),
+        (MultiDiscrete([3, 5]), ones(15), [], 'flat with env.mask_format = "joint"'),
         (MultiDiscrete([3, 5]), ones(8), ["env.mask_format=joint"], "must be (3, 5)"),
         (MultiDiscrete([3, 5]), 0 * ones(3, 5), [], "empty in mid-episode"),
         (MultiDiscrete([300] * 3), ones(1), ["env.mask_format=joint"], "the limit is"),
@@ -179,7 +182,8 @@ def test_no_choice_leads_to_a_dead_end_where_masks_cross():
         ),
         (Discrete(3), ["env.pick_from=jobs"], "has only 3 choices"),
         (Discrete(5), ["env.pick_from.job=jobs"], 'Write it as env.pick_from = "jobs"'),
-        (TRADE, ["env.pick_from=jobs"], 'Write it as env.pick_from = {"'),
+        (TRADE, ["env.pick_from=jobs"], 'Write it as env.pick_from = {"item" = "jobs"}'),
+        (MultiDiscrete([3, 9, 4]), ['env.pick_from=["jobs","on"]'], '{"2" = "jobs"}'),
         (Box(0, 1), ["env.pick_from=jobs"], "Only a Discrete"),
         (Discrete(5), ["env.pick_from=3"], "should hold keys"),
         (Discrete(5), ["env.present_keys.jobs=observations"], "has 4 rows"),
@@ -194,6 +198,17 @@ def test_a_set_that_does_not_fit_is_refused(space, overrides, words):
     env = Given(space, None, **JOBS, on=ones(4), cube=ones(4, 4, 4))
     with pytest.raises(errors.UserError, match=re.escape(words)):
         start(env, 'env.set_keys=["jobs"]', "env.mask=none", *overrides)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [['env.set_keys=["shop.jobs"]'], ['env.set_keys=[["shop","jobs"]]', "env.pick_from=shop.jobs"]],
+)
+def test_a_path_with_dots_is_told_its_spelling(overrides):
+    env = Given(Discrete(4), None)
+    env.observation_space["shop"] = Dict(jobs=Box(0, 1, (4, 2)))
+    with pytest.raises(errors.UserError, match=re.escape('Did you mean ["shop", "jobs"]?')):
+        start(env, "env.mask=none", *overrides)
 
 
 def test_a_flattened_table_is_pointed_out_with_settings_that_work():

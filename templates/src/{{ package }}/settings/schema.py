@@ -152,7 +152,7 @@ class ModelSettings(_Section):
     core_options: dict[str, Any] = {}
     set_hidden: tuple[Width, ...] = Field(default=(64, 64), min_length=1, max_length=32)
     set_attention: Whole = Field(default=0, ge=0, le=24)
-    set_bins: Whole = Field(default=0, ge=0, le=256)
+    set_bins: Whole = Field(default=16, ge=0, le=256)
 
     @field_validator("core", mode="wrap")
     @classmethod

@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..errors import MaskError, UserError, did_you_mean
+from ..errors import MaskError, UserError
 from ..settings import EnvSettings
 from .action_parts import Part
 from .actions import Actions
-from .leaves import KeyPath, as_path, changed
+from .leaves import KeyPath, as_key, as_path, as_toml, changed, suggest_path
 from .mask_formats import own_axes, part_flags, part_masks, shape_of
 from .masks import first_mask
 
@@ -87,10 +87,10 @@ def _given_order(actions: Actions, settings: EnvSettings) -> list[Part]:
         if not actions.is_composite:
             raise UserError("env.action_order is for a Dict or Tuple action. Leave it empty.")
         if not named:
-            known = [".".join(map(str, part.path)) for part in actions.parts]
+            known = [part.path for part in actions.parts]
             raise UserError(
                 f"env.action_order names {'.'.join(names)}, and the action's parts are "
-                f"{', '.join(known)}.{did_you_mean('.'.join(names), known)}"
+                f"{as_toml(list(map(as_key, known)))}.{suggest_path(names, known)}"
             )
         order += named
     return list(dict.fromkeys([*order, *actions.parts])) if order else []

@@ -188,10 +188,11 @@ class Layout(BaseModel):
         """Raise unless `other`, from a live env, is what this policy was trained on, but for rows."""
         rows = {name: t.shape[0] for name, t in other.named_sets.items() if name in self.named_sets}
         fitted = self.with_rows(rows)
+        had = "it had" if fitted.spaces == self.spaces else "with these rows it would have had"
         for stored, live in itertools.zip_longest(fitted.spaces, other.spaces):
             if stored != live:
                 raise UserError(
-                    f"The env's spaces have changed since training: it had {_apart(stored, live)}, "
+                    f"The env's spaces have changed since training: {had} {_apart(stored, live)}, "
                     f"and now has {_apart(live, stored)}. Restore the env, or start a new run."
                 )
         return fitted

@@ -1,7 +1,8 @@
 """The arrays of an observation space, and which of them the settings pick."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import BaseModel, ConfigDict
 
-from ..errors import UserError, did_you_mean
+from ..errors import UserError, nearest
 from ..network.spec import Kind
 from ..settings import EnvSettings
 
@@ -60,6 +61,18 @@ def as_path(key: Any) -> KeyPath:
 def as_key(path: KeyPath) -> Any:
     """As a setting spells it."""
     return path[0] if len(path) == 1 and isinstance(path[0], str) else list(path)
+
+
+def as_toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=int)
+
+
+def suggest_path(path: KeyPath, known: Iterable[KeyPath]) -> str:
+    """People type a path with dots, where a setting takes a list."""
+    by_name = {".".join(map(str, other)): other for other in known}
+    if not (match := nearest(".".join(map(str, path)), by_name)):
+        return ""
+    return f" Did you mean {as_toml(by_name[match]) if len(by_name[match]) > 1 else match}?"
 
 
 def path_name(path: KeyPath, root: str = "observation") -> str:
@@ -129,9 +142,10 @@ def leaves_under(space: gym.Space, root: KeyPath, setting: str) -> list[Leaf]:
         if key not in parts:
             holder = path_name(root[:depth]) if depth else "The observation"
             found = f"Its keys are {list(parts)}." if parts else f"It is one array: {space}."
+            known = [*((part,) for part in parts), *(path for path, _ in walk(space, ()))]
             raise UserError(
                 f"{holder} has no key {key!r}, which {setting} names. {found}"
-                f"{did_you_mean(str(key), map(str, parts))}"
+                f"{suggest_path((key,), known)}"
             )
         space = parts[key]
     leaves = [_leaf(path, part) for path, part in walk(space, root) if not is_text(part)]
@@ -196,6 +210,8 @@ def _leaf(path: KeyPath, space: gym.Space) -> Leaf:
         raise UserError(
             f"{path_name(path)} is a {type(space).__name__} space, which is not supported. Use "
             "Box, Discrete, MultiDiscrete or MultiBinary, in any nest of Dict and Tuple."
+            + " Pad its rows with zeros into a Box, and name that in env.set_keys."
+            * isinstance(space, spaces.Sequence)
         )
     shape = space.shape
     is_grey_image = len(shape) == 2 and space.dtype == np.uint8 and min(shape) >= 8

@@ -54,9 +54,10 @@ def part_masks(mask: Any, actions: Actions, path: KeyPath = ()) -> dict[KeyPath,
             )
         mask = dict(enumerate(mask))
     if not isinstance(mask, Mapping):
+        given = f"one array of the shape {shape}" if (shape := shape_of(mask)) else f"{mask!r:.80}"
         raise MaskError(
             f"The mask of {path_name(path, 'action')} must be nested like it, with one mask for each "
-            f"of {keys} that has any, not {mask!r:.80}."
+            f"of {keys} that has any, not {given}."
         )
     found: dict[KeyPath, Any] = {}
     for key, inner in mask.items():
@@ -151,8 +152,10 @@ def from_flags(mask: Any, part: Part, is_per_axis: bool = False) -> np.ndarray:
     }.get(part.kind, "one per action")
     if part.kind == "multi_discrete" and len(choices) > 1:
         layout += f"; or the shape {choices}, for a mask over their combinations"
+        layout += ', which may be flat with env.mask_format = "joint"'
+    size = f"the shape {shape}" if len(shape) > 1 else f"length {flat.size}"
     raise MaskError(
-        f"The action mask has length {flat.size}, but the action space needs {sum(choices)} "
+        f"The action mask has {size}, but the action space needs {sum(choices)} "
         f"({layout}). Fix the mask or the env's action_space. {INDICES_HINT}"
     )
 

@@ -10,10 +10,10 @@ from ..settings import Settings
 from .action_order import describe_mask
 from .channels import doubts
 from .layout import Layout
-from .leaves import as_key, as_path, is_text, is_within, path_name, walk
+from .leaves import as_key, as_path, as_toml, entries, is_text, is_within, path_name, walk
 from .own_encoders import unused_encoders
 from .packing import Observation
-from .sets import as_toml, by_row_number, pick_setting
+from .sets import by_row_number, pick_setting
 
 _MANY_CATEGORIES = 50_000
 
@@ -34,9 +34,11 @@ def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[st
         yield f"{path_name(path)} is left out. To use it, add its key to env.branch_keys."
     yield from unused_encoders(layout.own_encoders, read)
 
+    picking = [axis for axis, key in entries(settings.env.pick_from) if key]
     for name, table in layout.for_acting().named_sets.items():
         rows, is_picked = table.shape[0], any(name in part.picks for part in layout.actions.parts)
-        if rows > 2 and (other := by_row_number(rows, layout.actions, layout.leaves, is_picked)):
+        other = by_row_number(rows, layout.actions, layout.leaves, is_picked, picking)
+        if rows > 2 and other:
             yield (
                 f"{other} may go by the row numbers of {table.key.name}, which the network cannot "
                 "see in a set. If so, use env.pick_from or a feature of each row, or no set."
@@ -97,7 +99,7 @@ def flattened_tables(layout: Layout, settings: Settings) -> Iterator[str]:
         parts = [p for p in layout.actions.parts if p.kind == "discrete" and not p.picks]
         if pickers := [part for part in parts if part.choices[0] >= leaf.shape[0]]:
             picker = min(pickers, key=lambda part: part.choices)
-            fix += f", and if the action picks one, {pick_setting(picker.path, key)}"
+            fix += f", and if the first actions pick its rows, {pick_setting(picker.path, key)}"
         yield (
             f"{leaf.name} has the shape {leaf.shape}, and is flattened. If it is a table whose "
             f"rows are interchangeable, set {fix}."

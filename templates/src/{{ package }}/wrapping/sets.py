@@ -1,19 +1,30 @@
 """Tables whose rows are interchangeable, and the actions that pick their rows."""
 
-import json
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 from gymnasium import spaces
 from pydantic import BaseModel, ConfigDict
 
-from ..errors import UserError, did_you_mean
+from ..errors import UserError
 from ..settings import EnvSettings
 from .action_parts import Part
 from .actions import Actions
-from .leaves import KeyPath, Leaf, Names, as_path, changed, entries, leaves_under
+from .leaves import (
+    KeyPath,
+    Leaf,
+    Names,
+    as_key,
+    as_path,
+    as_toml,
+    changed,
+    entries,
+    leaves_under,
+    suggest_path,
+)
 
 
 class Table(BaseModel):
@@ -95,7 +106,7 @@ def with_picks(actions: Actions, tables: Mapping[str, Table], settings: EnvSetti
     """`tables` are those that the policy sees, by their arrays' names."""
     wanted = {names: key for names, key in entries(settings.pick_from) if key}
     sets = {_names(t.key.path or as_path(settings.obs_key)): name for name, t in tables.items()}
-    parts, pickers = [], []
+    parts, pickers = [], dict[Names, int]()
     for part in actions.parts:
         axes, picks = axes_that_can_pick(part), []
         for names, size in zip(axes, part.choices, strict=False):
@@ -109,14 +120,18 @@ def with_picks(actions: Actions, tables: Mapping[str, Table], settings: EnvSetti
                         f"but {part.name} has only {size} choices. It needs one for each row."
                     )
         parts.append(changed(part, picks=tuple(picks) if any(picks) else ()))
-        pickers += axes
+        pickers.update(zip(axes, part.choices, strict=False))
     for names, key in wanted.items():
         fix = (
             "Only a Discrete action or part, or an axis of a MultiDiscrete action, can pick a row."
         )
         if pickers:
             known = ", ".join(map(".".join, pickers))
-            example = pick_setting(pickers[0], key)
+            given = _names(as_path(key))
+            meant = given if given in sets else next(iter(sets), given)
+            rows = tables[sets[meant]].shape[0] if sets else 0
+            fitting = min(pickers, key=lambda axis: (pickers[axis] < rows, pickers[axis]))
+            example = pick_setting(fitting, as_key(meant))
             fix = f"Write it as {example}." + f" These can pick: {known}." * (len(pickers) > 1)
         subject = f"the part {'.'.join(names)}" if names else "the whole action"
         raise UserError(f"env.pick_from has {subject} pick a row, which it cannot. {fix}")
@@ -131,11 +146,16 @@ def axes_that_can_pick(part: Part) -> list[Names]:
 
 
 def by_row_number(
-    rows: int, actions: Actions, leaves: Sequence[Leaf], is_picked: bool
+    rows: int, actions: Actions, leaves: Sequence[Leaf], is_picked: bool, picking: Container[Names]
 ) -> str | None:
-    """The name of something that seems to go by a row's place, which a set does not have."""
+    """The name of something that seems to go by a row's place, which a set does not have.
+
+    The axes in `picking` pick from some set, which explains their size.
+    """
     for part in actions.parts:
-        has_choices_for_each = any(size >= rows and size % rows <= 1 for size in part.choices)
+        axes = itertools.zip_longest(part.choices, axes_that_can_pick(part))
+        sizes = (size for size, names in axes if names not in picking)
+        has_choices_for_each = any(size >= rows and size % rows <= 1 for size in sizes)
         if part.axes % rows == 0 or (has_choices_for_each and not is_picked):
             return part.name
     numbering = (a for a in leaves if a.sizes and (a.shape[:1] == (rows,) or rows in a.sizes))
@@ -161,20 +181,15 @@ def _column(space: gym.Space, path: KeyPath, setting: str, beside: Leaf | None) 
 
 def _require_set(names: Names, known: Sequence[Names], setting: str) -> None:
     if names not in known:
-        name, sets = ".".join(names), list(map(".".join, known))
         raise UserError(
-            f"{setting} names {name}, which is no set that the policy reads."
-            f"{did_you_mean(name, sets) or ' Add it to env.set_keys, and not to env.critic_keys.'}"
+            f"{setting} names {'.'.join(names)}, which is no set that the policy reads."
+            f"{suggest_path(names, known) or ' Add it to env.set_keys, and not to env.critic_keys.'}"
         )
 
 
 def pick_setting(part: KeyPath, key: Any) -> str:
     value = f"{{{'.'.join(map(as_toml, _names(part)))} = {as_toml(key)}}}" if part else as_toml(key)
     return f"env.pick_from = {value}"
-
-
-def as_toml(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _names(path: KeyPath) -> Names:
