@@ -145,16 +145,19 @@ def from_env(folder, env, steps, *settings):
     return evaluate
 
 
-@pytest.mark.parametrize("name", ["Minesweeper-v0", "Tetris-v0", "Knapsack-v1"])
-def test_jumanji_beats_random_legal_play(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "steps", "episodes"),
+    [("Minesweeper-v0", 300_000, 2000), ("Tetris-v0", 60_000, 200), ("Knapsack-v1", 60_000, 200)],
+)
+def test_jumanji_beats_random_legal_play(tmp_path, name, steps, episodes):
     evaluate = from_env(
         tmp_path,
         f"{TABLES}:jumanji",
-        60_000,
+        steps,
         f"--set=env.kwargs.name={name}",
         "--set=train.envs_per_worker=8",
     )
-    assert evaluate("--baseline=random")["difference"]["return_ci"][0] > 0
+    assert evaluate("--baseline=random", f"--episodes={episodes}")["difference"]["return_ci"][0] > 0
 
 
 def test_dispatching_also_with_more_rows(tmp_path):
@@ -168,4 +171,5 @@ def test_dispatching_also_with_more_rows(tmp_path):
 def test_dispatching_beats_its_rule(tmp_path):
     file = ROOT / "docs/dispatch.py"
     evaluate = from_env(tmp_path, f"{file}:DispatchEnv", 1_000_000)
-    assert evaluate(f"--baseline={file}:greedy")["difference"]["return_mean"] > 0
+    result = evaluate(f"--baseline={file}:greedy", "--episodes=2000")  # 200 cannot tell them apart
+    assert result["difference"]["return_ci"][0] > 0
