@@ -137,20 +137,19 @@ class _Search:
         return self._take(FoundSet(key, reason, others, None, [axis.name]))
 
     def _table(self, leaf: Any) -> _Table:
-        values = self.seen[leaf]
-        masked = [a for a in self.axes if set_signs.fits(a, leaf.shape[0]) and not a.legal.all()]
-        named = (a for a in self._beside(leaf) if set_signs.are_flags_of(a, self.seen[a], values))
-        flags = next(
-            (
-                o
-                for o in named
-                if not masked or any(set_signs.follows(a, self._present(o)) for a in masked)
-            ),
-            None,
-        )
+        values, flags = self.seen[leaf], self._flags_of(leaf)
         present = self._present(flags or leaf)
         has_order = set_signs.is_board(values) or set_signs.is_window(values, self.goes_on)
         return _Table(leaf, flags, present, set_signs.come_and_go(present, self.goes_on), has_order)
+
+    def _flags_of(self, leaf: Any) -> Any:
+        masked = [a for a in self.axes if set_signs.fits(a, leaf.shape[0]) and not a.legal.all()]
+        for other in self._beside(leaf):
+            if not set_signs.are_flags_of(other, self.seen[other], self.seen[leaf]):
+                continue
+            if not masked or any(set_signs.follows(a, self._present(other)) for a in masked):
+                return other
+        return None
 
     def _match(self) -> dict[tuple[str, ...], Any]:
         """The table of each axis that picks. A wrong pick cannot be learned, so a tie gives none."""

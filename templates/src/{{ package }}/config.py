@@ -61,8 +61,6 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
     )
     if train.algorithm == "ppo":
         _configure_ppo(config, settings)
-        if spec.sets:  # rows learn their features sooner from the value than from noisy advantages
-            config.training(vf_loss_coeff=4.0)
     else:
         _configure_vtrace(config, settings)
     backend.configure(config, settings, spec)
@@ -84,6 +82,9 @@ def _configure_ppo(config: Any, settings: Settings) -> None:
         # RLlib's clip, 10, stops the value function from learning wherever it is far off.
         vf_clip_param=math.inf,
     )
+    if settings.env.set_keys:
+        # Rows learn their features sooner from the value than from noisy advantages.
+        config.training(vf_loss_coeff=4.0)
 
 
 def _configure_vtrace(config: Any, settings: Settings) -> None:

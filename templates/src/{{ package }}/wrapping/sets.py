@@ -122,20 +122,25 @@ def with_picks(actions: Actions, tables: Mapping[str, Table], settings: EnvSetti
         parts.append(changed(part, picks=tuple(picks) if any(picks) else ()))
         pickers.update(zip(axes, part.choices, strict=False))
     for names, key in wanted.items():
-        fix = (
+        rows = {path: tables[name].shape[0] for path, name in sets.items()}
+        subject = f"the part {'.'.join(names)}" if names else "the whole action"
+        raise UserError(
+            f"env.pick_from has {subject} pick a row, which it cannot. "
+            + _how_to_pick(_names(as_path(key)), rows, pickers)
+        )
+    return changed(actions, parts=tuple(parts))
+
+
+def _how_to_pick(given: Names, rows: Mapping[Names, int], choices: Mapping[Names, int]) -> str:
+    """From each set's rows and each axis's choices: the smallest axis that is large enough."""
+    if not choices:
+        return (
             "Only a Discrete action or part, or an axis of a MultiDiscrete action, can pick a row."
         )
-        if pickers:
-            known = ", ".join(map(".".join, pickers))
-            given = _names(as_path(key))
-            meant = given if given in sets else next(iter(sets), given)
-            rows = tables[sets[meant]].shape[0] if sets else 0
-            fitting = min(pickers, key=lambda axis: (pickers[axis] < rows, pickers[axis]))
-            example = pick_setting(fitting, as_key(meant))
-            fix = f"Write it as {example}." + f" These can pick: {known}." * (len(pickers) > 1)
-        subject = f"the part {'.'.join(names)}" if names else "the whole action"
-        raise UserError(f"env.pick_from has {subject} pick a row, which it cannot. {fix}")
-    return changed(actions, parts=tuple(parts))
+    meant = given if given in rows else next(iter(rows), given)
+    fitting = min(choices, key=lambda axis: (choices[axis] < rows.get(meant, 0), choices[axis]))
+    others = f" These can pick: {', '.join(map('.'.join, choices))}." * (len(choices) > 1)
+    return f"Write it as {pick_setting(fitting, as_key(meant))}.{others}"
 
 
 def axes_that_can_pick(part: Part) -> list[Names]:
