@@ -54,6 +54,18 @@ api_stack:
   default: "{{ 'new' if framework == 'torch' else 'old' }}"
   when: "{{ framework == 'torch' }}"
 
+players:
+  type: str
+  help: How many players does the env have?
+  choices:
+    One (a Gymnasium env): single
+    Several (PettingZoo, OpenSpiel or RLlib's MultiAgentEnv; new stack): multi
+  default: single
+  validator: >-
+    {% if players == "multi" and (framework != "torch" or api_stack != "new") -%}
+    players "multi" needs torch on RLlib's new API stack. Answer framework=torch and api_stack=new; a project moves there with `copier update --data framework=torch --data api_stack=new`.
+    {%- endif %}
+
 recurrent:
   type: str
   help: The core that remembers. All four are generated; model.core in config.toml picks one.
@@ -118,6 +130,10 @@ algorithm:
     APPO (asynchronous PPO, for many workers): appo
     IMPALA (asynchronous, for many workers): impala
   default: ppo
+  validator: >-
+    {% if players == "multi" and algorithm != "ppo" -%}
+    algorithm "{{ algorithm }}" takes one player. With players=multi, answer algorithm=ppo.
+    {%- endif %}
 
 # Worked out from the answers, and never asked. They keep quotes out of folder names.
 package:
@@ -141,6 +157,10 @@ uses_new_stack:
 uses_old_stack:
   type: bool
   default: "{{ not uses_new_stack }}"
+  when: false
+uses_games:
+  type: bool
+  default: "{{ players == 'multi' }}"
   when: false
 uses_torch_old:
   type: bool

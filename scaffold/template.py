@@ -56,7 +56,7 @@ def render(destination: Path, answers: Mapping[str, Any], ask: bool = False) -> 
 
 
 def project_module(name: str) -> Any:
-    """A module that every generated project has and that needs no framework, such as `settings`."""
+    """A module of a generated project that needs no framework, such as `settings`."""
     package = f"{__package__}._project"
     if package not in sys.modules:
         entry = ROOT / "templates" / "src" / "{{ package }}" / "__init__.py"
@@ -70,5 +70,9 @@ def project_module(name: str) -> Any:
         cores.CORES = dict.fromkeys(names, lambda spec, input_size: None)
         stack: Any = ModuleType(f"{package}.settings.stack")
         stack.IS_NEW_STACK = True
-        sys.modules |= {module.__name__: module for module in (cores, stack)}
+        games = ModuleType(f"{package}.games")
+        games.__path__ = [str(entry.with_name("{% if uses_games %}games{% endif %}"))]
+        sys.modules |= {module.__name__: module for module in (cores, stack, games)}
+        several: Any = importlib.import_module(f"{package}.several")
+        several.HAS_GAMES = True
     return importlib.import_module(f"{package}.{name}")

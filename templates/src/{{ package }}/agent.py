@@ -13,7 +13,7 @@ import numpy as np
 from .errors import MaskError, Report, UserError, raise_fault
 from .network.model import Network
 from .network.runtime import numpy_forward
-from .network.spec import NOISE, TAKEN
+from .network.spec import NOISE, SEAT, TAKEN
 from .network.weights import get_weights, set_weights
 from .storage.policy import StoredPolicy, check_weights_fit
 from .wrapping.actions import Actions
@@ -31,6 +31,7 @@ class State:
     memory: np.ndarray
     prev_action: Any = None
     picked_sets: Observation | None = None  # as they were when that action picked from them
+    seat: int = 0  # for a policy that is told it
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,13 @@ _Row = tuple[Any, State, float, Any, Any, np.random.Generator | None]
 class Agent:
     """`reset` and `act` serve one episode at a time. With `step` and `step_many` you hold the state."""
 
-    def __init__(self, policy: StoredPolicy, seed: int | None = None) -> None:
+    def __init__(
+        self, policy: StoredPolicy, seed: int | None = None, player: str | int | None = None
+    ) -> None:
+        name = None if player is None else str(player)
+        policy = policy.for_player(name, "player=")
         settings, layout = policy.settings, policy.layout.for_acting()
+        self._seat = layout.seat_of(name)
         self._network = load_network(policy)
         self._forward = numpy_forward(self._network)
         self._layout, self._settings = layout, settings.env
@@ -69,9 +75,15 @@ class Agent:
         self._state = self.initial_state()
 
     @classmethod
-    def load(cls, run: str | Path, seed: int | None = None) -> Self:
-        """`run` is a run folder or its `policy/` folder. `seed` fixes `sample=True`."""
-        return cls(StoredPolicy.load(Path(run)), seed)
+    def load(
+        cls, run: str | Path, seed: int | None = None, player: str | int | None = None
+    ) -> Self:
+        """`run` is a run folder or its `policy/` folder. `seed` fixes `sample=True`.
+
+        In a game, each player needs an agent or a state of its own. `player` says which it is, and
+        may be left out where all play alike.
+        """
+        return cls(StoredPolicy.load(Path(run)), seed, player)
 
     def reset(self) -> None:
         """Forget the episode. Call it whenever the env is reset."""
@@ -116,7 +128,7 @@ class Agent:
         return chances_like_the_mask(readers.actions, logits_after)
 
     def initial_state(self) -> State:
-        return State(np.zeros(self._network.state_size, np.float32))
+        return State(np.zeros(self._network.state_size, np.float32), seat=self._seat)
 
     def step(
         self,
@@ -162,7 +174,7 @@ class Agent:
 
     def _make_readers(self, rows: tuple[int, ...]) -> _Readers:
         layout = self._layout.with_rows(dict(zip(self._layout.named_sets, rows, strict=True)))
-        masks = MaskReader(self._settings, layout.actions)
+        masks = MaskReader(self._settings, layout.actions, is_needed=layout.needs_mask)
         return _Readers(layout.actions, layout.leaves, masks, Packer(layout))
 
     def _decide(
@@ -186,7 +198,8 @@ class Agent:
         logits, memory = self._run(step, memory)
         chosen = actions.choose(logits, noise)
         taken = chosen.tolist() if chosen.ndim == 1 else chosen
-        after = list(map(State, memory, taken, picked or itertools.repeat(None)))
+        seats = (row[1].seat for row in rows)
+        after = list(map(State, memory, taken, picked or itertools.repeat(None), seats))
         return actions.many_to_env(chosen), after, logits
 
     def _observe(
@@ -214,6 +227,8 @@ class Agent:
         legal, taken = readers.masks.check(masks, report), [state.prev_action for state in before]
         sets = [state.picked_sets or {} for state in before] if self._layout.prev_rows else []
         packed = readers.packer.pack(arrays, legal, taken, np.array(rewards), report, sets)
+        if self._layout.knows_seat:
+            packed[SEAT] = np.array([[state.seat] for state in before], np.int32)
         step = {name: x[:, None] for name, x in self._normalizer.observation(packed).items()}
         memory = np.array([state.memory for state in before])
         return step, memory, readers.packer.picked_sets(packed)

@@ -11,6 +11,7 @@ from .rllib.training_env import TrainingEnv
 from .settings import Settings, load_settings
 from .settings.limits import check_sizes, short_sequences
 from .settings.reader import Overrides
+from .several import for_games
 from .wrapping.survey import Survey, survey_env
 
 logger = logging.getLogger(__name__)
@@ -64,9 +65,16 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
     else:
         _configure_vtrace(config, settings)
     backend.configure(config, settings, spec)
+    games = for_games("rllib.self_play") if survey.layout.players else None
+    if games:
+        games.configure(config, settings, survey.layout)
     apply_overrides(config, settings.rllib)
+    if games:
+        games.refuse_what_cannot_work(config)
     if config.batch_mode == "truncate_episodes" and (
-        notice := short_sequences(settings, config.get_rollout_fragment_length())
+        notice := short_sequences(
+            settings, config.get_rollout_fragment_length(), survey.layout.seats
+        )
     ):
         logger.warning(notice)
     return config

@@ -1,9 +1,12 @@
 """`check`: play the env at random, and report what the network will see and every fault."""
 
+import os
 import re
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 
@@ -11,10 +14,17 @@ from ..errors import MaskError, UserError
 from ..network.spec import MASK
 from ..settings import Settings
 from ..settings.limits import check_sizes, short_sequences
+from ..several import HAS_GAMES, SeveralPlayers, for_games
 from ..wrapping.canonical import CanonicalEnv
 from ..wrapping.figures import Figures, means
 from ..wrapping.group import Outcome
-from ..wrapping.notices import describe_choices, flattened_tables, legal_absent_rows, notices
+from ..wrapping.notices import (
+    describe_choices,
+    describe_source,
+    flattened_tables,
+    legal_absent_rows,
+    notices,
+)
 from ..wrapping.seeds import seed_globals
 from ..wrapping.survey import Survey, needs_copies, play_randomly, survey_of, try_another_copy
 from .console import Console, spell
@@ -22,11 +32,6 @@ from .layers import describe_network
 from .options import settings_from
 
 _STEPS, _SECONDS, _KEPT = 5000, 5.0, 32
-_PLACES = {
-    "observation": "in the observation, under {key!r}",
-    "info": "in info, under {key!r}",
-    "method": "from the env's action_masks() method",
-}
 
 
 def run(arguments: Namespace, console: Console) -> int:
@@ -34,11 +39,31 @@ def run(arguments: Namespace, console: Console) -> int:
     seed_globals(settings.train.seed)
     faults: dict[str, UserError] = {}
 
-    def remember(fault: UserError) -> None:
+    def remember(fault: UserError, in_play: bool = False) -> None:
+        # After a faulty mask, an env that refuses our guess is right to.
+        if in_play and any(isinstance(known, MaskError) for known in faults.values()):
+            return
         # The same fault at another step, or with another value, is not news.
-        kind = re.sub(r"^At step .*?: |(?<= )[-\d.]+\b.*", "", str(fault))
+        kind = re.sub(r"^At step .*?(?=, for |: )|(?<= )[-\d.]+\b.*", "", str(fault))
         faults.setdefault(kind, fault)
 
+    try:
+        _examine(settings, console, remember)
+    except SeveralPlayers:
+        if not HAS_GAMES:
+            raise
+        try:
+            if survey := for_games("commands.check_game").examine(settings, console, remember):
+                _check_training(settings, survey, console)
+        except UserError as fault:
+            remember(fault)
+    for known in faults.values():
+        console.note(f"error: {known}")
+    console.result(f"\nFaults: {len(faults)}." if faults else "\nNo faults. Next: train.")
+    return 2 if faults else 0
+
+
+def _examine(settings: Settings, console: Console, remember: Callable[..., None]) -> None:
     with closing(CanonicalEnv(settings, report=remember)) as env:
         console.result(f"env           {settings.env.id}")
         console.result(f"observations  {env.env.observation_space}")
@@ -54,9 +79,7 @@ def run(arguments: Namespace, console: Console) -> int:
             if needs_copies(settings):
                 try_another_copy(env)
         except UserError as fault:
-            # After a faulty mask, an env that refuses our guess is right to.
-            if not any(isinstance(known, MaskError) for known in faults.values()):
-                remember(fault)
+            remember(fault, in_play=True)
         try:
             check_sizes(settings, env.layout.network_spec(settings))
             if played:
@@ -65,11 +88,6 @@ def run(arguments: Namespace, console: Console) -> int:
                 _check_training(settings, survey, console)
         except UserError as fault:
             remember(fault)
-
-    for known in faults.values():
-        console.note(f"error: {known}")
-    console.result(f"\nFaults: {len(faults)}." if faults else "\nNo faults. Next: train.")
-    return 2 if faults else 0
 
 
 def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[Outcome]) -> None:
@@ -86,17 +104,9 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[
         if time.monotonic() > deadline:
             break
 
-    if place := _PLACES.get(env.masks.source):
-        key = settings.env.mask_key
-        console.result(
-            f"mask          {place.format(key=key if isinstance(key, str) else list(key))}"
-        )
+    console.result(f"mask          {describe_source(env.masks, settings)}")
+    if env.masks.source != "none":
         console.result(f"legal         {np.mean(legal):.2f} of {env.mask.size} on average")
-    elif not env.mask.size:
-        console.result("mask          none: a Box action space has no mask")
-    else:
-        off = settings.env.mask == "none"
-        console.result("mask          " + ("none: env.mask turns it off" if off else "not found"))
     found = means(episodes, list(settings.env.info_paths))
     mean = f", mean return {found['return_mean']:.3g}" if episodes else ""
     console.result(f"random play   {steps} steps, {len(episodes)} episodes{mean}")
@@ -115,8 +125,9 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[
 
 def _check_training(settings: Settings, survey: Survey, console: Console) -> None:
     if settings.rllib:
-        from ..config import algorithm_config  # imports RLlib, which is slow, but starts no Ray
+        with console.noise_to(Path(os.devnull)):
+            from ..config import algorithm_config  # imports RLlib, which is slow, but starts no Ray
 
-        algorithm_config(settings, survey)
-    elif notice := short_sequences(settings):
+            algorithm_config(settings, survey)
+    elif notice := short_sequences(settings, seats=survey.layout.seats):
         console.note(f"note: {notice}")

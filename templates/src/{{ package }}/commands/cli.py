@@ -94,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--baseline", metavar="random|MODULE:CALLABLE", help="also play this, on the same instances"
     )
+    add("--against", metavar="random|self|RUN|MODULE:CALLABLE", help="in a game, the opponent")
     add("--episodes-file", type=Path, metavar="FILE.csv", help="write a row per episode")
     add(
         "--video", type=Path, metavar="FILE.gif", help="record the first episode; text goes to .txt"
@@ -109,4 +110,5 @@ def _parser() -> argparse.ArgumentParser:
         "export", parents=[stored], help="write a policy as ONNX"
     ).add_argument
     add("--out", type=Path, required=True, metavar="FILE.onnx", help="the file to write")
+    add("--player", help="in a game whose players do not play alike, whose policy")
     return parser

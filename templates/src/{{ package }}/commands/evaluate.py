@@ -5,12 +5,11 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
 
-from ..agent import Agent
 from ..errors import UserError
-from ..judging.arena import Arena
+from ..judging.arena import Arena, arena_for
 from ..judging.episodes_file import write_episodes
 from ..judging.players import Chance, Player, Rule, Trained
-from ..judging.scores import paired_difference, score
+from ..judging.scores import paired_difference
 from ..network.runtime import use_threads
 from ..settings.fixed import require_same_network
 from ..settings.schema import EvalSettings
@@ -25,12 +24,15 @@ def run(arguments: Namespace, console: Console) -> int:
     _check_options(arguments)
     policy = StoredPolicy.load(Run(arguments.run).best if arguments.best else arguments.run)
     stored = policy.settings.model_copy(update={"eval": EvalSettings()})
-    settings = settings_from(Namespace(env=arguments.env, set=arguments.set), stored)
+    changes = Namespace(env=arguments.env, set=arguments.set, against=arguments.against)
+    settings = settings_from(changes, stored)
+    if arguments.against is not None and not policy.layout.players:
+        raise UserError("--against is for games, and this env has one player. Use --baseline.")
     if settings.eval != stored.eval:
         raise UserError("[eval] is for training. Here, use --set env.kwargs.KEY=... or --episodes.")
     require_same_network(policy.settings, settings, "in evaluate")
     use_threads(settings.train.threads)
-    players: dict[str, Player] = {"policy": Trained(Agent(policy), arguments.sample)}
+    players: dict[str, Player] = {"policy": Trained(policy, arguments.sample)}
     if (rule := arguments.baseline) is not None:
         players["baseline"] = Chance() if rule == "random" else Rule(rule, "baseline")
     place = settings, policy.layout, (arguments.seed,), arguments.max_steps
@@ -41,20 +43,24 @@ def run(arguments: Namespace, console: Console) -> int:
             f"Wrote the first episode to {record(arguments.video, players['policy'], *place)}."
         )
 
-    with closing(Arena(*place)) as arena:
+    with closing(arena_for(*place)) as arena:
         episodes = {
             title: _play(arena, player, title, arguments.episodes, console)
             for title, player in players.items()
         }
+        results = {title: arena.score(played) for title, played in episodes.items()}
+        results["policy"] |= arena.examine(policy)
     names = list(settings.env.info_paths)
-    results = {title: score(played, names) for title, played in episodes.items()}
     if baseline := episodes.get("baseline", []):
         results["difference"] = paired_difference(episodes["policy"], baseline, names)
         _warn_if_unpaired(episodes["policy"], baseline, console)
     if arguments.json:
         console.result(json.dumps(results.pop("policy") | results))
     else:
-        console.result(_as_text(results))
+        by_player = results["policy"].pop("players", None)
+        console.result(
+            _as_text(results) + (f"\n\n{_as_text(by_player, True)}" if by_player else "")
+        )
     if arguments.episodes_file:
         write_episodes(arguments.episodes_file, episodes["policy"], baseline, names)
     return 0
@@ -97,9 +103,9 @@ def _warn_if_unpaired(ours: Sequence[Figures], theirs: Sequence[Figures], consol
         )
 
 
-def _as_text(results: dict[str, Figures]) -> str:
-    rows = [["", *results]] if len(results) > 1 else []
-    for name in results["policy"]:
+def _as_text(results: dict[str, Figures], has_heading: bool = False) -> str:
+    rows = [["", *results]] if has_heading or len(results) > 1 else []
+    for name in next(iter(results.values())):
         title = (
             name if name.startswith("info/") else name.replace("_", " ").replace(" ci", " ci 95%")
         )

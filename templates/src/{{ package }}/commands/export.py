@@ -17,7 +17,7 @@ from .options import require_suffix
 
 
 def run(arguments: Namespace, console: Console) -> int:
-    policy = StoredPolicy.load(arguments.run)
+    policy = StoredPolicy.load(arguments.run).for_player(arguments.player, "--player")
     require_suffix("--out", arguments.out, ".onnx")
     for package in ("onnx", ONNX_CONVERTER):
         if importlib.util.find_spec(package) is None:
@@ -36,7 +36,8 @@ def run(arguments: Namespace, console: Console) -> int:
         write_onnx(network, file := Path(scratch, "network.onnx"))
         layout = policy.layout.for_acting()
         normalizer = Normalizer(layout, policy.settings.env, policy.statistics)
-        model = wrap_network(onnx.load(file), network.spec, layout, normalizer)
+        seat = layout.seat_of(arguments.player)
+        model = wrap_network(onnx.load(file), network.spec, layout, normalizer, seat)
     write_atomically(arguments.out, model.SerializeToString())
     console.result(f"Wrote {arguments.out}\n{describe_interface(model)}")
     return 0

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..errors import UserError, describe
+from ..network.spec import SEAT
 from ..settings import Settings
 from ..wrapping.normalizing import Normalizer
 from ..wrapping.survey import Survey
@@ -43,7 +44,7 @@ def describe_network(settings: Settings, survey: Survey) -> str:
             way = "as a set" if array.kind == "set" else f"as {array.kind}"
             if array in own:
                 way = f"with {getattr(own[array], '__name__', 'its own encoder')}"
-            name = layout.named_leaves[array.name].name
+            name = "the seat" if array.name == SEAT else layout.named_leaves[array.name].name
             lines.append(f"  {reader} reads {name} {list(array.shape)} {way}")
 
     rows = {name: " -> ".join(map(_shape, first[name], second[name])) for name in first}

@@ -12,7 +12,12 @@ from ..errors import UserError
 from ..settings import Settings
 from ..settings.reader import assign, build_settings, read_toml
 
-_SHORTHANDS = {"env": "env.id", "steps": "train.steps", "seed": "train.seed"}
+_SHORTHANDS = {
+    "env": "env.id",
+    "steps": "train.steps",
+    "seed": "train.seed",
+    "against": "players.judge_against",
+}
 
 
 def settings_from(

@@ -38,7 +38,8 @@ def run(arguments: Namespace, console: Console) -> int:
     if not arguments.address and "num_cpus_per_env_runner" not in settings.rllib:
         _require_local_cpus(settings.train.workers)
     survey = survey_env(settings)
-    check_sizes(settings, survey.layout.network_spec(settings))
+    for role in survey.layout.roles:
+        check_sizes(settings, role.network_spec(settings))
     checkpoint = None
     if source:
         survey = _with_layout(survey, policy.layout)

@@ -125,7 +125,8 @@ class Training:
                     self._keeper.save()
                     last_save = now
                 bar.total = max(train.steps, algorithm.steps)
-                bar.set_postfix_str(f"return {_number(summary['return_mean'])}", refresh=False)
+                progress = self._results_of_games() or {"return": _number(summary["return_mean"])}
+                bar.set_postfix_str(", ".join(map(" ".join, progress.items())), refresh=False)
                 bar.update(algorithm.steps - before)
 
     def _record(self, state: Checkpoint, before: int, summary: dict[str, Any]) -> None:
@@ -136,6 +137,15 @@ class Training:
         finally:  # the iteration is finished, whatever becomes of its evaluation
             self._history.append(row)
             self._keeper.keep(state)
+
+    def _results_of_games(self) -> dict[str, str]:
+        """Against fixed opponents. In self-play, a zero-sum return is 0 however well it is played."""
+        latest, shown = self._held_out.latest if self._held_out else {}, {}
+        if latest.get("win_rate") is not None:
+            shown["held-out games"] = "won {win_rate:.0%}, lost {loss_rate:.0%}".format(**latest)
+        if latest.get("exploitability") is not None:
+            shown["exploitability"] = _number(latest["exploitability"])
+        return shown
 
     def _save_and_draw(self) -> None:
         self._keeper.save()
@@ -161,6 +171,7 @@ class Training:
         best = self._held_out.best if self._held_out else None
         lines = {
             "mean return": _number(last["return_mean"]),
+            **self._results_of_games(),
             **{name: spell(last.get(name)) for name in self.settings.env.info_paths},
             "best policy": None
             if best is None

@@ -4,18 +4,23 @@ import random
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..errors import EnvError, UserError, warn_once
 from ..settings import Settings
+from ..several import for_games
+from ..storage.policy import StoredPolicy
 from ..wrapping.canonical import CanonicalEnv
 from ..wrapping.context import Place
 from ..wrapping.figures import Figures
 from ..wrapping.group import EnvGroup
 from ..wrapping.layout import Layout
+from ..wrapping.seat import Seat
 from ..wrapping.seeds import evaluation_seed, seed_globals
 from .players import Player
+from .scores import score
 
 _SECONDS_FOR_COPIES = 3.0
 _FEW_EPISODES = 4  # too few to pay for a trial of the seed
@@ -32,7 +37,7 @@ class Arena:
     ) -> None:
         self._settings, self._layout = settings, layout
         self._series, self._max_steps = series, max_steps
-        self.envs: list[CanonicalEnv] = []
+        self.envs: list[Any] = []
         self._follows_seeds: bool | None = None  # until that has been tried
         self._is_used = False
         self.envs.append(self._make(0))
@@ -42,27 +47,46 @@ class Arena:
     ) -> Iterator[Figures]:
         """Each episode, in order. `watch` is called after each reset and step."""
         waiting = [(*self._series, number + 1) for number in range(count)]
-        if self._follows_seeds is None and player.plays_many and count > _FEW_EPISODES:
+        plays_many = self._plays_many(player)
+        if self._follows_seeds is None and plays_many and count > _FEW_EPISODES:
             self._follows_seeds = self._repeats_itself(player, waiting[0])
             if self._follows_seeds and not _has_drawn_globals(evaluation_seed(*waiting[0])):
                 self._add_copies(count)
         if self._is_used and not self._follows_seeds:
             self._start_over()
-        width = len(self.envs) if player.plays_many else 1
+        width = len(self.envs) if plays_many else 1
         for start in range(0, count, width):
             yield from self._play_together(player, waiting[start : start + width], watch)
+
+    def score(self, episodes: Sequence[Figures]) -> Figures:
+        return score(episodes, list(self._settings.env.info_paths))
+
+    def examine(self, policy: StoredPolicy) -> Figures:
+        """What can be worked out exactly, with no episode."""
+        return {}
+
+    def caption(self) -> str:
+        """For a frame of the first copy."""
+        return f"reward {self.envs[0].reward:g}"
 
     def close(self) -> None:
         for env in self.envs:
             env.close()
 
-    def _make(self, index: int) -> CanonicalEnv:
+    def _plays_many(self, player: Player) -> bool:
+        return player.plays_many
+
+    def _make(self, index: int) -> Any:
         seed_globals(evaluation_seed(*self._series))  # some envs draw an instance as they are made
-        env = CanonicalEnv(self._settings, place=Place(0, index), like=self._layout)
+        env = self._new_env(Place(0, index))
+        env.cut_endless_episodes(self._max_steps)
+        return env
+
+    def _new_env(self, place: Place) -> Any:
+        env = CanonicalEnv(self._settings, place=place, like=self._layout)
         self._layout.fitted_to(env.layout)
         if self.envs:
             self.envs[0].layout.require_alike(env.layout)
-        env.cut_endless_episodes(self._max_steps)
         return env
 
     def _repeats_itself(self, player: Player, instance: Keys) -> bool:
@@ -95,18 +119,35 @@ class Arena:
     ) -> list[Figures]:
         self._is_used = True
         envs, seeds = self.envs[: len(instances)], [evaluation_seed(*keys) for keys in instances]
-        group, actions = EnvGroup(envs, goes_on=False), envs[0].layout.actions
         restarts = [env.restarts for env in envs]
         seed_globals(seeds[0])
-        outcome = group.reset(seeds)
-        player.begin(seeds)
-        starts = list(map(_digest, envs))
+        for env, seed in zip(envs, seeds, strict=True):
+            env.rng = np.random.default_rng([seed, 1])  # unlike the env's own
+        episodes = self._play_once(player, instances, watch)
+        for episode, env, seed, before in zip(episodes, envs, seeds, restarts, strict=True):
+            if env.was_cut:
+                warn_once(f"An episode had not ended after {env.cut_at:,} steps, and was cut.")
+            episode |= {"seed": seed, "cut": env.was_cut, "env_restarts": env.restarts - before}
+        for episode, keys in zip(episodes, instances, strict=True):
+            if "return" not in episode:  # it might fail at the same step of that instance again
+                (other,) = self._play_together(player, [(*keys, 1)], watch)
+                episode |= other | {"env_restarts": episode["env_restarts"] + other["env_restarts"]}
+        return episodes
+
+    def _play_once(
+        self, player: Player, instances: Sequence[Keys], watch: Callable[[], None]
+    ) -> list[Figures]:
+        """An episode that was dropped has no return."""
+        envs = self.envs[: len(instances)]
+        group, actions = EnvGroup(envs, goes_on=False), envs[0].layout.actions
+        outcome = group.reset([evaluation_seed(*keys) for keys in instances])
+        starts = list(map(digest, envs))
         ended: dict[int, Figures] = {}
         illegal = np.zeros(len(envs))
         chosen = np.zeros((len(envs), *actions.network_shape), float if actions.continuous else int)
         watch()
         while rows := np.flatnonzero(~outcome.done).tolist():
-            chosen[rows] = player.choose(group, rows)
+            chosen[rows] = player.choose([envs[row] for row in rows], group.masks[rows])
             illegal += (latest := group.are_illegal(chosen))
             try:
                 outcome = group.step(chosen)
@@ -116,24 +157,25 @@ class Arena:
                 raise
             ended |= outcome.episodes
             watch()
-
-        episodes = []
-        for row, env in enumerate(envs):
-            if env.was_cut:
-                warn_once(f"An episode had not ended after {env.cut_at:,} steps, and was cut.")
-            more: Figures = {"seed": seeds[row], "cut": env.was_cut, "start": starts[row]}
-            more["illegal_actions"] = None if np.isnan(illegal[row]) else int(illegal[row])
-            more["env_restarts"] = env.restarts - restarts[row]
-            episodes.append(ended.get(row, {}) | more)
-        for episode, keys in zip(episodes, instances, strict=True):
-            if "return" not in episode:  # it might fail at the same step of that instance again
-                (other,) = self._play_together(player, [(*keys, 1)], watch)
-                episode |= other | {"env_restarts": episode["env_restarts"] + other["env_restarts"]}
-        return episodes
+        return [
+            ended.get(row, {}) | {"start": starts[row], "illegal_actions": known(illegal[row])}
+            for row in range(len(envs))
+        ]
 
 
-def _digest(env: CanonicalEnv) -> int:
-    return zlib.crc32(b"".join(array.astype(float).tobytes() for array in (*env.arrays, env.mask)))
+def arena_for(
+    settings: Settings, layout: Layout, series: Keys, max_steps: int | None = None
+) -> Arena:
+    kind = for_games("games.match").Match if layout.players else Arena
+    return kind(settings, layout, series, max_steps)
+
+
+def digest(seat: Seat) -> int:
+    return zlib.crc32(b"".join(x.astype(float).tobytes() for x in (*seat.arrays, seat.mask)))
+
+
+def known(count: float) -> int | None:
+    return None if np.isnan(count) else int(count)
 
 
 def _has_drawn_globals(seed: int) -> bool:

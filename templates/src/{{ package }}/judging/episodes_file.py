@@ -14,6 +14,7 @@ def write_episodes(
     path: Path, episodes: Sequence[Figures], baseline: Sequence[Figures], info_names: Sequence[str]
 ) -> None:
     names = ["return", "length", *info_names, "illegal_actions", "cut"]
+    names += [name for name in ("player", "outcome") if name in episodes[0]]  # of a game
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(

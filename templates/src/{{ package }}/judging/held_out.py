@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..agent import Agent, renew
 from ..errors import UserError, warn_once
 from ..network.runtime import keeping_randomness
 from ..settings import Settings
@@ -13,9 +12,8 @@ from ..storage.policy import StoredPolicy
 from ..wrapping.figures import Figures
 from ..wrapping.layout import Layout
 from ..wrapping.seeds import keeping_globals
-from .arena import Arena
+from .arena import arena_for
 from .players import Trained
-from .scores import score
 
 # Apart from those of `evaluate`, so that it judges the best policy on what did not choose it.
 HELD_OUT = (0, 0)
@@ -24,12 +22,16 @@ HELD_OUT = (0, 0)
 class HeldOut:
     def __init__(self, settings: Settings, layout: Layout) -> None:
         self._settings = settings
-        self._agent: Agent | None = None
+        self._player: Trained | None = None
         self.best: float | None = None  # the metric of the policy in best/
+        self.latest: Figures = {}
         self._starts: list[int] = []
+        self._is_game = bool(layout.players)
         try:
             with _apart():
-                self._arena = Arena(settings.with_kwargs(settings.eval.kwargs), layout, HELD_OUT)
+                self._arena = arena_for(
+                    settings.with_kwargs(settings.eval.kwargs), layout, HELD_OUT
+                )
         except UserError as fault:
             if not settings.train.workers:
                 fault.add_note("If a process can have only one copy, set train.workers = 1.")
@@ -37,34 +39,38 @@ class HeldOut:
 
     def is_due(self, before: int, steps: int) -> bool:
         every = self._settings.eval.every_steps
+        if self._is_game and not self.latest:  # or a short run's curve would be a single point
+            return True
         return steps // every > before // every or steps >= self._settings.train.steps
 
     def recall(self, folder: Path) -> None:
         """The stored best plays again: a resume may have changed the instances or the metric."""
         if StoredPolicy.exists(folder):
-            self.best = self._play(StoredPolicy.load(folder))[self._settings.eval.figure]
+            self.best = self._play(StoredPolicy.load(folder)).get(self._settings.eval.figure)
 
     def judge(self, policy: StoredPolicy, folder: Path) -> Figures:
         name, sign = self._settings.eval.figure, self._settings.eval.sign
         figures, is_best = self._play(policy), False
-        if figures[name] is None:
+        if figures.get(name) is None:
             warn_once(f"No held-out episode has a number for {name}, so no best policy is kept.")
         elif sign * figures[name] > (-math.inf if self.best is None else sign * self.best):
             policy.save(folder)
             self.best, is_best = figures[name], True
-        del figures["return_ci"]  # a row of metrics holds plain numbers
-        return {f"eval/{n}": value for n, value in (figures | {"is_best": int(is_best)}).items()}
+        # A row of metrics holds plain numbers.
+        self.latest = {n: x for n, x in figures.items() if n != "players" and n[-3:] != "_ci"}
+        return {f"eval/{n}": x for n, x in (self.latest | {"is_best": int(is_best)}).items()}
 
     def close(self) -> None:
         self._arena.close()
 
     def _play(self, policy: StoredPolicy) -> Figures:
         with _apart():
-            if self._agent:
-                renew(self._agent, policy)
+            if self._player:
+                self._player.renew(policy)
             else:
-                self._agent = Agent(policy)
-            episodes = list(self._arena.play(Trained(self._agent), self._settings.eval.episodes))
+                self._player = Trained(policy)
+            episodes = list(self._arena.play(self._player, self._settings.eval.episodes))
+            exact = self._arena.examine(policy)
         starts = [episode["start"] for episode in episodes]
         if self._starts and starts != self._starts:
             warn_once(
@@ -72,7 +78,7 @@ class HeldOut:
                 "Let the env draw each from reset(seed=...)."
             )
         self._starts = starts
-        return score(episodes, list(self._settings.env.info_paths))
+        return self._arena.score(episodes) | exact
 
 
 @contextmanager

@@ -2,93 +2,99 @@
 
 import inspect
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..agent import Agent, decide_each
+from ..agent import Agent, decide_each, renew
 from ..errors import FAILURES, UserError, describe
-from ..wrapping.canonical import CanonicalEnv
-from ..wrapping.group import EnvGroup
+from ..storage.policy import StoredPolicy
 from ..wrapping.loading import find_callable
+from ..wrapping.seat import Seat
 
 
 class Player:
     plays_many = False  # episodes at once
+    draws = False  # a policy's actions, rather than taking the likeliest
 
-    def begin(self, seeds: Sequence[int]) -> None:
-        """An episode on each row. What it draws for one depends on that seed alone."""
-        self._rngs = [np.random.default_rng([seed, 1]) for seed in seeds]  # unlike the env's
-
-    def choose(self, group: EnvGroup, rows: Sequence[int]) -> list[Any]:
-        """The network's actions, for the rows that are not done."""
+    def choose(self, seats: Sequence[Seat], masks: np.ndarray) -> Any:
+        """The network's action for each seat. They have one role, and their masks are checked."""
         raise NotImplementedError
 
 
 class Chance(Player):
     plays_many = True
 
-    def choose(self, group: EnvGroup, rows: Sequence[int]) -> list[Any]:
-        actions, masks = group.envs[0].layout.actions, group.own_masks()
-        masks = group.masks if masks is None else masks
-        return [actions.random(masks[row], self._rngs[row]) for row in rows]
+    def choose(self, seats: Sequence[Seat], masks: np.ndarray) -> list[Any]:
+        own = [seat.judge and seat.judge.legal for seat in seats]  # if the network goes without
+        return [
+            seat.layout.actions.random(mask if legal is None else legal, seat.rng)
+            for seat, mask, legal in zip(seats, masks, own, strict=True)
+        ]
 
 
 class Trained(Player):
     plays_many = True
 
-    def __init__(self, agent: Agent, sample: bool = False) -> None:
-        self._agent, self._sample = agent, sample
+    def __init__(self, policy: StoredPolicy, sample: bool = False) -> None:
+        self._roles, self.draws = policy.layout.roles, sample
+        self._agents = [Agent(policy, player=next(iter(r.players), None)) for r in self._roles]
 
-    def begin(self, seeds: Sequence[int]) -> None:
-        super().begin(seeds)
-        self._states = [self._agent.initial_state()] * len(seeds)
+    def renew(self, policy: StoredPolicy) -> None:
+        for role, agent in enumerate(self._agents):
+            renew(agent, policy.of_role(role))
 
-    def choose(self, group: EnvGroup, rows: Sequence[int]) -> list[Any]:
-        actions, steps = group.envs[0].layout.actions, []
-        for row in rows:
-            env, rng = group.envs[row], self._rngs[row] if self._sample else None
-            mask = actions.like_the_mask(group.masks[row]) if actions.choices else None
-            steps.append((_copied_observation(env), self._states[row], env.reward, None, mask, rng))
-        for row, decision in zip(rows, decide_each(self._agent, steps), strict=True):
-            self._states[row] = decision.state
-        return [self._states[row].prev_action for row in rows]
+    def choose(self, seats: Sequence[Seat], masks: np.ndarray) -> list[Any]:
+        role, actions, steps = seats[0].role, seats[0].layout.actions, []
+        agent = self._agents[role]
+        for seat, legal in zip(seats, masks, strict=True):
+            state = seat.mind or replace(
+                agent.initial_state(), seat=self._roles[role].seat_of(seat.player)
+            )
+            mask = actions.like_the_mask(legal) if actions.choices else None
+            rng = seat.rng if self.draws else None
+            steps.append((_copied_observation(seat), state, seat.reward, None, mask, rng))
+        for seat, decision in zip(seats, decide_each(agent, steps), strict=True):
+            seat.mind = decision.state
+        return [seat.mind.prev_action for seat in seats]
 
 
 class Rule(Player):
-    """`rule(obs, info) -> action`. Of a class, each episode gets a new instance."""
+    """`rule(obs, info) -> action`. Of a class, each seat gets a new instance for each episode."""
 
     def __init__(self, name: str, role: str) -> None:
         self.title = f"The {role} {name}"
         self._source = find_callable(name, f"--{role}")
 
-    def begin(self, seeds: Sequence[int]) -> None:
+    def choose(self, seats: Sequence[Seat], masks: np.ndarray) -> list[Any]:
+        return list(map(self._ask, seats))
+
+    def _ask(self, seat: Seat) -> Any:
         try:
-            self._rule: Any = self._source() if inspect.isclass(self._source) else self._source
+            if seat.mind is None:
+                seat.mind = self._source() if inspect.isclass(self._source) else self._source
         except FAILURES as error:
             raise UserError(f"{self.title} cannot be made. {describe(error)}") from error
-
-    def choose(self, group: EnvGroup, rows: Sequence[int]) -> list[Any]:
-        (env,) = group.envs
-        when = f"at step {env.steps} of an episode"
+        when = f"at step {seat.steps} of {f'{seat.player} in ' * bool(seat.player)}an episode"
         try:
-            action = self._rule(env.observation, env.info)
+            action = seat.mind(seat.observation, seat.info)
         except FAILURES as error:
             raise UserError(
                 f"{self.title} failed {when}. It is called with (obs, info). {describe(error)}"
             ) from error
         try:
-            return [env.layout.actions.from_env(action)]
+            return seat.layout.actions.from_env(action)
         except UserError as fault:
             raise UserError(
-                f"{self.title} chose badly {when}: {fault} It is {env.env.action_space}."
+                f"{self.title} chose badly {when}: {fault} It is {seat.env.action_space}."
             ) from None
 
 
-def _copied_observation(env: CanonicalEnv) -> Any:
+def _copied_observation(seat: Seat) -> Any:
     """The env's own may have been overwritten by the next copy's step."""
     root: dict[Any, Any] = {}
-    for leaf, array in zip(env.leaves, env.arrays, strict=True):
+    for leaf, array in zip(seat.leaves, seat.arrays, strict=True):
         holder, key = root, None
         for inner in leaf.path:
             holder, key = holder.setdefault(key, {}), inner

@@ -13,7 +13,7 @@ from ..errors import FAILURES, EnvError, UserError, env_failed
 from ..settings import Settings
 from ..storage.files import write_atomically
 from ..wrapping.layout import Layout
-from .arena import Arena, Keys
+from .arena import Keys, arena_for
 from .players import Player
 
 _MOST_STEPS = 1000
@@ -32,7 +32,7 @@ def record(
 ) -> Path:
     """The first instance of `series`. Gives the file, which for text ends in .txt."""
     steps = min(max_steps or _MOST_STEPS, _MOST_STEPS)
-    with closing(Arena(settings, layout, series)) as arena:
+    with closing(arena_for(settings, layout, series)) as arena:
         env = arena.envs[0].env
         wanted = ("ansi", "rgb_array") if path.suffix == ".txt" else ("rgb_array", "ansi")
         metadata = getattr(env, "metadata", None) or {}
@@ -41,18 +41,18 @@ def record(
             arena.close()
             rendering = settings.with_kwargs({"render_mode": mode})
             with suppress(EnvError):  # it takes no such argument, and may render without it
-                Arena(rendering, layout, series).close()
+                arena_for(rendering, layout, series).close()
                 settings = rendering
 
     frames: list[Any] = []
-    with closing(Arena(settings, layout, series, steps)) as arena:
+    with closing(arena_for(settings, layout, series, steps)) as arena:
         (copy,) = arena.envs
 
         def watch() -> None:
             del frames[copy.steps :]  # of an episode that was dropped
             if not copy.was_dropped:
                 frame = _render(copy.env)
-                heading = f"{_HEADING} {copy.steps}, reward {copy.reward:g}"
+                heading = f"{_HEADING} {copy.steps}, {arena.caption()}"
                 frames.append(f"{heading}\n{frame}\n" if isinstance(frame, str) else frame)
 
         (episode,) = arena.play(player, 1, watch)

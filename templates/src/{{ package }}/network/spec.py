@@ -14,6 +14,7 @@ ImageShape = tuple[int, int, int]  # height, width, channels
 Kind = Literal["numbers", "bits", "categories", "image", "set"]
 
 MASK = "mask"
+SEAT = "seat"  # which of the players that share the policy this is
 PRESENT = ":present"  # after a set's name
 # For an action that is chosen in stages, an observation may hold either. Without, it is greedy.
 TAKEN = "taken"  # [B,T,...]: the action to score

@@ -59,5 +59,5 @@ class EnvBatch:
         ledger.tally.env_restarts += outcome.restarts
         ledger.tally.episodes += outcome.episodes.values()
         if ledger.training:
-            ledger.recorder.record(outcome)
+            ledger.recorder.record(outcome.observation, outcome.discounted)
             ledger.tally.steps += int(np.count_nonzero(outcome.stepped))

@@ -29,7 +29,8 @@ def fixed_settings(settings: Settings) -> dict[str, Any]:
     model = {
         f"model.{name}": value for name, value in table["model"].items() if name != "max_seq_len"
     }
-    return model | {f"env.{name}": table["env"][name] for name in _OF_ENV}
+    env = {f"env.{name}": table["env"][name] for name in _OF_ENV}
+    return model | env | {"players.tell_seat": settings.players.tell_seat}
 
 
 def require_same_network(before: Settings, settings: Settings, when: str) -> None:

@@ -49,22 +49,24 @@ def check_sizes(settings: Settings, spec: NetworkSpec) -> None:
     _require(train.minibatch_size * per_step, MAX_NUMBERS, "An update", fix)
 
 
-def short_sequences(settings: Settings, fragment: int | None = None) -> str | None:
+def short_sequences(settings: Settings, fragment: int | None = None, seats: int = 1) -> str | None:
     """A notice if an env's `fragment` of steps per batch cuts its sequences short."""
     model, train = settings.model, settings.train
     envs = max(train.workers, 1) * train.envs_per_worker
     if fragment is None and train.algorithm == "ppo":  # APPO and IMPALA lengthen theirs
         fragment = math.ceil(train.batch_size / envs)
-    if model.core == "none" or fragment is None or fragment >= model.max_seq_len:
+    wanted = seats * model.max_seq_len  # a game's players share its steps
+    if model.core == "none" or fragment is None or fragment >= wanted:
         return None
-    fix = f"Set train.batch_size to {envs * model.max_seq_len}"
-    if fewer := train.batch_size // (max(train.workers, 1) * model.max_seq_len):
+    fix = f"Set train.batch_size to {envs * wanted}"
+    if fewer := train.batch_size // (max(train.workers, 1) * wanted):
         fix += f", or train.envs_per_worker to {fewer}"
     if overridden := [name for name in _FRAGMENT_SETTINGS if name in settings.rllib]:
         fix = f"Change or remove rllib.{overridden[0]}"
     return (
-        f"model.max_seq_len is {model.max_seq_len}, but sequences will have only about {fragment} "
-        f"steps: that is all that each env plays for one batch. {fix}."
+        f"model.max_seq_len is {model.max_seq_len}, but sequences will have only about "
+        f"{max(fragment // seats, 1)} steps: that is all that each {'seat' if seats > 1 else 'env'} "
+        f"plays for one batch. {fix}."
     )
 
 

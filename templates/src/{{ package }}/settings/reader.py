@@ -13,7 +13,14 @@ from pydantic import BaseModel, ValidationError
 from ..custom import CustomSettings
 from ..environ import locate
 from ..errors import UserError, nearest
-from .schema import EnvSettings, EvalSettings, ModelSettings, Settings, TrainSettings
+from .schema import (
+    EnvSettings,
+    EvalSettings,
+    ModelSettings,
+    PlayerSettings,
+    Settings,
+    TrainSettings,
+)
 
 CONFLICT_MARKER = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
 
@@ -22,9 +29,16 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "model": ModelSettings,
     "train": TrainSettings,
     "eval": EvalSettings,
+    "players": PlayerSettings,
     "custom": CustomSettings,
 }
-_TEXT_SETTINGS = {"env.id", "env.obs_key", "env.mask_key"}
+_TEXT_SETTINGS = {
+    "env.id",
+    "env.obs_key",
+    "env.mask_key",
+    "players.opponents",
+    "players.judge_against",
+}
 _PLAIN_WORDS = {
     "tuple_type": "should be a list, in square brackets",
     "dict_type": "should be a table",

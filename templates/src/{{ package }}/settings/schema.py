@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from ..custom import CustomSettings
+from ..several import HAS_GAMES
 from .cores import checked_options, own_core
 
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
@@ -213,11 +214,42 @@ class EvalSettings(_Section):
         return f"{name}_mean" if name in ("return", "length") else name
 
 
+def _names(teams: Any) -> Any:
+    """RLlib's envs may number their players."""
+    if not (isinstance(teams, list | tuple) and all(isinstance(t, list | tuple) for t in teams)):
+        raise ValueError(
+            'should be a list of teams, such as [["north", "south"], ["east", "west"]]'
+        )
+    names = [str(player) for team in teams for player in team]
+    if len(set(names)) < len(names) or not all(teams):
+        raise ValueError("should name no player twice, and have no empty team")
+    return [list(map(str, team)) for team in teams]
+
+
+def _word_or_path(value: Any) -> Any:
+    return _word(value) if _word(value) in ("self", "pool", "random", "auto") else value
+
+
+Opponent = Annotated[Key, BeforeValidator(_word_or_path)]
+
+
+class PlayerSettings(_Section):
+    opponents: Opponent = "self"
+    judge_against: Opponent = "auto"
+    teams: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_names)] = ()
+    tell_seat: Flag = False
+    kl: Real = Field(default=0.3, ge=0)
+    renew_steps: Whole = Field(default=20_000, ge=1, le=10**12)
+    extra_entropy: Real = Field(default=0.05, ge=0)
+    pool_size: Whole = Field(default=10, ge=1, le=100)
+
+
 class Settings(_Section):
     env: EnvSettings
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
+    players: PlayerSettings = PlayerSettings()
     custom: CustomSettings = Field(default={}, validate_default=True)
     rllib: dict[str, Any] = {}
 
@@ -235,6 +267,7 @@ class Settings(_Section):
     @model_validator(mode="after")
     def _metric_is_reported(self) -> Self:
         known = ["return_mean", "length_mean", *self.env.info_paths]
+        known += ["win_rate", "draw_rate", "loss_rate", "exploitability"] * HAS_GAMES
         if self.eval.figure not in known:
             raise ValueError(
                 f"eval.metric is {self.eval.metric!r}, and should be one of {', '.join(known)}, "

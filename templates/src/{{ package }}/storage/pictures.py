@@ -23,15 +23,19 @@ DIAGNOSTICS = (
     "explained_variance",
     "gradient_norm",
     "entropy",
+    "magnet_kl",
     "value_loss",
     "legal_actions",
     "steps_per_second",
 )
+_OF_GAMES = ("win_rate", "loss_rate", "exploitability")
 _FLOORS = {"explained_variance": -1.0}  # one early value far below would flatten the rest
 
 
 def results_in(rows: Rows) -> list[str]:
-    return ["return_mean", *dict.fromkeys(n for row in rows for n in row if n.startswith("info/"))]
+    names = dict.fromkeys(name for row in rows for name in row)
+    of_games = [name for name in _OF_GAMES if f"eval/{name}" in names]
+    return ["return_mean", *of_games, *(name for name in names if name.startswith("info/"))]
 
 
 def draw(

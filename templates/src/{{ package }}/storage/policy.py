@@ -16,6 +16,7 @@ from ..errors import UserError
 from ..settings import Settings
 from ..settings.reader import as_table, stored_settings
 from ..wrapping.layout import Layout
+from ..wrapping.roles import of_role
 from ..wrapping.statistics import Statistics
 from .arrays import read_arrays, write_arrays
 from .files import Arrays, damaged, write_atomically
@@ -31,6 +32,25 @@ class StoredPolicy:
     layout: Layout
     weights: Arrays
     statistics: Statistics
+
+    def of_role(self, role: int) -> "StoredPolicy":
+        weights, statistics = of_role(self.weights, role), self.statistics.roles[role]
+        return StoredPolicy(self.settings, self.layout.roles[role], weights, statistics)
+
+    def for_player(self, player: str | None, option: str) -> "StoredPolicy":
+        """The one network that it plays with. `option` is how the user names a player."""
+        layout = self.layout
+        if player is not None and not layout.players:
+            raise UserError(f"This policy is for an env with one player. Leave {option} out.")
+        if not (layout.others or layout.knows_seat):
+            return self
+        roles = {name: index for index, role in enumerate(layout.roles) for name in role.players}
+        if player not in roles:
+            problem = (
+                "The players do not play alike" if player is None else f"{player!r} is unknown"
+            )
+            raise UserError(f"{problem}. Name one with {option}: {', '.join(roles)}.")
+        return self.of_role(roles[player])
 
     def save(self, folder: Path) -> None:
         settings = self.settings.model_copy(update={"rllib": {}})

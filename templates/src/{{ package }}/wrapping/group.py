@@ -17,7 +17,7 @@ class Outcome(NamedTuple):
 
     observation: Observation  # checked, and not yet scaled
     rewards: np.ndarray
-    discounted: np.ndarray  # the discounted sum of the episode's rewards so far
+    discounted: np.ndarray  # the discounted sum of the rewards so far, of the envs that stepped
     stepped: np.ndarray  # or else it was reset
     terminated: np.ndarray
     done: np.ndarray
@@ -104,7 +104,7 @@ class EnvGroup:
         return Outcome(
             observation,
             rewards,
-            self._discounted,
+            self._discounted[stepped],
             stepped,
             terminated,
             done,

@@ -9,7 +9,7 @@ import gymnasium as gym
 from pydantic import BaseModel, ConfigDict
 
 from ..errors import UserError
-from ..network.spec import ArraySpec, BranchSpec, NetworkSpec
+from ..network.spec import SEAT, ArraySpec, BranchSpec, NetworkSpec
 from ..settings import Settings
 from ..settings.stack import IS_NEW_STACK
 from .action_order import arranged_for, arranged_like
@@ -43,6 +43,13 @@ class Layout(BaseModel):
     # The keys that custom.py had an encoder for. One added later leaves a stored policy as it is.
     own_encoders: tuple[KeyPath, ...]
 
+    # In a game, players with equal spaces have one role, and each role has a network.
+    players: tuple[str, ...] = ()
+    knows_seat: bool = False
+    needs_mask: bool = True  # or else a step without one has only legal actions
+    others: tuple["Layout", ...] = ()  # the further roles
+    teams: tuple[tuple[str, ...], ...] = ()  # of all roles' players
+
     @classmethod
     def of(cls, env: gym.Env, settings: Settings, like: "Layout | None" = None) -> "Layout":
         """To see the shapes of its masks it may reset `env`, unless it is a further copy of `like`."""
@@ -64,6 +71,25 @@ class Layout(BaseModel):
         )
         seen = {name: table for name, table in layout.named_sets.items() if table.key not in critic}
         return changed(layout, actions=with_picks(layout.actions, seen, settings.env))
+
+    @cached_property
+    def roles(self) -> tuple["Layout", ...]:
+        return (changed(self, others=()), *self.others) if self.others else (self,)
+
+    @property
+    def seats(self) -> int:
+        return sum(len(role.players) for role in self.roles) or 1
+
+    def seat_of(self, player: str | None) -> int:
+        if not self.knows_seat:
+            return 0
+        if player not in self.players:
+            raise UserError(
+                f"The policy is told its seat, and has none for {player}: it knows "
+                f"{', '.join(self.players)}. List every player in the env's possible_agents, or "
+                "train with players.tell_seat = false."
+            )
+        return self.players.index(player)
 
     @property
     def leaves(self) -> list[Leaf]:
@@ -167,14 +193,15 @@ class Layout(BaseModel):
         }
         arrays |= {t.key: ArraySpec(name, "set", t.shape) for name, t in self.named_sets.items()}
 
-        def branch(leaves: tuple[Leaf, ...]) -> BranchSpec:
+        def branch(leaves: tuple[Leaf, ...], *more: ArraySpec) -> BranchSpec:
             by_path = {leaf.path: arrays[leaf] for leaf in leaves}
             own = (own_encoder(key, by_path, settings) for key in self.own_encoders)
-            return BranchSpec.of(by_path.values(), filter(None, own))
+            return BranchSpec.of([*by_path.values(), *more], filter(None, own))
 
+        seat = [ArraySpec(SEAT, "categories", (1,), (len(self.players),))] * self.knows_seat
         shared = {field.name for field in dataclasses.fields(NetworkSpec)}
         return NetworkSpec(
-            branches=tuple(map(branch, self.branches)),
+            branches=(branch(self.branches[0], *seat), *map(branch, self.branches[1:])),
             previous=BranchSpec.of(self._previous()),
             critic=branch(self.critic),
             choices=self.actions.choices,
@@ -186,6 +213,11 @@ class Layout(BaseModel):
 
     def fitted_to(self, other: "Layout") -> "Layout":
         """Raise unless `other`, from a live env, is what this policy was trained on, but for rows."""
+        if (bool(self.players), len(self.others)) != (bool(other.players), len(other.others)):
+            raise UserError(
+                f"The env's players have changed since training: it had {self._cast()}, and now "
+                f"has {other._cast()}. Restore the env, or start a new run."
+            )
         rows = {name: t.shape[0] for name, t in other.named_sets.items() if name in self.named_sets}
         fitted = self.with_rows(rows)
         had = "it had" if fitted.spaces == self.spaces else "with these rows it would have had"
@@ -195,7 +227,7 @@ class Layout(BaseModel):
                     f"The env's spaces have changed since training: {had} {_apart(stored, live)}, "
                     f"and now has {_apart(live, stored)}. Restore the env, or start a new run."
                 )
-        return fitted
+        return changed(fitted, others=tuple(map(Layout.fitted_to, self.others, other.others)))
 
     def require_alike(self, other: "Layout") -> None:
         if self.spaces != other.spaces:
@@ -212,6 +244,9 @@ class Layout(BaseModel):
             "A mask over combinations of choices": self.actions.is_staged,
         }
         return next((name for name, is_used in features.items() if is_used), None)
+
+    def _cast(self) -> str:
+        return " beside ".join(", ".join(role.players) for role in self.roles) or "one player"
 
     def _previous(self) -> Iterator[ArraySpec]:
         if self.prev_reward:

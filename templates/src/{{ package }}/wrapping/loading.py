@@ -19,37 +19,59 @@ from .. import custom
 from ..environ import locate, starting_folder
 from ..errors import FAILURES, UserError, describe, did_you_mean, env_failed
 from ..settings import EnvSettings, Settings
+from ..several import ADD_GAMES, HAS_GAMES, SeveralPlayers, for_games
 from .context import FIRST, Place, call_factory
 from .conventions import modernised
 
+_GAME_LIBRARIES = ("pettingzoo", "open_spiel")
+
 
 def load_env(settings: EnvSettings, place: Place = FIRST) -> gym.Env:
-    try:
-        env = call_factory(_find_factory(settings), copy.deepcopy(settings.kwargs), place)
-    except UserError:
-        raise
-    except FAILURES as error:
-        what = f"Cannot make the env {settings.id!r} with env.kwargs = {settings.kwargs}."
-        raise env_failed(what, error) from error
-    inner = getattr(env, "unwrapped", env)
-    is_rllib_multi_agent = any(cls.__name__ == "MultiAgentEnv" for cls in type(inner).__mro__)
-    if is_rllib_multi_agent or hasattr(inner, "possible_agents"):
-        raise UserError(
-            f"{settings.id!r} is a multi-agent env, which is not supported. Wrap it as a "
-            "single-agent env that plays the other agents itself."
-        )
+    fix = "This command takes one player." if HAS_GAMES else ADD_GAMES
+    several = SeveralPlayers(f"{settings.id!r} is a multi-agent env. {fix}")
+    if _names_a_game(settings.id):
+        raise several
+    if is_game(env := make_as_it_is(settings, place)):
+        with contextlib.suppress(*FAILURES):
+            env.close()
+        raise several
     if isinstance(env, gym.vector.VectorEnv):
         raise UserError(f"{settings.id!r} is a vector env. Name a single env: RLlib makes copies.")
     _require_spaces(env, repr(settings.id))
     return modernised(env)
 
 
-def with_own_wrapper(env: gym.Env, settings: Settings) -> gym.Env:
+def make_as_it_is(settings: EnvSettings, place: Place) -> Any:
+    try:
+        return call_factory(_find_factory(settings), copy.deepcopy(settings.kwargs), place)
+    except UserError:
+        raise
+    except FAILURES as error:
+        what = f"Cannot make the env {settings.id!r} with env.kwargs = {settings.kwargs}."
+        raise env_failed(what, error) from error
+
+
+def is_game(env: Any) -> bool:
+    """PettingZoo's, RLlib's or OpenSpiel's."""
+    inner = getattr(env, "unwrapped", env)
+    return (
+        any(
+            cls.__name__ in ("MultiAgentEnv", "AECEnv", "ParallelEnv")
+            for cls in type(inner).__mro__
+        )
+        or hasattr(inner, "possible_agents")
+        or hasattr(env, "new_initial_state")
+    )
+
+
+def with_own_wrapper(env: Any, settings: Settings) -> Any:
+    was_game = is_game(env)
     try:
         env = custom.wrap_env(env, settings.custom)
     except FAILURES as error:
         raise env_failed("wrap_env of custom.py failed.", error) from error
-    _require_spaces(env, "wrap_env of custom.py")
+    if not was_game:
+        _require_spaces(env, "wrap_env of custom.py")
     return env
 
 
@@ -76,6 +98,10 @@ def find_callable(name: str, option: str) -> Callable[..., Any]:
     return found
 
 
+def _names_a_game(env_id: str) -> bool:
+    return env_id.partition(":")[0] in _GAME_LIBRARIES
+
+
 def _require_spaces(env: Any, source: str) -> None:
     for name in ("observation_space", "action_space"):
         if not isinstance(getattr(env, name, None), gym.Space):
@@ -89,6 +115,8 @@ def _require_spaces(env: Any, source: str) -> None:
 
 
 def _find_factory(settings: EnvSettings) -> Callable[..., gym.Env]:
+    if _names_a_game(settings.id):
+        return for_games("games.libraries").factory_for(settings.id)
     source, _, name = settings.id.rpartition(":")
     if settings.id.endswith(".py"):
         raise UserError(f"Name the class or function too, as in {settings.id}:make_env.")

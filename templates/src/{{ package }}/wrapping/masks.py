@@ -19,11 +19,16 @@ _METHOD = "action_masks"
 _ATTEMPTS = 10
 _MASK_WORDS = ("action.?mask", "mask", "(?<!il)legal", "(?<!in)valid", "(?<!un)avail", "allowed")
 UNLIKE_A_MASK = len(_MASK_WORDS)
+ENDS_EPISODE = (
+    'A mask had no legal action, which ends its episode: env.empty_mask is "end_episode".'
+)
 
 
 class MaskReader:
-    def __init__(self, settings: EnvSettings, actions: Actions, env: Any = None) -> None:
-        self._settings, self._actions = settings, actions
+    def __init__(
+        self, settings: EnvSettings, actions: Actions, env: Any = None, is_needed: bool = True
+    ) -> None:
+        self._settings, self._actions, self._is_needed = settings, actions, is_needed
         self._path, self._format = as_path(settings.mask_key), settings.mask_format
         self._has_env, self._method = env is not None, find_method(env)
         self.all_legal = np.ones(actions.mask_size, bool)
@@ -40,7 +45,8 @@ class MaskReader:
 
     def find(self, observation: Any, info: Any) -> np.ndarray:
         """A flat copy of the mask. Its values are not yet checked."""
-        return self.copy(self.as_given(observation, info)) if self._sources else self.all_legal
+        mask = self.as_given(observation, info) if self._sources else ABSENT
+        return self.all_legal if mask is ABSENT else self.copy(mask)
 
     def as_given(self, observation: Any, info: Any) -> Any:
         for source in self._sources:
@@ -53,7 +59,9 @@ class MaskReader:
             if mask is not ABSENT:
                 self.source = source
                 return mask
-        raise MaskError(self._not_found(observation, info))
+        if self._is_needed:
+            raise MaskError(self._not_found(observation, info))
+        return ABSENT
 
     def copy(self, mask: Any) -> np.ndarray:
         return flat_mask(mask, self._actions, self._format)
@@ -135,8 +143,7 @@ class MaskJudge:
             legal = self._reader.check([self._reader.find(observation, info)])[0]
             self.legal = None if self._misses else legal
         except Exception:  # a broken mask may be the very reason why it is turned off
-            parts = (*mask_like_parts(observation), *mask_like_parts(info))
-            has_one = self._reader.source != "none" or any(p[0] < UNLIKE_A_MASK for p in parts)
+            has_one = self._reader.source != "none" or suggests_a_mask(observation, info)
             self.legal, self._misses = None if has_one else self.legal, self._misses + 1
 
 
@@ -175,6 +182,10 @@ def mask_like_parts(holder: Any, path: KeyPath = ()) -> Iterator[tuple[int, KeyP
             ranks = (i for i, word in enumerate(_MASK_WORDS) if re.search(word, str(key), re.I))
             yield next(ranks, UNLIKE_A_MASK), (*path, key), value
         yield from mask_like_parts(value, (*path, key))
+
+
+def suggests_a_mask(*holders: Any) -> bool:
+    return any(part[0] < UNLIKE_A_MASK for holder in holders for part in mask_like_parts(holder))
 
 
 def _keys_of(holder: Any) -> str:

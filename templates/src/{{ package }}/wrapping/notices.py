@@ -5,17 +5,23 @@ from collections.abc import Iterator, Sequence
 import gymnasium as gym
 import numpy as np
 
-from ..network.spec import EMBEDDING_SIZE, MASK, PRESENT
+from ..network.spec import EMBEDDING_SIZE, MASK, PRESENT, SEAT
 from ..settings import Settings
 from .action_order import describe_mask
 from .channels import doubts
 from .layout import Layout
 from .leaves import as_key, as_path, as_toml, entries, is_text, is_within, path_name, walk
+from .masks import MaskReader
 from .own_encoders import unused_encoders
 from .packing import Observation
 from .sets import by_row_number, pick_setting
 
 _MANY_CATEGORIES = 50_000
+_PLACES = {
+    "observation": "in the observation, under {key!r}",
+    "info": "in info, under {key!r}",
+    "method": "from the env's action_masks() method",
+}
 
 
 def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[str]:
@@ -46,7 +52,7 @@ def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[st
 
     spec = layout.network_spec(settings)
     arrays = [a for b in (*spec.branches, spec.critic) for a in b.built_in("image", "categories")]
-    built_in = [layout.named_leaves[array.name] for array in arrays]
+    built_in = [layout.named_leaves[array.name] for array in arrays if array.name != SEAT]
     yield from doubts(built_in, settings.env)
     if (count := sum(sum(leaf.sizes) for leaf in built_in)) > _MANY_CATEGORIES:
         largest = max(built_in, key=lambda leaf: sum(leaf.sizes))
@@ -55,6 +61,15 @@ def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[st
             f"is learned by itself, which takes {count * EMBEDDING_SIZE:,} weights. Declare "
             "quantities, such as counts or times, as a Box."
         )
+
+
+def describe_source(masks: MaskReader, settings: Settings) -> str:
+    if place := _PLACES.get(masks.source):
+        key = settings.env.mask_key
+        return place.format(key=key if isinstance(key, str) else list(key))
+    if not masks.all_legal.size:
+        return "none: a Box action space has no mask"
+    return "none: env.mask turns it off" if settings.env.mask == "none" else "not found"
 
 
 def describe_choices(layout: Layout, settings: Settings) -> Iterator[str]:

@@ -8,7 +8,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from ..network.scaling import TAIL_WIDTH
-from ..network.spec import MASK, PRESENT, NetworkSpec
+from ..network.spec import MASK, PRESENT, SEAT, NetworkSpec
 from .action_parts import Part
 from .layout import PREV_ACTION, PREV_AMOUNTS, PREV_REWARD, Layout
 from .normalizing import Normalizer
@@ -17,7 +17,7 @@ _Shape = Sequence[int | str]  # a name stands for a side that may vary
 
 
 def wrap_network(
-    network: onnx.ModelProto, spec: NetworkSpec, layout: Layout, normalizer: Normalizer
+    network: onnx.ModelProto, spec: NetworkSpec, layout: Layout, normalizer: Normalizer, seat: int
 ) -> onnx.ModelProto:
     """`network` is as `write_onnx` gives it, and `layout` is for acting."""
     model = onnx.compose.add_prefix(network, "network.")
@@ -29,6 +29,9 @@ def wrap_network(
 
     graph, actions = _Graph(), layout.actions
     arrays = _arrays(graph, layout, normalizer)
+    if layout.knows_seat:  # the file is for one player
+        batch = graph.node("Shape", next(iter(arrays.values())), end=1)
+        arrays[SEAT] = graph.flat(graph.node("Expand", [float(seat)], batch))
     for array, value in zip(spec.acting_arrays, inputs, strict=True):
         graph.node("Unsqueeze", graph.cast(arrays[array.name], "float32"), [1], output=value.name)
     graph.node("Identity", graph.input("state", "float32", (state_size,)), output=state.name)

@@ -1,14 +1,16 @@
 """Running statistics of observations and returns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from ..network.spec import PRESENT
-from .group import Outcome
 from .layout import Layout
+from .packing import Observation
+from .roles import join_roles, of_role
 
 _OBSERVATIONS, _RETURNS = "observations.", "returns"
 
@@ -51,20 +53,32 @@ class Statistics:
     observations: Mapping[str, Moments] = field(default_factory=dict)  # by the array's name
     returns: Moments = field(default_factory=Moments)  # of the discounted sum of rewards so far
     clips: bool = False  # a run begun in format version 1 keeps its clip at 10 deviations
+    others: tuple["Statistics", ...] = ()  # as in `Layout`
+
+    @property
+    def roles(self) -> tuple["Statistics", ...]:
+        return replace(self, others=()), *self.others
+
+    @staticmethod
+    def of_roles(roles: Sequence["Statistics"]) -> "Statistics":
+        return replace(roles[0], others=tuple(roles[1:]))
 
     def __add__(self, other: "Statistics") -> "Statistics":
         observations = dict(self.observations)
         for name, moments in other.observations.items():
             observations[name] = observations.get(name, Moments()) + moments
-        return Statistics(observations, self.returns + other.returns, self.clips or other.clips)
+        returns, clips = self.returns + other.returns, self.clips or other.clips
+        others = tuple(map(operator.add, self.others, other.others))
+        return Statistics(observations, returns, clips, others)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         groups = {_OBSERVATIONS + name: moments for name, moments in self.observations.items()}
-        return {"clips": np.array(self.clips)} | {
+        own = {"clips": np.array(self.clips)} | {
             f"{group}.{name}": np.array(value, np.float64)
             for group, moments in {**groups, _RETURNS: self.returns}.items()
             for name, value in vars(moments).items()
         }
+        return join_roles([own, *(other.to_arrays() for other in self.others)])
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], layout: Layout) -> Self:
@@ -73,7 +87,8 @@ class Statistics:
             return Moments(count.item(), mean, variance)
 
         observations = {name: moments(_OBSERVATIONS + name) for name in layout.measured}
-        return cls(observations, moments(_RETURNS), bool(arrays["clips"]))
+        others = (cls.from_arrays(of_role(arrays, i), r) for i, r in enumerate(layout.others, 1))
+        return cls(observations, moments(_RETURNS), bool(arrays["clips"]), tuple(others))
 
 
 class StatisticsRecorder:
@@ -81,29 +96,30 @@ class StatisticsRecorder:
 
     def __init__(self, layout: Layout) -> None:
         self._measured = layout.measured
-        self._outcomes: list[Outcome] = []
-        self._folded = Statistics()
+        self._ticks: list[tuple[Observation, np.ndarray]] = []
+        self._numbers, self._folded = 0, Statistics()
 
-    def record(self, outcome: Outcome) -> None:
-        self._outcomes.append(outcome)
-        if len(self._outcomes) * sum(a.size for a in outcome.observation.values()) > 2**16:
+    def record(self, observation: Observation, discounted_returns: np.ndarray) -> None:
+        self._ticks.append((observation, discounted_returns))
+        self._numbers += sum(array.size for array in observation.values())
+        if self._numbers > 2**16:
             self._folded = self.drain()
 
     def drain(self) -> Statistics:
         """All that was recorded since the last call."""
-        outcomes, total = self._outcomes, self._folded
-        self._outcomes, self._folded = [], Statistics()
-        if not outcomes:
+        ticks, total = self._ticks, self._folded
+        self._ticks, self._numbers, self._folded = [], 0, Statistics()
+        if not ticks:
             return total
+        seen, returns = zip(*ticks, strict=True)
         observations = {
-            name: Moments.of(np.concatenate([_rows(o, name) for o in outcomes])).pooled(axes)
+            name: Moments.of(np.concatenate([_rows(each, name) for each in seen])).pooled(axes)
             for name, axes in self._measured.items()
         }
-        returns = np.concatenate([outcome.discounted[outcome.stepped] for outcome in outcomes])
-        return total + Statistics(observations, Moments.of(returns))
+        return total + Statistics(observations, Moments.of(np.concatenate(returns)))
 
 
-def _rows(outcome: Outcome, name: str) -> np.ndarray:
+def _rows(observation: Observation, name: str) -> np.ndarray:
     """One for each env, or of a set each that is present."""
-    array, present = outcome.observation[name], outcome.observation.get(name + PRESENT)
+    array, present = observation[name], observation.get(name + PRESENT)
     return array if present is None else array[present > 0]

@@ -9,6 +9,8 @@ import numpy as np
 
 from ..errors import EnvError, UserError
 from ..settings import Settings
+from ..settings.schema import PlayerSettings
+from ..several import HAS_GAMES, SeveralPlayers, for_games
 from .canonical import CanonicalEnv
 from .context import Place
 from .copies import copy_failed, keep_as_spare
@@ -33,7 +35,15 @@ class Survey:
 
 def survey_env(settings: Settings) -> Survey:
     seed_globals(settings.train.seed)
-    with closing(CanonicalEnv(settings)) as env:
+    try:
+        env = CanonicalEnv(settings)
+    except SeveralPlayers:
+        if not HAS_GAMES:
+            raise
+        return for_games("games.survey").survey_game(settings)
+    with closing(env):
+        if settings.players != PlayerSettings():
+            logger.warning("[players] has no effect: the env has one player.")
         for notice in notices(env.layout, env.env.observation_space, settings):
             logger.warning(notice)
         survey = survey_of(env.layout, play_randomly(env, _STEPS, settings.train.seed))
@@ -73,7 +83,7 @@ def survey_of(layout: Layout, outcomes: Iterable[Outcome]) -> Survey:
     recorder = StatisticsRecorder(layout)
     example: Observation = {}
     for outcome in outcomes:
-        recorder.record(outcome)
+        recorder.record(outcome.observation, outcome.discounted)
         for name, array in outcome.observation.items():
             if name not in example or not np.can_cast(array.dtype, example[name].dtype):
                 example[name] = array

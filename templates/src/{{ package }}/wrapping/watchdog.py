@@ -9,7 +9,9 @@ import traceback
 from types import FrameType
 
 PATIENCE_SECONDS = 15.0
-_CALLER = f"{__package__}.canonical"
+_WRAPPERS = tuple(
+    f"{__name__.rpartition('.wrapping')[0]}.{name}." for name in ("wrapping", "games")
+)
 _CALLS = {"_make": "constructor", "_reset": "reset()", "advance": "step()", "close": "close()"}
 
 logger = logging.getLogger(__name__)
@@ -20,10 +22,10 @@ def env_call(frame: FrameType | None) -> tuple[FrameType, str, str] | None:
     places: list[str] = []
     for outer, line in traceback.walk_stack(frame) if frame else ():
         module = outer.f_globals.get("__name__", "")
-        if module == _CALLER and outer.f_code.co_name in _CALLS and places:
-            return outer, _CALLS[outer.f_code.co_name], ", from ".join(places[:3])
-        if not module.startswith(f"{__package__}."):
+        if not module.startswith(_WRAPPERS):
             places.append(f"{outer.f_code.co_filename}:{line}")
+        elif outer.f_code.co_name in _CALLS and places:
+            return outer, _CALLS[outer.f_code.co_name], ", from ".join(places[:3])
     return None
 
 

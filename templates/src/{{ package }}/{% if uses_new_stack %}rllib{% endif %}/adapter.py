@@ -20,6 +20,7 @@ from torch import Tensor
 from ..network.distributions import Choices, Mixed, noise_for
 from ..network.model import Network, Output
 from ..network.padding import RealSteps
+from ..network.runtime import as_tensors
 from ..network.spec import NOISE, TAKEN
 from .losses import ExtraLosses
 
@@ -51,6 +52,21 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
             return output
         return output._replace(actions=output.actions[..., 0])
 
+    def step_arrays(
+        self, observation: dict[str, np.ndarray], state: np.ndarray, device: Any, explore: bool
+    ) -> tuple[np.ndarray, ...]:
+        """The logits, values, states and actions, for a runner with no connectors."""
+        step = as_tensors({name: x[:, None] for name, x in observation.items()}, device)
+        output = self.act(step, as_tensors(state, device), explore)
+        logits = output.logits[:, 0].cpu()
+        if output.actions is None:
+            policy = self.action_dist_cls.from_logits(logits)
+            actions = (policy if explore else policy.to_deterministic()).sample()
+        else:
+            actions = output.actions[:, 0].cpu()
+        values, state = output.value.cpu().numpy()[:, 0], output.state.cpu().numpy()
+        return logits.numpy(), values, state, actions.numpy()
+
     def _forward(self, batch: dict[str, Any], explore: bool = False, **_: Any) -> dict[str, Any]:
         output = self.act(batch[Columns.OBS], batch[Columns.STATE_IN][MEMORY], explore)
         columns = {
@@ -68,7 +84,7 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
 
     def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         """The batched runner's steps lie end to end. RLlib's own runners pad theirs."""
-        observation, state, lengths = _inputs(batch)
+        observation, state, lengths = inputs_of(batch)
         real, mask = RealSteps(lengths), batch.get(Columns.LOSS_MASK)
 
         def pack(column: Tensor) -> Tensor:
@@ -89,7 +105,7 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
         }
 
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
-        return self.network(*_inputs(batch))[1] if embeddings is None else embeddings
+        return self.network(*inputs_of(batch))[1] if embeddings is None else embeddings
 
     # APPO compares the policy with an older copy, which must be masked as well.
 
@@ -100,13 +116,13 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
         return [(self.network, self.target)]
 
     def forward_target(self, batch: dict[str, Any]) -> dict[str, Any]:
-        return {TARGET_NETWORK_ACTION_DIST_INPUTS: self.target(*_inputs(batch))[0]}
+        return {TARGET_NETWORK_ACTION_DIST_INPUTS: self.target(*inputs_of(batch))[0]}
 
     def get_non_inference_attributes(self) -> list[str]:
         return ["target", "losses"]
 
 
-def _inputs(batch: dict[str, Any]) -> tuple[dict[str, Tensor], Tensor, Tensor | None]:
+def inputs_of(batch: dict[str, Any]) -> tuple[dict[str, Tensor], Tensor, Tensor | None]:
     """Only a training batch has actions and lengths."""
     taken = {TAKEN: batch[Columns.ACTIONS]} if Columns.ACTIONS in batch else {}
     return (

@@ -8,7 +8,6 @@ from typing import Any
 from ray.rllib.algorithms.appo import APPO
 from ray.rllib.algorithms.impala import IMPALA
 from ray.rllib.algorithms.ppo import PPO
-from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
@@ -19,6 +18,7 @@ from ..network.weights import get_weights, set_weights
 from ..settings import Settings
 from ..storage.checkpoint import Checkpoint
 from ..storage.files import Arrays
+from ..wrapping.roles import join_roles, of_role
 from .adapter import MaskedModule
 from .algorithm import MaskedAlgorithm, pick_losses
 from .batched import batched_training_step, needs_stock_runner
@@ -45,9 +45,10 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
         config.circular_buffer_num_batches = config.circular_buffer_iterations_per_batch = 1
 
 
-class _NewStack(MaskedAlgorithm):
+class NewStack(MaskedAlgorithm):
     def setup(self, config: Any) -> None:
-        if not issubclass(self.config.env_runner_cls or object, EpisodeRunner):
+        is_ours = issubclass(self.config.env_runner_cls or object, EpisodeRunner)
+        if not (is_ours or self.config.is_multi_agent):
             logger.warning(
                 "Rewards are not scaled: env_runner_cls is no subclass of EpisodeRunner."
             )
@@ -58,9 +59,15 @@ class _NewStack(MaskedAlgorithm):
         return lambda runner: runner.env.unwrapped.call(method, *args) if runner.env else []
 
     def _losses(self, result: Mapping[str, Any]) -> dict[str, float]:
-        losses = pick_losses(result.get(keys.LEARNER_RESULTS, {}).get(DEFAULT_MODULE_ID, {}))
-        # Here NaN means that no update took place. The learner itself raises at a NaN loss.
-        return {name: value for name, value in losses.items() if not math.isnan(value)}
+        """The mean over the roles."""
+        found: dict[str, list[float]] = {}
+        for module_id in self.config.policies:
+            stats = result.get(keys.LEARNER_RESULTS, {}).get(module_id, {})
+            for name, value in pick_losses(stats).items():
+                # Here NaN means that no update took place. The learner raises at a NaN loss.
+                if not math.isnan(value):
+                    found.setdefault(name, []).append(value)
+        return {name: sum(values) / len(values) for name, values in found.items()}
 
     def _diagnostics(self) -> dict[str, float]:
         drained = self.learner_group.foreach_learner(lambda learner: learner.update_log.drain())
@@ -68,23 +75,27 @@ class _NewStack(MaskedAlgorithm):
 
     def _get_learner_state(self) -> tuple[Arrays, Arrays]:
         def read(learner: Any) -> tuple[Arrays, Arrays]:
-            module, optimizer = (
-                learner.module[DEFAULT_MODULE_ID].unwrapped(),
-                learner.get_optimizer(),
-            )
-            state = get_optimizer_state(module.network, optimizer) | module.losses.stored(optimizer)
-            return get_weights(module.network), state
+            weights, states = [], []
+            for module, optimizer in learner.roles():
+                weights.append(get_weights(module.network))
+                state = get_optimizer_state(module.network, optimizer)
+                states.append(state | module.losses.stored(optimizer))
+            return join_roles(weights), join_roles(states)
 
         return next(iter(self.learner_group.foreach_learner(read))).get()
 
     def _set_learner_state(self, checkpoint: Checkpoint) -> None:
         def write(learner: Any) -> None:
-            module = learner.module[DEFAULT_MODULE_ID].unwrapped()
-            set_weights(module.network, checkpoint.weights)
-            if hasattr(module, "target"):
-                set_weights(module.target, checkpoint.weights)
-            set_optimizer_state(module.network, learner.get_optimizer(), checkpoint.optimizer)
-            module.losses.restore(learner.get_optimizer(), checkpoint.optimizer)
+            for role, (module, optimizer) in enumerate(learner.roles()):
+                weights, state = (
+                    of_role(checkpoint.weights, role),
+                    of_role(checkpoint.optimizer, role),
+                )
+                set_weights(module.network, weights)
+                if hasattr(module, "target"):
+                    set_weights(module.target, weights)
+                set_optimizer_state(module.network, optimizer, state)
+                module.losses.restore(optimizer, state)
 
         for outcome in self.learner_group.foreach_learner(write):
             outcome.get()
@@ -104,14 +115,15 @@ class _NewStack(MaskedAlgorithm):
         def follow(learner: Any) -> None:
             for optimizer, schedule in learner._optimizer_lr_schedules.items():
                 learner._set_optimizer_lr(optimizer, lr=schedule.update(timestep=steps))
-            learner.entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID].update(timestep=steps)
+            for module_id in learner.config.policies:
+                learner.entropy_coeff_schedulers_per_module[module_id].update(timestep=steps)
 
         for outcome in self.learner_group.foreach_learner(follow):
             outcome.get()
 
     def _set_learning_rate(self, rate: float) -> None:
         self.learner_group.foreach_learner(
-            lambda learner: set_learning_rate(learner.get_optimizer(), rate)
+            lambda learner: [set_learning_rate(optimizer, rate) for _, optimizer in learner.roles()]
         )
 
     def _sync_weights(self) -> None:
@@ -120,7 +132,7 @@ class _NewStack(MaskedAlgorithm):
         )
 
 
-class MaskedPPO(_NewStack, PPO):
+class MaskedPPO(NewStack, PPO):
     def setup(self, config: Any) -> None:
         super().setup(config)
         self._batched = self.config.env_runner_cls is BatchedRunner
@@ -135,11 +147,11 @@ class MaskedPPO(_NewStack, PPO):
             super().training_step()
 
 
-class MaskedAPPO(_NewStack, APPO):
+class MaskedAPPO(NewStack, APPO):
     pass
 
 
-class MaskedIMPALA(_NewStack, IMPALA):
+class MaskedIMPALA(NewStack, IMPALA):
     pass
 
 

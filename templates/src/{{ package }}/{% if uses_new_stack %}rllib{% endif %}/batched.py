@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ray.rllib.core import ALL_MODULES, DEFAULT_MODULE_ID
+from ray.rllib.core import ALL_MODULES
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import metrics as keys
@@ -37,7 +37,7 @@ def batched_training_step(algorithm: Any) -> None:
             keys.NUM_MODULE_STEPS_TRAINED_LIFETIME,
         )
         results = algorithm.learner_group.update(
-            batch=_train_batch(join(batches)),
+            batch=_train_batch(batches),
             timesteps={
                 sampled: metrics.peek((keys.ENV_RUNNER_RESULTS, sampled)),
                 trained: metrics.peek((keys.LEARNER_RESULTS, ALL_MODULES, trained), default=0),
@@ -53,9 +53,10 @@ def batched_training_step(algorithm: Any) -> None:
         )
 
 
-def _sample(algorithm: Any) -> list[dict[str, Any]]:
-    runners = algorithm.env_runner_group
-    batches, steps = [], 0
+def _sample(algorithm: Any) -> dict[str, list[dict[str, Any]]]:
+    """By module."""
+    runners, steps = algorithm.env_runner_group, 0
+    batches: dict[str, list[dict[str, Any]]] = {}
     while steps < algorithm.config.total_train_batch_size:
         answers = runners.foreach_env_runner(
             lambda runner: (runner.sample_sequences(), runner.get_metrics()),
@@ -67,17 +68,21 @@ def _sample(algorithm: Any) -> list[dict[str, Any]]:
         algorithm.metrics.aggregate(
             [metrics for _, metrics in answers], key=keys.ENV_RUNNER_RESULTS
         )
-        for batch, _ in answers:
-            if isinstance(batch, UserError):
-                raise batch
-            batches.append(batch)
-        steps = sum(batch[Columns.SEQ_LENS].sum() for batch in batches)
+        for answer, _ in answers:
+            if isinstance(answer, UserError):
+                raise answer
+            for module_id, batch in answer.items():
+                batches.setdefault(module_id, []).append(batch)
+                steps += batch[Columns.SEQ_LENS].sum()
     return batches
 
 
-def _train_batch(columns: dict[str, Any]) -> MultiAgentBatch:
-    advantages = columns[Columns.ADVANTAGES]
-    columns[Columns.ADVANTAGES] = (advantages - advantages.mean()) / max(advantages.std(), 1e-4)
-    columns[Columns.STATE_IN] = {MEMORY: columns[Columns.STATE_IN]}
-    batch = SampleBatch(columns)
-    return MultiAgentBatch({DEFAULT_MODULE_ID: batch}, env_steps=len(batch))
+def _train_batch(batches: dict[str, list[dict[str, Any]]]) -> MultiAgentBatch:
+    joined = {}
+    for module_id, parts in batches.items():
+        columns = join(parts)
+        gains = columns[Columns.ADVANTAGES]
+        columns[Columns.ADVANTAGES] = (gains - gains.mean()) / max(gains.std(), 1e-4)
+        columns[Columns.STATE_IN] = {MEMORY: columns[Columns.STATE_IN]}
+        joined[module_id] = SampleBatch(columns)
+    return MultiAgentBatch(joined, env_steps=sum(map(len, joined.values())))

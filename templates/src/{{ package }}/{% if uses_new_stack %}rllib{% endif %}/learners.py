@@ -8,10 +8,9 @@ import torch
 from ray.rllib.algorithms.appo.torch.appo_torch_learner import APPOTorchLearner
 from ray.rllib.algorithms.impala.torch.impala_torch_learner import IMPALATorchLearner
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
-from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
-from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
+from ray.rllib.policy.sample_batch import SampleBatch
 
 from ..errors import UserError, diverged
 from .adapter import EXTRA_LOSSES, MEMORY
@@ -31,6 +30,10 @@ class StrictLearner(TorchLearner):
     def build(self) -> None:
         self.update_log = UpdateLog()
         super().build()
+
+    def roles(self) -> list[tuple[Any, torch.optim.Optimizer]]:
+        """Each one's module and optimiser. An env with one player has one."""
+        return [(self.module[i].unwrapped(), self.get_optimizer(i)) for i in self.config.policies]
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         module = self.module[module_id].unwrapped()
@@ -146,8 +149,16 @@ class PPOLearner(StrictLearner, PPOTorchLearner):
         """Cuts the batched runner's sequences into minibatches with one gather each."""
         if training_data.batch is None or self.config.num_learners > 1:
             return super()._create_iterator_if_necessary(training_data=training_data, **options)
-        batch = self._make_batch_if_necessary(training_data=training_data)[DEFAULT_MODULE_ID]
-        return _minibatches(batch, **options)
+        batches = self._make_batch_if_necessary(training_data=training_data).policy_batches
+        return (
+            minibatch.as_multi_agent(module_id)
+            for module_id, batch in batches.items()
+            for minibatch in _minibatches(self._completed(module_id, batch), **options)
+        )
+
+    def _completed(self, module_id: str, batch: SampleBatch) -> SampleBatch:
+        """With any columns that stay the same through all epochs."""
+        return batch
 
 
 def _minibatches(
@@ -156,7 +167,7 @@ def _minibatches(
     minibatch_size: int | None,
     shuffle_batch_per_epoch: bool,
     **_: Any,
-) -> Iterator[MultiAgentBatch]:
+) -> Iterator[SampleBatch]:
     columns = dict(batch)
     lengths, states = columns.pop(Columns.SEQ_LENS), columns.pop(Columns.STATE_IN)[MEMORY]
     observation = columns.pop(Columns.OBS)
@@ -170,7 +181,7 @@ def _minibatches(
             chosen[Columns.OBS] = {n: x.index_select(0, steps) for n, x in observation.items()}
             chosen[Columns.STATE_IN] = {MEMORY: states[sequences]}
             chosen[Columns.SEQ_LENS] = lengths[sequences]
-            yield SampleBatch(chosen).as_multi_agent()
+            yield SampleBatch(chosen)
 
 
 class APPOLearner(VTraceLearner, APPOTorchLearner):

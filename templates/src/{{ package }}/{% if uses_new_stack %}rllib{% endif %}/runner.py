@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
 
 from ..errors import UserError
-from ..network.runtime import as_tensors
-from ..wrapping.packing import Observation
 from .env_batch import EnvBatch
 from .episode_runner import EpisodeRunner
 from .sequences import Rollout, Tick, to_sequences
@@ -21,7 +20,7 @@ class BatchedRunner(EpisodeRunner):
         self._batch: EnvBatch | None = None
 
     def sample_sequences(self) -> dict[str, Any] | UserError:
-        """One fragment from each env, as sequences with advantages.
+        """One fragment from each env, as sequences with advantages, by module.
 
         A fault is returned: if it were raised, RLlib would restart the worker and go on.
         """
@@ -31,7 +30,8 @@ class BatchedRunner(EpisodeRunner):
         except UserError as fault:
             return fault
         distribution = self.module.get_exploration_action_dist_cls()
-        return to_sequences(rollout, distribution, self.config.gamma, self.config.lambda_)
+        sequences = to_sequences(rollout, distribution, self.config.gamma, self.config.lambda_)
+        return {DEFAULT_MODULE_ID: sequences}
 
     def _start(self) -> EnvBatch:
         envs = [env.unwrapped for env in self.env.unwrapped.envs]
@@ -59,7 +59,9 @@ class BatchedRunner(EpisodeRunner):
             observation, live = envs.observation, ~envs.done
             starts = live & (into_sequence == 0)
             first_states.append(self._state[starts])
-            logits, values, self._state, actions = self._forward(observation, self.config.explore)
+            logits, values, self._state, actions = self.module.step_arrays(
+                observation, self._state, self._device, self.config.explore
+            )
             self._state[envs.done] = 0
             rewards, terminated = envs.step(actions)
             rewards = scaler.rewards(rewards) if scaler else rewards
@@ -70,18 +72,5 @@ class BatchedRunner(EpisodeRunner):
             steps += int(np.count_nonzero(live))
             episodes += int(np.count_nonzero(envs.done))
         self._increase_sampled_metrics(steps, episodes)
-        last_values = self._forward(envs.observation, explore=False)[1]
+        last_values = self.module.step_arrays(envs.observation, self._state, self._device, False)[1]
         return Rollout(ticks, np.concatenate(first_states), last_values)
-
-    def _forward(self, observation: Observation, explore: bool) -> tuple[np.ndarray, ...]:
-        """The logits, values, states and actions."""
-        step = as_tensors({name: x[:, None] for name, x in observation.items()}, self._device)
-        output = self.module.act(step, as_tensors(self._state, self._device), explore)
-        logits = output.logits[:, 0].cpu()
-        if output.actions is None:
-            policy = self.module.get_exploration_action_dist_cls().from_logits(logits)
-            actions = (policy if explore else policy.to_deterministic()).sample()
-        else:
-            actions = output.actions[:, 0].cpu()
-        values, state = output.value.cpu().numpy()[:, 0], output.state.cpu().numpy()
-        return logits.numpy(), values, state, actions.numpy()

@@ -6,7 +6,6 @@ from contextlib import closing
 
 import torch
 
-from ..agent import Agent
 from ..errors import UserError
 from ..judging.arena import Arena
 from ..judging.held_out import HELD_OUT
@@ -67,7 +66,7 @@ def run(arguments: Namespace, console: Console) -> int:
         with closing(Arena(settings, lessons.layout, HELD_OUT)) as arena:
             ours, theirs = (
                 means(list(arena.play(player, settings.eval.episodes)), names)
-                for player in (Trained(Agent(policy)), teacher)
+                for player in (Trained(policy), teacher)
             )
         row = ours | {f"teacher/{name}": value for name, value in theirs.items()} | best
         with closing(History(run.folder, 0)) as history:

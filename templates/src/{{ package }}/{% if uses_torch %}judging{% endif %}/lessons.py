@@ -50,17 +50,17 @@ def take_lessons(teacher: Rule, settings: Settings, on_step: Callable[[], Any]) 
         for step in range(settings.train.steps):
             if not step or outcome.done[0]:
                 outcome = group.reset([None]) if step else outcome
-                recorder.record(outcome)
-                teacher.begin([])
+                recorder.record(outcome.observation, outcome.discounted)
                 lengths.append(0)
-            action = np.array(teacher.choose(group, [0]))
+            action = np.array(teacher.choose([env], group.masks))
             if group.are_illegal(action)[0] == 1:
                 raise UserError(
                     f"{teacher.title} chose the illegal action {layout.actions.to_env(action[0])} "
                     f"at step {env.steps} of an episode. A teacher must keep to the mask."
                 )
             seen.append(outcome.observation)
-            recorder.record(outcome := group.step(action))
+            outcome = group.step(action)
+            recorder.record(outcome.observation, outcome.discounted)
             actions.append(action[0])
             rewards.append(outcome.rewards[0])
             terminated.append(outcome.terminated[0])

@@ -1,0 +1,94 @@
+"""`check` for a game: each role's spaces, mask and network, the teams, and every fault."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+import numpy as np
+
+from ..errors import UserError
+from ..games.cast import Role
+from ..games.opponents import opponent_in_judging, opponent_in_training
+from ..games.survey import RandomPlay, teams_of
+from ..network.spec import SEAT
+from ..settings import Settings
+from ..settings.limits import check_sizes
+from ..wrapping.figures import means
+from ..wrapping.layout import Layout
+from ..wrapping.notices import describe_choices, describe_source, flattened_tables
+from ..wrapping.statistics import Statistics
+from ..wrapping.survey import Survey
+from .console import Console, spell
+from .layers import describe_network
+
+_STEPS = 2048
+
+
+def examine(settings: Settings, console: Console, remember: Callable[..., None]) -> Survey | None:
+    with closing(RandomPlay(settings, remember)) as play:
+        console.result(f"env           {settings.env.id}")
+        try:
+            play.go_on(_STEPS)
+            play.try_another_copy()
+        except UserError as fault:
+            remember(fault, in_play=True)
+        for notice in play.notices():
+            console.note(f"note: {notice}")
+        if not play.examples:
+            return None
+        survey = play.survey()
+        _describe_play(play, survey.layout, settings, console)
+        roles = zip(play.roles().items(), survey.statistics.roles, strict=True)
+        for (role, layout), statistics in roles:
+            _describe_role(play, role, layout, settings, console)
+            check_sizes(settings, layout.network_spec(settings))
+            if role in play.examples:
+                console.result(_network(play, role, layout, statistics, settings))
+    opponent_in_training(settings, survey.layout)
+    opponent_in_judging(settings, survey.layout)
+    return survey
+
+
+def _describe_play(play: RandomPlay, layout: Layout, settings: Settings, console: Console) -> None:
+    console.result(f"random play   {play.steps} steps, {len(play.episodes)} episodes")
+    for player in (player for role in layout.roles for player in role.players):
+        if totals := [returns[player] for returns in play.returns if player in returns]:
+            console.result(f"{'':14}{player}: mean return {np.mean(totals):.3g}")
+    found = means(play.episodes, list(settings.env.info_paths))
+    for name in settings.env.info_paths:
+        console.result(f"{'':14}{name} {spell(found[name])}")
+    teams = teams_of(layout, settings)
+    sides = " against ".join(map(" + ".join, teams)) + ", with one reward" * (len(teams) == 1)
+    console.result(f"teams         {sides}")
+    if not play.episodes:
+        console.note(
+            f"note: No episode ended in {play.steps} steps. If the game has no end of its own, "
+            "set env.max_episode_steps."
+        )
+
+
+def _describe_role(
+    play: RandomPlay, role: Role, layout: Layout, settings: Settings, console: Console
+) -> None:
+    sharing = " share a policy" * (len(layout.players) > 1)
+    console.result(f"\nplayers       {', '.join(layout.players)}{sharing}")
+    console.result(f"observations  {role.view.observation_space}")
+    console.result(f"actions       {role.view.action_space}")
+    for line in describe_choices(layout, settings):
+        console.result(f"{'':14}{line}")
+    for notice in flattened_tables(layout, settings):
+        console.note(f"note: For {', '.join(layout.players)}: {notice}")
+    if role not in play.examples:
+        console.result("mask          unknown: random play never gave it a turn")
+        return
+    console.result(f"mask          {describe_source(role.masks, settings)}")
+    if role.masks.source != "none":
+        legal = np.mean(play.legal[role])
+        console.result(f"legal         {legal:.2f} of {role.masks.all_legal.size} on average")
+
+
+def _network(
+    play: RandomPlay, role: Role, layout: Layout, statistics: Statistics, settings: Settings
+) -> str:
+    example = {name: array[:1] for name, array in play.examples[role].items()}
+    example[SEAT] = np.zeros((1, 1), np.int32)
+    return describe_network(settings, Survey(layout, statistics, example)).strip()

@@ -1,0 +1,63 @@
+"""Fixed opponents, and the sides that a policy takes against them."""
+
+from pathlib import Path
+
+from ..environ import locate
+from ..errors import UserError, did_you_mean
+from ..judging.players import Chance, Player, Rule, Trained
+from ..settings import Settings
+from ..storage.policy import StoredPolicy
+from ..wrapping.layout import Layout
+from ..wrapping.loading import find_callable
+from .survey import teams_of
+
+Opponent = StoredPolicy | str  # it can be sent to a worker
+
+_JUDGE = "--against (players.judge_against)"
+
+
+def opponent_in_training(settings: Settings, layout: Layout) -> Opponent | None:
+    """None for the policy itself, and for its copies."""
+    if (name := settings.players.opponents) in ("self", "pool"):
+        return None
+    return _find(name, layout, "players.opponents", ("self", "pool", "random"))
+
+
+def opponent_in_judging(settings: Settings, layout: Layout) -> Opponent | None:
+    """None for the policy itself."""
+    name = settings.players.judge_against
+    if name == "auto":
+        name = "random" if len(teams_of(layout, settings)) > 1 else "self"
+    return None if name == "self" else _find(name, layout, _JUDGE, ("random", "self"))
+
+
+def _find(name: str, layout: Layout, setting: str, words: tuple[str, ...]) -> Opponent:
+    """`words` are those that `setting` takes, for the message."""
+    folder = locate(Path(name).expanduser())
+    if name == "random" or (":" in name and not folder.is_dir()):
+        if name != "random":
+            find_callable(name, setting)
+        return name
+    if not folder.is_dir():
+        raise UserError(
+            f"{setting} takes {', '.join(words)}, a run folder or module:callable, and there is no "
+            f"folder {name}.{did_you_mean(name, words)}"
+        )
+    try:
+        policy = StoredPolicy.load(folder)
+        policy.layout.fitted_to(layout)
+    except UserError as fault:
+        raise UserError(f"{setting} cannot play {name}. {fault}") from fault
+    return policy
+
+
+def as_player(opponent: Opponent, sample: bool) -> Player:
+    if isinstance(opponent, StoredPolicy):
+        return Trained(opponent, sample)
+    return Chance() if opponent == "random" else Rule(opponent, "opponent")
+
+
+def sides_of(layout: Layout, settings: Settings) -> tuple[tuple[str, ...], ...]:
+    """The teams. If all are one, each player in turn, with the "opponent" as its partners."""
+    teams = teams_of(layout, settings)
+    return teams if len(teams) > 1 else tuple((player,) for player in teams[0])

@@ -1,0 +1,160 @@
+"""Play a game at random, to learn its roles, teams and scales, and to meet its faults early."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import numpy as np
+
+from ..errors import EnvError, Report, UserError, did_you_mean, raise_fault
+from ..network.spec import MASK
+from ..settings import Settings
+from ..wrapping.context import Place
+from ..wrapping.copies import copy_failed
+from ..wrapping.figures import Figures
+from ..wrapping.layout import Layout
+from ..wrapping.leaves import changed
+from ..wrapping.notices import notices
+from ..wrapping.packing import Observation
+from ..wrapping.seeds import training_seed
+from ..wrapping.statistics import Moments, Statistics
+from ..wrapping.survey import Survey, needs_copies
+from .cast import Cast, Role
+from .table import GameSeat, Lineup, Table
+from .turn_taking import play_a_turn
+
+_FEWEST_STEPS, _MOST_STEPS = 256, 2048
+_EPISODES_FOR_TEAMS = 20  # in fewer, two losers may have equal returns by chance
+
+logger = logging.getLogger(__name__)
+
+
+def survey_game(settings: Settings) -> Survey:
+    with closing(RandomPlay(settings)) as play:
+        play.go_on()
+        play.try_another_copy()
+        for notice in play.notices():
+            logger.warning(notice)
+        return play.survey()
+
+
+class RandomPlay:
+    def __init__(self, settings: Settings, report: Report = raise_fault) -> None:
+        if (settings.train.algorithm, settings.train.runner) != ("ppo", "batched"):
+            raise UserError('A game needs train.algorithm = "ppo" and train.runner = "batched".')
+        if settings.env.mask == "method":
+            raise UserError(
+                "In a game, each player's mask is in its observation or its info. Put it there, and "
+                'set env.mask = "auto".'
+            )
+        self._settings, self.cast = settings, Cast(settings)
+        self.table = self._table(report, Place())
+        self.steps = 0
+        self.episodes: list[Figures] = []
+        self.returns: list[dict[str, float]] = []  # of each episode, by player
+        self.legal: dict[Role, list[int]] = {}
+        self.examples: dict[Role, Observation] = {}
+        self._was_paid = False
+        self._is_due = False
+
+    def go_on(self, fewest: int = _FEWEST_STEPS) -> None:
+        """Until it has made so many steps in all, and seen enough episodes if they are short."""
+        table, seed = self.table, training_seed(self._settings.train.seed)
+        while self.steps < (fewest if len(self.returns) >= _EPISODES_FOR_TEAMS else _MOST_STEPS):
+            if not self._is_due:
+                table.restart(None if self.steps else seed)
+            self.steps += play_a_turn([table])[0]
+            self._was_paid = self._was_paid or any(table.returns.values())
+            for seat in table.left:
+                seat.cast_as.final_returns += [seat.discounted] * bool(seat.steps)
+            self._is_due = bool(table.due)
+            if not (table.due or table.was_dropped):
+                self.episodes.append(table.figures())
+                self.returns.append(table.returns)
+        for player in table.env.players:
+            self.cast.role_of(table.env, player)
+
+    def choose(self, seats: Sequence[GameSeat], masks: np.ndarray) -> list[np.ndarray]:
+        role, rng = seats[0].cast_as, seats[0].rng
+        role.record(seats, packed := role.pack(seats, masks))
+        self.examples.setdefault(role, packed)
+        if MASK in packed:
+            self.legal.setdefault(role, []).extend(masks.sum(axis=1).tolist())
+        return [role.layout.actions.random(mask, rng) for mask in masks]
+
+    def try_another_copy(self) -> None:
+        if needs_copies(self._settings):
+            try:
+                with closing(self._table(lambda fault: None, Place(vector_index=1))) as other:
+                    other.restart(training_seed(self._settings.train.seed, 1))
+            except EnvError as fault:
+                raise copy_failed(fault, self._settings) from fault
+
+    def roles(self) -> dict[Role, Layout]:
+        """In an order that does not depend on who happened to begin."""
+        players: dict[Role, list[str]] = {}
+        for player in self._players():
+            players.setdefault(self.cast.by_player[player], []).append(str(player))
+        knows_seat = self._settings.players.tell_seat
+        return {
+            role: changed(role.layout, players=tuple(names), knows_seat=knows_seat)
+            for role, names in players.items()
+        }
+
+    def teams(self) -> tuple[tuple[str, ...], ...]:
+        """Players whose returns were equal in every episode, and each of the others alone."""
+        is_telling = self._was_paid and len(self.returns) >= _EPISODES_FOR_TEAMS
+        teams: dict[object, list[str]] = {}
+        for name in map(str, self._players()):
+            record = tuple(returns.get(name) for returns in self.returns)
+            teams.setdefault(record if is_telling else name, []).append(name)
+        return tuple(map(tuple, teams.values()))
+
+    def survey(self) -> Survey:
+        roles = self.roles()
+        first, *others = roles.values()
+        layout = changed(first, others=tuple(others), teams=self.teams())
+        teams_of(layout, self._settings)
+        unseen = [Statistics(dict.fromkeys(role.layout.measured, Moments())) for role in roles]
+        seen = [role.recorder.drain() for role in roles]
+        statistics = Statistics.of_roles(list(map(Statistics.__add__, unseen, seen)))
+        return Survey(layout, statistics, next(iter(self.examples.values())))
+
+    def notices(self) -> Iterator[str]:
+        for role, layout in self.roles().items():
+            who = f"For {', '.join(layout.players)}: "
+            for notice in notices(layout, role.view.observation_space, self._settings):
+                yield who + notice
+            is_missing = role.masks.source == "none" and not layout.needs_mask
+            if is_missing and layout.actions.choices and role in self.examples:
+                yield (
+                    f"{who}No action mask was found, so every action counts as legal. If there is "
+                    'one, name it in env.mask_key; env.mask = "none" ends this notice.'
+                )
+
+    def close(self) -> None:
+        self.table.close()
+
+    def _table(self, report: Report, place: Place) -> Table:
+        table = Table(self._settings, self.cast, report, place)
+        table.lineup, table.rng = Lineup(self), np.random.default_rng(self._settings.train.seed)
+        return table
+
+    def _players(self) -> list[object]:
+        met = self.cast.by_player
+        declared = [player for player in self.table.env.players if player in met]
+        return list(dict.fromkeys([*declared, *sorted(met, key=str)]))
+
+
+def teams_of(layout: Layout, settings: Settings) -> tuple[tuple[str, ...], ...]:
+    """As `players.teams` has them, with each other player alone, or else as the survey found them."""
+    players = [player for team in layout.teams for player in team]
+    named = [player for team in settings.players.teams for player in team]
+    for player in named:
+        if player not in players:
+            raise UserError(
+                f"players.teams names {player!r}, but the players are {', '.join(players)}."
+                f"{did_you_mean(player, players)}"
+            )
+    alone = ((player,) for player in players if player not in named)
+    return (*settings.players.teams, *alone) if named else layout.teams

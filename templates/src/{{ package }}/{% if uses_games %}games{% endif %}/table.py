@@ -1,0 +1,201 @@
+"""One copy of a game, with a seat for each player who is in it."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import (
+    FAILURES,
+    EmptyMaskError,
+    EnvError,
+    Report,
+    UserError,
+    env_failed,
+    raise_fault,
+    warn_once,
+)
+from ..settings import Settings
+from ..wrapping.context import FIRST, Place
+from ..wrapping.figures import Figures
+from ..wrapping.guarded import GuardedEnv
+from ..wrapping.loading import is_game, make_as_it_is, with_own_wrapper
+from ..wrapping.masks import ENDS_EPISODE, MaskJudge
+from ..wrapping.packing import Observation, check_reward
+from ..wrapping.seat import Seat
+from .cast import Cast, Role
+from .turns import Game, Turn, as_game
+
+_MOST_EMPTY_EPISODES = 100
+
+
+class Lineup(NamedTuple):
+    """Who chooses for whom in an episode. `us` and `them` are each a `Player`."""
+
+    us: Any
+    them: Any = None
+    ours: Collection[str] | None = None  # None is everyone
+
+    def has(self, player: str) -> bool:
+        return self.ours is None or player in self.ours
+
+
+class GameSeat(Seat):
+    """It lasts from a player's first turn until that player is finished."""
+
+    player: str
+    taken: Any = None  # the network's latest action
+    action: Any = None  # the same, for the env
+    picked_sets: Observation = {}
+    discounted = 0.0  # the sum of its rewards so far
+
+    def __init__(self, table: "Table", key: Any, role: Role) -> None:
+        self.table, self.key, self.player = table, key, str(key)
+        self.settings, self.rng = table.settings, table.rng
+        self.cast_as, self.role, self.env = role, role.index, role.view
+        self.layout, self.leaves, self.masks = role.layout, role.leaves, role.masks
+        self.is_ours = table.lineup.has(self.player)
+        if table.is_unmasked and role.layout.actions.choices:
+            self.judge = MaskJudge(self.settings.env, role.layout.actions, role.view)
+
+    def take(self, turn: Turn) -> None:
+        self.observation, self.info = turn.observation, turn.info
+        self.terminated = bool(turn.terminated)
+        self.truncated = not self.terminated and bool(turn.truncated)
+        self._copy_reward(turn.reward)
+        if self.steps:
+            self.discounted = self.table.gamma * self.discounted + self.reward
+        self._copy_mask()
+        # With no last observation, a truncation bootstraps from what the player saw before.
+        if not (self.terminated or (self.truncated and turn.observation is None)):
+            self._copy_arrays()
+
+    def stop(self, terminated: bool) -> None:
+        """At a turn that it will not play."""
+        self.terminated, self.truncated = terminated, not terminated
+        self._copy_mask()
+
+    def report(self, fault: UserError) -> None:
+        self.table.report(fault, f", for {self.player}")
+
+
+class Table(GuardedEnv):
+    """A step is one decision of one player. Set `lineup` and `rng` before `restart`."""
+
+    env: Game
+    lineup: Lineup
+    rng: np.random.Generator
+
+    def __init__(
+        self, settings: Settings, cast: Cast, report: Report = raise_fault, place: Place = FIRST
+    ) -> None:
+        super().__init__(settings, report, place)
+        self._cast, self.gamma = cast, settings.gamma
+        self.is_unmasked = settings.env.mask == "none"
+        self._may_run_out = settings.env.empty_mask == "end_episode"
+        self._make()
+
+    def advance(self) -> None:
+        """Plays the `action` of each seat that is due. Renews `due` and `left`."""
+        actions = {seat.key: seat.action for seat in self.due}
+        self.steps += len(actions)
+        self.due, self.left = [], []
+        try:
+            self._take(self.env.step(actions), actions)
+            if self.due and self.steps >= min(self._limit, self.cut_at):
+                self.was_cut = self.steps < self._limit
+                self._stop(terminated=False)
+        except EnvError as fault:
+            self._survive(fault)
+            self.was_dropped = True
+            self._stop(terminated=False)
+
+    def figures(self) -> Figures:
+        """Of the episode that has ended. The return is the mean of our players who took part."""
+        ours = [total for player, total in self.returns.items() if self.lineup.has(player)]
+        mean = sum(ours) / len(ours) if ours else None
+        return {"return": mean, "length": self.steps} | self._last_info
+
+    def _make(self) -> None:
+        env = make_as_it_is(self.settings.env, self.place)
+        if not is_game(env):
+            raise UserError(
+                f"{self.settings.env.id!r} has one player, and the policy is for a game."
+            )
+        self._hold(as_game(with_own_wrapper(env, self.settings)))
+
+    def _reset(self, seed: int | None) -> None:
+        for _ in range(_MOST_EMPTY_EPISODES):
+            self._seats: dict[Any, GameSeat] = {}
+            self.due: list[GameSeat] = []
+            self.left: list[GameSeat] = []  # those that have just finished
+            self.returns: dict[str, float] = {}
+            self.illegal_actions: float = 0  # of our players; NaN if that cannot be known
+            self._last_info: Figures = {}
+            self._take(self.env.reset(seed), None)
+            if self.due:
+                return
+            seed = None
+        raise UserError(
+            f"{_MOST_EMPTY_EPISODES} episodes in a row ended before anyone had a turn. reset() must "
+            "leave a player who is due, and has a legal action."
+        )
+
+    def _take(self, turns: Iterator[Turn], actions: dict[Any, Any] | None) -> None:
+        try:
+            for turn in turns:
+                self._serve(turn)
+        except UserError:
+            raise
+        except FAILURES as error:
+            what = f"The env's step({actions}) failed at step {self.steps} of an episode."
+            raise env_failed(what if actions else "The env's reset() failed.", error) from error
+        if self._may_run_out and any(map(_has_no_choice, self.due)):
+            warn_once(ENDS_EPISODE)
+            self._stop(terminated=True)
+        elif not self.due:
+            self._stop(terminated=True)
+
+    def _serve(self, turn: Turn) -> None:
+        is_finished = turn.terminated or turn.truncated
+        if (seat := self._seats.get(turn.player)) is None:
+            if is_finished:  # before its first move
+                return self._pay(str(turn.player), turn.reward)
+            role = self._cast.role_of(self.env, turn.player, (turn.observation, turn.info))
+            seat = self._seats[turn.player] = GameSeat(self, turn.player, role)
+        seat.take(turn)
+        self.returns[seat.player] = self.returns.get(seat.player, 0.0) + seat.reward
+        if is_finished:
+            self._see_off(seat)
+        else:
+            self.due.append(seat)
+
+    def _pay(self, player: str, reward: Any) -> None:
+        try:
+            self.returns[player] = self.returns.get(player, 0.0) + check_reward(reward)
+        except UserError as fault:
+            self.report(fault, f", for {player}")
+
+    def _see_off(self, seat: GameSeat) -> None:
+        self.left.append(self._seats.pop(seat.key))
+        if seat.is_ours and seat.last_info:
+            known = {name: value for name, value in seat.last_info.items() if value is not None}
+            self._last_info = seat.last_info | self._last_info | known
+
+    def _stop(self, terminated: bool) -> None:
+        """Ends the episode for all who are still seated."""
+        for seat in self.due:
+            seat.stop(terminated)
+            self._see_off(seat)
+        self.due = []
+        for key, seat in list(self._seats.items()):
+            reward = 0.0 if self.was_dropped else self.env.owed(key)
+            self._serve(Turn(key, None, reward, terminated, not terminated, seat.info))
+        if not self.was_dropped:
+            self._failures_in_a_row = 0
+
+
+def _has_no_choice(seat: GameSeat) -> bool:
+    faults: list[UserError] = []
+    seat.masks.check([seat.mask], lambda fault, row: faults.append(fault))
+    return any(isinstance(fault, EmptyMaskError) for fault in faults)

@@ -1,0 +1,252 @@
+"""PettingZoo's, RLlib's and OpenSpiel's games, each as a stream of turns."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from ..errors import UserError
+from ..wrapping.packing import check_reward
+
+
+class Turn(NamedTuple):
+    """A player is due to act, or else is finished."""
+
+    player: Any
+    observation: Any  # a finished player's may be None
+    reward: Any  # all since this player last acted, whoever's turn it was
+    terminated: bool
+    truncated: bool
+    info: Any
+
+
+class Game:
+    """Once `reset` or `step` has named nobody who is due, the episode is over."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = self.unwrapped = env
+        self.metadata = getattr(env, "metadata", None)
+        self.render_mode = getattr(env, "render_mode", None)
+
+    @property
+    def players(self) -> list[Any]:
+        """Those that it declares. Others may join."""
+        return list(getattr(self.env, "possible_agents", ()))
+
+    def spaces(self, player: Any) -> tuple[Space, Space]:
+        """Of observations and of actions."""
+        return self.env.observation_space(player), self.env.action_space(player)
+
+    def reset(self, seed: int | None) -> Iterator[Turn]:
+        raise NotImplementedError
+
+    def step(self, actions: dict[Any, Any]) -> Iterator[Turn]:
+        raise NotImplementedError
+
+    def owed(self, player: Any) -> Any:
+        """The reward that a waiting player's next turn would bring so far."""
+        raise NotImplementedError
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()
+
+
+def as_game(env: Any) -> Game:
+    """By their methods, so that no library is needed but the env's own."""
+    if hasattr(env, "new_initial_state"):
+        return OpenSpiel(env)
+    if not callable(getattr(env, "observation_space", None)):
+        return _RLlib(env)
+    return _OneByOne(env) if hasattr(env, "last") else _Parallel(env)
+
+
+class _OneByOne(Game):
+    """PettingZoo's AEC API."""
+
+    def reset(self, seed: int | None) -> Iterator[Turn]:
+        self.env.reset(seed=seed)
+        yield from self._turns()
+
+    def step(self, actions: dict[Any, Any]) -> Iterator[Turn]:
+        self.env.step(*actions.values())
+        yield from self._turns()
+
+    def owed(self, player: Any) -> Any:
+        return self.env._cumulative_rewards.get(player, 0.0)
+
+    def _turns(self) -> Iterator[Turn]:
+        env, finished = self.env, set()
+        while env.agents:
+            turn = Turn(env.agent_selection, *env.last())
+            if not (turn.terminated or turn.truncated):
+                yield turn
+                return
+            if turn.player in finished:
+                raise UserError(
+                    f"{turn.player} is finished, but step(None) leaves it in env.agents. Begin the "
+                    "env's step() with self._was_dead_step(action) for such a player."
+                )
+            finished.add(turn.player)
+            yield turn
+            env.step(None)
+
+
+class _InDicts(Game):
+    """Its `step` gives five dicts by player."""
+
+    def reset(self, seed: int | None) -> Iterator[Turn]:
+        self._owed: dict[Any, float] = defaultdict(float)
+        self._playing: dict[Any, None] = {}  # in order, unlike a set
+        observations, infos = self.env.reset(seed=seed)
+        yield from self._turns(observations, {}, {}, {}, infos)
+
+    def step(self, actions: dict[Any, Any]) -> Iterator[Turn]:
+        yield from self._turns(*self.env.step(actions))
+
+    def owed(self, player: Any) -> Any:
+        return self._owed[player]
+
+    def _due(self, observations: Mapping[Any, Any]) -> list[Any]:
+        """Unless they are finished. The dicts may hold keys that are no players."""
+        raise NotImplementedError
+
+    def _ending(self, terminated: Any, truncated: Any) -> tuple[bool, bool]:
+        """Whether the whole episode is terminated, and whether truncated."""
+        raise NotImplementedError
+
+    def _turns(
+        self, observations: Any, rewards: Any, terminated: Any, truncated: Any, infos: Any
+    ) -> Iterator[Turn]:
+        due, infos = dict.fromkeys(self._due(observations)), infos or {}
+        self._playing |= due
+        known = self._playing | dict.fromkeys(self.players)
+        for player in filter(rewards.__contains__, known):
+            try:
+                self._owed[player] += check_reward(rewards[player])
+            except UserError as fault:
+                raise type(fault)(f"For {player}: {fault}") from None
+        all_terminated, all_truncated = self._ending(terminated, truncated)
+        for player in list(known if all_terminated or all_truncated else self._playing):
+            is_truncated = bool(all_truncated or truncated.get(player))
+            is_terminated = bool(terminated.get(player) or all_terminated)
+            if is_terminated or is_truncated:
+                if player not in self._playing and not self._owed[player]:
+                    continue
+                self._playing.pop(player, None)
+            elif player not in due:
+                continue
+            reward, info = self._owed.pop(player, 0.0), infos.get(player, {})
+            yield Turn(player, observations.get(player), reward, is_terminated, is_truncated, info)
+
+
+class _Parallel(_InDicts):
+    def _due(self, observations: Mapping[Any, Any]) -> list[Any]:
+        return list(self.env.agents)
+
+    def _ending(self, terminated: Any, truncated: Any) -> tuple[bool, bool]:
+        if self.env.agents:
+            return False, False
+        is_truncated = any(truncated.get(player) for player in self._playing)
+        return not is_truncated, is_truncated
+
+
+class _RLlib(_InDicts):
+    """Whoever gets an observation is due."""
+
+    def spaces(self, player: Any) -> tuple[Space, Space]:
+        if hasattr(self.env, "get_observation_space"):
+            return self.env.get_observation_space(player), self.env.get_action_space(player)
+        return self.env.observation_spaces[player], self.env.action_spaces[player]
+
+    def _due(self, observations: Mapping[Any, Any]) -> list[Any]:
+        return [key for key in observations if key not in ("__all__", "__common__")]
+
+    def _ending(self, terminated: Any, truncated: Any) -> tuple[bool, bool]:
+        self._is_over = bool(terminated.get("__all__") or truncated.get("__all__"))
+        return bool(terminated.get("__all__")), bool(truncated.get("__all__"))
+
+    def _turns(self, *result: Any) -> Iterator[Turn]:
+        """Time may pass with nobody due."""
+        while True:
+            turns = list(super()._turns(*result))
+            yield from turns
+            is_anyone_due = not all(turn.terminated or turn.truncated for turn in turns)
+            if is_anyone_due or self._is_over or (turns and not self._playing):
+                return
+            result = self.env.step({})
+
+
+class OpenSpiel(Game):
+    """A player sees its observation tensor, and finds its mask in `info`."""
+
+    def __init__(self, game: Any) -> None:
+        super().__init__(game)
+        self.unwrapped = self  # the rules have no state, so copies may share them
+        self.metadata, self.render_mode = {"render_modes": ["ansi"]}, "ansi"
+        kind = game.get_type()
+        if kind.dynamics.name != "SEQUENTIAL":
+            raise UserError(
+                f"The players of {game} do not take turns. For simultaneous moves, name "
+                f'"open_spiel:turn_based_simultaneous_game(game={game})".'
+            )
+        if not (kind.provides_observation_tensor or kind.provides_information_state_tensor):
+            raise UserError(f"{game} gives no tensor for a network to read. Choose another game.")
+        self._tensor = "observation" if kind.provides_observation_tensor else "information_state"
+        self._shape = tuple(getattr(game, f"{self._tensor}_tensor_shape")())
+        self._names = [f"player_{number}" for number in range(game.num_players())]
+        self._rng = np.random.default_rng()
+
+    @property
+    def players(self) -> list[Any]:
+        return self._names
+
+    def spaces(self, player: Any) -> tuple[Space, Space]:
+        observations = spaces.Box(-np.inf, np.inf, self._shape, np.float32)
+        return observations, spaces.Discrete(self.env.num_distinct_actions())
+
+    def reset(self, seed: int | None) -> Iterator[Turn]:
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+        self._state, self._paid = self.env.new_initial_state(), [0.0] * len(self._names)
+        yield from self._turns()
+
+    def step(self, actions: dict[Any, Any]) -> Iterator[Turn]:
+        self._state.apply_action_with_legality_check(int(*actions.values()))
+        yield from self._turns()
+
+    def owed(self, player: Any) -> Any:
+        number = self._names.index(player)
+        return self._state.returns()[number] - self._paid[number]
+
+    def render(self) -> Any:
+        return str(self._state)
+
+    def observe(self, state: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        """For the player who is due."""
+        tensor = getattr(state, f"{self._tensor}_tensor")(state.current_player())
+        observation = np.array(tensor, np.float32).reshape(self._shape)
+        return observation, {"action_mask": np.array(state.legal_actions_mask(), np.int8)}
+
+    def _turns(self) -> Iterator[Turn]:
+        state = self._state
+        while state.is_chance_node():
+            draw = self._rng.random()
+            for outcome, chance in state.chance_outcomes():  # noqa: B007
+                if (draw := draw - chance) < 0:
+                    break
+            state.apply_action(outcome)
+        if state.is_terminal():
+            for name, total, paid in zip(self._names, state.returns(), self._paid, strict=True):
+                yield Turn(name, None, total - paid, True, False, {})
+            return
+        number = state.current_player()
+        reward = state.returns()[number] - self._paid[number]
+        self._paid[number] += reward
+        observation, info = self.observe(state)
+        yield Turn(self._names[number], observation, reward, False, False, info)

@@ -1,0 +1,197 @@
+"""An env runner for games. RLlib's own crashes on turns with memory, so only its upkeep is used."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.core.columns import Columns
+from ray.rllib.env import INPUT_ENV_SINGLE_SPACES, INPUT_ENV_SPACES
+from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
+from ray.rllib.utils import metrics as keys
+
+from ..errors import EnvError, UserError
+from ..games.cast import Cast
+from ..games.opponents import Opponent, as_player, sides_of
+from ..games.table import GameSeat, Lineup, Table
+from ..games.trails import Trails
+from ..games.turn_taking import play_a_turn
+from ..judging.players import Player
+from ..wrapping.context import Place
+from ..wrapping.copies import copy_failed
+from ..wrapping.normalizing import Normalizer
+from ..wrapping.seeds import training_seed
+from ..wrapping.statistics import Statistics
+from .env_batch import Tally
+from .worker_notes import send_notes
+
+POOL_SHARE = 0.5  # of the episodes; in the others the policy plays itself
+
+
+class GameRunner(MultiAgentEnvRunner):
+    def __init__(self, config: Any, **kwargs: Any) -> None:
+        self._settings, self._layout = (
+            config.env_config["settings"],
+            config.env_config["survey"].layout,
+        )
+        self._cast, self._sides = (
+            Cast(self._settings, self._layout),
+            sides_of(self._layout, self._settings),
+        )
+        self._tables: list[Table] = []
+        self._tally, self._opponent = Tally(), None
+        self._trails: list[Trails] = []
+        whole = config.observation_space, config.action_space
+        spaces = {name: (whole[0][name], whole[1][name]) for name in config.policies}
+        kwargs["spaces"] = spaces | {INPUT_ENV_SPACES: whole, INPUT_ENV_SINGLE_SPACES: whole}
+        super().__init__(config, **kwargs)
+
+    def make_env(self) -> None:
+        """A fault waits for `collect`: if it were raised, RLlib would restart the worker and go on."""
+        worker = self.worker_index or 0
+        if worker:
+            send_notes()
+        try:
+            for index in range(self.config.num_envs_per_env_runner):
+                place = Place(worker, index, self.config.num_env_runners)
+                self._tables.append(Table(self._settings, self._cast, place=place))
+        except UserError as fault:
+            is_failure = isinstance(fault, EnvError)
+            self._tally.fault = copy_failed(fault, self._settings) if is_failure else fault
+
+    def supervise(self, statistics: Statistics) -> None:
+        roles = zip(self._layout.roles, statistics.roles, strict=True)
+        self._normalizers = [Normalizer(role, self._settings.env, own) for role, own in roles]
+
+    def oppose(self, opponent: Opponent) -> None:
+        """In the episodes that begin from now on."""
+        if self._tables:
+            self._opponent: Player | None = as_player(opponent, sample=True)
+
+    def collect(self) -> Tally:
+        tally, self._tally = self._tally, Tally()
+        met = {index: role.recorder.drain() for index, role in self._cast.roles.items()}
+        roles = range(len(self._layout.roles))
+        tally.statistics = Statistics.of_roles([met.get(index, Statistics()) for index in roles])
+        return tally
+
+    def sample_sequences(self) -> dict[str, Any] | UserError:
+        """By module, as `BatchedRunner` gives them."""
+        try:
+            with torch.inference_mode():
+                self._play()
+        except UserError as fault:
+            return fault
+        batches = {}
+        for name, trails, scale in zip(
+            self.config.policies, self._trails, self._normalizers, strict=True
+        ):
+            if trails.complete:
+                batches[name] = batch = trails.drain(
+                    scale.rewards, self.config.gamma, self.config.lambda_
+                )
+                logits = torch.from_numpy(batch[Columns.ACTION_DIST_INPUTS])
+                policy = self.module[name].action_dist_cls.from_logits(logits)
+                batch[Columns.ACTION_LOGP] = policy.logp(
+                    torch.from_numpy(batch[Columns.ACTIONS])
+                ).numpy()
+        return batches
+
+    def choose(self, seats: Sequence[GameSeat], masks: np.ndarray) -> np.ndarray:
+        """For the seats that learn."""
+        role, trails = seats[0].cast_as, self._trails[seats[0].role]
+        for seat in seats:
+            seat.mind = seat.mind or trails.begin()
+        role.record(seats, packed := role.pack(seats, masks))
+        observation, logits, values, states, actions = self._forward(seats, packed)
+        tick = {
+            Columns.OBS: observation,
+            Columns.ACTION_DIST_INPUTS: logits,
+            Columns.ACTIONS: actions,
+            "values": values,
+        }
+        trails.add([seat.mind for seat in seats], [seat.reward for seat in seats], tick, states)
+        return actions
+
+    def assert_healthy(self) -> None:
+        assert self.module
+
+    def stop(self) -> None:
+        for table in self._tables:
+            table.close()
+
+    def _play(self) -> None:
+        if self._tally.fault:
+            raise self._tally.fault
+        if not self._trails:
+            self._start()
+        tables, tally = self._tables, self._tally
+        wanted = self.config.get_rollout_fragment_length(self.worker_index) * len(tables)
+        steps, restarts = 0, sum(table.restarts for table in tables)
+        while sum(trails.complete for trails in self._trails) < wanted:
+            decisions, legal = play_a_turn(tables)
+            steps, tally.legal_actions = steps + decisions, tally.legal_actions + legal
+            self._finish([s for table in tables for s in table.left if s.is_ours and s.mind])
+            for table in tables:
+                if not table.due:
+                    self._count(table)
+                    self._begin(table)
+        for table in tables:
+            tally.illegal_actions += table.illegal_actions
+            table.illegal_actions = 0
+        tally.steps += steps
+        tally.env_restarts += sum(table.restarts for table in tables) - restarts
+        self.metrics.log_value(keys.NUM_ENV_STEPS_SAMPLED, steps, reduce="sum")
+        self.metrics.log_value(
+            keys.NUM_ENV_STEPS_SAMPLED_LIFETIME, steps, reduce="lifetime_sum", with_throughput=True
+        )
+
+    def _start(self) -> None:
+        self._modules = [self.module[name] for name in self.config.policies]
+        longest = self._settings.model.max_seq_len
+        self._trails = [Trails(module.network.state_size, longest) for module in self._modules]
+        for index, table in enumerate(self._tables):
+            seed = training_seed(self.config.seed or 0, self.worker_index or 0, index, 1)
+            table.rng = np.random.default_rng([seed, 1])
+            self._begin(table, seed)
+
+    def _begin(self, table: Table, seed: int | None = None) -> None:
+        table.lineup = Lineup(self)
+        is_pool = self._settings.players.opponents == "pool"
+        if self._opponent and (not is_pool or table.rng.random() < POOL_SHARE):
+            side = self._sides[table.rng.integers(len(self._sides))]
+            table.lineup = Lineup(self, self._opponent, side)
+        table.restart(seed)
+
+    def _count(self, table: Table) -> None:
+        self._tally.illegal_actions += table.illegal_actions
+        if not table.was_dropped:
+            ours = {
+                f"return/{p}": total for p, total in table.returns.items() if table.lineup.has(p)
+            }
+            self._tally.episodes.append(table.figures() | ours)
+
+    def _finish(self, seats: Sequence[GameSeat]) -> None:
+        """A truncation bootstraps from the value of the seat's last observation."""
+        truncated: dict[int, list[GameSeat]] = {}
+        for seat in seats:
+            seat.cast_as.final_returns.append(seat.discounted)
+            if seat.truncated:
+                truncated.setdefault(seat.role, []).append(seat)
+            else:
+                self._trails[seat.role].finish(seat.mind, seat.reward, 0.0)
+        for role, group in truncated.items():
+            packed = group[0].cast_as.pack(group, np.array([seat.mask for seat in group]))
+            for seat, value in zip(group, self._forward(group, packed)[2], strict=True):
+                self._trails[role].finish(seat.mind, seat.reward, value)
+
+    def _forward(self, seats: Sequence[GameSeat], packed: Any) -> tuple[Any, ...]:
+        """The scaled observation, and then the logits, values, states and actions."""
+        module, observation = (
+            self._modules[seats[0].role],
+            self._normalizers[seats[0].role].observation(packed),
+        )
+        memory = np.array([seat.mind.memory for seat in seats])
+        return observation, *module.step_arrays(
+            observation, memory, self._device, self.config.explore
+        )

@@ -1,0 +1,62 @@
+"""PPO's loss with the two terms that make self-play settle, where it would otherwise cycle.
+
+One pulls the policy toward the magnet, a copy of it that is renewed now and then, as in magnetic
+mirror descent and NashPG. The other is an entropy bonus that falls.
+"""
+
+import copy
+from typing import Any
+
+import torch
+from ray.rllib.core.columns import Columns
+from ray.rllib.policy.sample_batch import SampleBatch
+
+from ..network.padding import RealSteps
+from ..network.weights import set_weights
+from ..storage.files import Arrays
+from ..wrapping.roles import of_role
+from .adapter import inputs_of
+from .learners import PPOLearner
+
+_MAGNET_LOGITS = "magnet_logits"
+
+
+class MagnetLearner(PPOLearner):
+    extra_entropy = 0.0  # the algorithm sets it before each update
+
+    def build(self) -> None:
+        super().build()
+        self._weight = self.config.env_config["settings"].players.kl
+        self._magnets = {
+            name: copy.deepcopy(self.module[name].unwrapped().network).eval()
+            for name in self.config.policies
+        }
+
+    def set_magnet(self, weights: Arrays) -> None:
+        for role, network in enumerate(self._magnets.values()):
+            set_weights(network, of_role(weights, role))
+
+    def compute_loss_for_module(
+        self, *, module_id: str, batch: Any, fwd_out: Any, **kwargs: Any
+    ) -> torch.Tensor:
+        loss = super().compute_loss_for_module(
+            module_id=module_id, batch=batch, fwd_out=fwd_out, **kwargs
+        )
+        distribution = self.module[module_id].unwrapped().action_dist_cls
+        policy = distribution.from_logits(fwd_out[Columns.ACTION_DIST_INPUTS])
+        loss = loss - self.extra_entropy * policy.entropy().mean()
+        if not self._weight:
+            return loss
+        distance = policy.kl(distribution.from_logits(batch[_MAGNET_LOGITS])).mean()
+        self.update_log.add(magnet_kl=distance.item())
+        return loss + self._weight * distance
+
+    @torch.no_grad()
+    def _completed(self, module_id: str, batch: SampleBatch) -> SampleBatch:
+        """A sequence that starts in mid-episode gives the magnet the policy's own memory."""
+        if self._weight:
+            observation, state, lengths = inputs_of(batch)
+            steps = {name: x[None] for name, x in observation.items()}
+            output = self._magnets[module_id].run(steps, state, RealSteps(lengths))
+            batch[_MAGNET_LOGITS] = output.logits[0]
+        return batch
