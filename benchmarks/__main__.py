@@ -14,6 +14,7 @@ from scaffold.template import ROOT, render
 from .trainers import PACKAGE
 
 BACK_ENDS = {"new": {}, "old": {"api_stack": "old"}, "tensorflow": {"framework": "tensorflow"}}
+GAME = "env.id=benchmarks.cheap_env:CheapGame"
 OURS = "speed generated"
 FRAMES = "env.id=benchmarks.cheap_env:Frames train.batch_size=2048 train.minibatch_size=256"
 # A row is a back end, a function of measure.py, and its arguments.
@@ -23,6 +24,11 @@ SUITES = {
         "sb3-contrib RecurrentPPO, no mask": "new speed recurrent_ppo",
         "generated project": f"new {OURS}",
         "bare masked torch loop": "new speed bare_loop",
+    },
+    "games": {
+        "one player": f"new {OURS}",
+        "two players, self-play": f"games {OURS} {GAME}",
+        "two players, pool": f"games {OURS} {GAME} players.opponents=pool",
     },
     "attention": {
         "attention, stock runner": f"new {OURS} model.core=attention train.runner=stock",
@@ -78,7 +84,7 @@ def main() -> None:
         parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
 
     with tempfile.TemporaryDirectory() as scratch:
-        for name, answers in BACK_ENDS.items():
+        for name, answers in (BACK_ENDS | {"games": {"players": "multi"}}).items():
             render(Path(scratch, name), {"project_name": PACKAGE, **answers})
         for suite in arguments.suites or ["main"]:
             results: dict[str, list[dict[str, float]]] = {title: [] for title in SUITES[suite]}

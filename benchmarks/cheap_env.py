@@ -42,6 +42,26 @@ class CheapEnv(gym.Env):
         return self._features[self._row]
 
 
+class CheapGame:
+    """Two players take turns in one `CheapEnv`, as in RLlib's MultiAgentEnv."""
+
+    possible_agents = (0, 1)
+
+    def __init__(self, masked: bool = True) -> None:
+        self._env = CheapEnv(masked=masked)
+        self.observation_spaces = dict.fromkeys(self.possible_agents, self._env.observation_space)
+        self.action_spaces = dict.fromkeys(self.possible_agents, self._env.action_space)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict, dict]:
+        return {0: self._env.reset(seed=seed)[0]}, {}
+
+    def step(self, actions: dict[int, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        ((mover, action),) = actions.items()
+        observation, reward, is_over, _, _ = self._env.step(action)
+        rewards = {mover: reward, 1 - mover: -reward}
+        return {1 - mover: observation}, rewards, {"__all__": is_over}, {}, {}
+
+
 class Frames(gym.Env):
     """Random 84x84x4 frames. If `uneven`, one episode in 50 lasts 40 steps, and the rest one."""
 

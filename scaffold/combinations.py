@@ -9,7 +9,7 @@ from .answers import choices_of, spell
 from .template import questions
 
 _ROTATED = "algorithm"  # it changes only a setting, so each combination takes one in turn
-_BACK_END = ("framework", "api_stack")
+_BACK_END = ("framework", "api_stack", "players")  # the answers that choose code
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ class Combination:
     @property
     def back_end(self) -> tuple[str, ...]:
         return tuple(self.answers[name] for name in _BACK_END)
+
+    @property
+    def is_possible(self) -> bool:
+        return self.answers[_ROTATED] in _possible(_ROTATED, questions()[_ROTATED], self.answers)
 
     def __str__(self) -> str:
         return " ".join(f"{name}={spell(value)}" for name, value in self.answers.items())
@@ -37,10 +41,10 @@ def all_combinations() -> list[Combination]:
     groups: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
     for row in rows:
         groups.setdefault(tuple(row[name] for name in (*_BACK_END, "recurrent")), []).append(row)
-    algorithms = choices_of(questions()[_ROTATED])
     combinations: list[Combination] = []
     for turn, group in enumerate(groups.values()):
         tested = (turn + len(group) // 2 - 2) % len(group)  # four in a row, across the middle
+        algorithms = _possible(_ROTATED, questions()[_ROTATED], group[0])
         for place, row in enumerate(group):
             # Shifted in each group, so that each algorithm meets each action space.
             answers = {**row, _ROTATED: algorithms[(place + turn) % len(algorithms)]}

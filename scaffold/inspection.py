@@ -1,36 +1,28 @@
 """Work out the answers and settings that an env needs, by playing it with a project's own code."""
 
-import math
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from .errors import UsageError
+from .findings import Findings
+from .game_inspection import inspect_game, play_game
 from .info_search import numbers_in, worth_reporting
+from .key_search import choose_keys
 from .mask_search import find_mask, mask_after_a_step
 from .set_settings import propose_sets
-from .template import project_module, questions
+from .template import project_module
 
 _STEPS, _SECONDS, _MOST_COPIES = 5000, 5.0, 32
 _RATE_FOR_SETS = 1e-3
 _COPIES = "train.envs_per_worker"
 _OF_SETS = ("env.set_keys", "env.present_keys", "env.set_columns", "env.pick_from")
-_OBSERVATION_NAMES = ("observations", "observation", "obs", "real_obs", "state", "image")
-
-
-@dataclass
-class Findings:
-    answers: dict[str, Any] = field(default_factory=dict)
-    settings: dict[str, Any] = field(default_factory=dict)  # by dotted name
-    reasons: dict[str, str] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
 
 
 def inspect_env(env_id: str, given: Mapping[str, Any], settings: Mapping[str, Any]) -> Findings:
@@ -38,7 +30,13 @@ def inspect_env(env_id: str, given: Mapping[str, Any], settings: Mapping[str, An
     found = Findings(settings={"env.id": env_id, **settings})
     is_new_stack = given.get("framework", "torch") == "torch" and given.get("api_stack") != "old"
     project_module("wrapping.seeds").seed_globals(0)
-    env = project_module("wrapping.loading").load_env(_settings(found).env)
+    try:
+        env = project_module("wrapping.loading").load_env(found.as_settings().env)
+    except project_module("several").SeveralPlayers:
+        found.settings["env.id"] = _from_anywhere(env_id)
+        inspect_game(found, given)
+        _tolerate_habits(found, lambda: play_game(found))
+        return found
     try:
         actions = project_module("wrapping.actions").Actions.of(env.action_space)
         found.settings["env.id"] = _from_anywhere(env_id)
@@ -47,17 +45,11 @@ def inspect_env(env_id: str, given: Mapping[str, Any], settings: Mapping[str, An
         found.answers["action_space"], found.reasons["action_space"] = kind, str(env.action_space)
         if actions.choices:
             _choose_mask(found, env, actions, given)
-        _choose_keys(found, env.observation_space, given)
-        _tolerate_habits(found, env, is_new_stack)
+        choose_keys(found, env.observation_space, given)
+        _tolerate_habits(found, lambda: _play(found, env, is_new_stack))
     finally:
         project_module("wrapping.copies").close_env(env)
     return found
-
-
-def _settings(found: Findings, answers: Mapping[str, Any] | None = None) -> Any:
-    answers = found.answers if answers is None else answers
-    keys = {f"env.{k}": v for k, v in answers.items() if k.endswith(("_key", "_keys"))}
-    return project_module("settings.reader").build_settings({}, keys | found.settings)
 
 
 def _from_anywhere(env_id: str) -> str:
@@ -83,73 +75,30 @@ def _choose_mask(found: Findings, env: Any, actions: Any, given: Mapping[str, An
             f"step() gives a mask in info under {list(path)}, but reset() does not. Return it from "
             "reset() too, or train unmasked with --set env.mask=none."
         )
-    if len(place.path) == 1 and isinstance(place.path[0], str):
-        found.answers["mask_key"] = place.path[0]
-    elif place.path:  # an answer is always text
-        found.settings.setdefault("env.mask_key", list(place.path))
+    found.take_mask(place)
     found.settings.setdefault("env.mask", place.source)
     if place.reason:
         found.reasons["env.mask"] = place.reason
-    if place.format != "flags":
-        found.settings.setdefault("env.mask_format", place.format)
-
-
-def _choose_keys(found: Findings, space: spaces.Space, given: Mapping[str, Any]) -> None:
-    answers = found.answers
-    if not isinstance(space, spaces.Dict):
-        answers["branches"] = False
-        found.reasons["branches"] = "the observation is taken whole"
-        return
-    settings, as_path = _settings(found, {}).env, project_module("wrapping.leaves").as_path
-    mask_key = found.settings.get("env.mask_key", answers.get("mask_key"))
-    taken = set(map(as_path, [mask_key, *settings.critic_keys]))
-    sizes = {key: _readable_size(part, (key,), taken) for key, part in space.items()}
-    keys = [key for key, size in sizes.items() if size]
-    if not keys:
-        raise UsageError(f"The observation has no numbers to read but the mask: it is {space}.")
-    usual = [name for name in _OBSERVATION_NAMES if name in keys]
-    main = given.get("obs_key", usual[0] if usual else max(keys, key=sizes.__getitem__))
-    others = given.get("branch_keys", [key for key in keys if key != main])
-    others = others if given.get("branches", True) else []
-    if all(isinstance(key, str) for key in (main, *others)):
-        answers["obs_key"], answers["branches"] = main, given.get("branches", bool(others))
-        if answers["branches"]:
-            answers["branch_keys"] = others
-    else:  # an answer is always text
-        found.settings.setdefault("env.obs_key", [main])
-        found.settings.setdefault("env.branch_keys", [[key] for key in others])
-    if "mask_key" not in answers and (default := questions()["mask_key"]["default"]) in keys:
-        answers["mask_key"] = f"no_{default}"  # here that key is an ordinary part
-
-
-def _readable_size(space: spaces.Space, root: tuple[Any, ...], taken: set[tuple[Any, ...]]) -> int:
-    leaves = project_module("wrapping.leaves")
-    readable = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-    return sum(
-        math.prod(part.shape or ())
-        for path, part in leaves.walk(space, root)
-        if isinstance(part, readable) and not any(leaves.is_within(path, t) for t in taken)
-    )
 
 
 def _choose_sets(found: Findings, env: Any) -> None:
     """If the user has named the sets, only what goes with those is guessed."""
-    named = _settings(found).env.set_keys if "env.set_keys" in found.settings else None
+    named = found.as_settings().env.set_keys if "env.set_keys" in found.settings else None
     if named == ():
         return
     others = {k: value for k, value in found.settings.items() if not k.startswith(_OF_SETS)}
-    proposed, reason = propose_sets(env, _settings(replace(found, settings=others)), named)
+    proposed, reason = propose_sets(env, replace(found, settings=others).as_settings(), named)
     if proposed:
         found.reasons["env.set_keys"] = f"{reason}; --set env.set_keys=[] if their order matters"
     for name, value in proposed.items():
         if not any(given.startswith(name) for given in found.settings):
             found.settings[name] = value
-    if _settings(found).env.set_keys and "train.lr" not in found.settings:
+    if found.as_settings().env.set_keys and "train.lr" not in found.settings:
         found.settings["train.lr"] = _RATE_FOR_SETS
         found.reasons["train.lr"] = "rows share their weights, and are steadier at a lower rate"
 
 
-def _tolerate_habits(found: Findings, env: Any, is_new_stack: bool) -> None:
+def _tolerate_habits(found: Findings, play: Callable[[], None]) -> None:
     """Play. Where a fault's message offers a setting as its cure, take it and play again."""
     errors = project_module("errors")
     cures = {
@@ -158,7 +107,7 @@ def _tolerate_habits(found: Findings, env: Any, is_new_stack: bool) -> None:
     }
     while True:
         try:
-            return _play(found, env, is_new_stack)
+            return play()
         except errors.UserError as fault:
             name = next((n for n in cures if n in str(fault) and n not in found.settings), None)
             guessed = (
@@ -181,7 +130,7 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
     survey, canonical = project_module("wrapping.survey"), project_module("wrapping.canonical")
     if is_new_stack:
         _choose_sets(found, env)
-    settings, deadline = _settings(found), time.monotonic() + _SECONDS
+    settings, deadline = found.as_settings(), time.monotonic() + _SECONDS
     notices, as_key = project_module("wrapping.notices"), project_module("wrapping.leaves").as_key
     masks = []
     endings: list[dict[tuple[Any, ...], float]] = []

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,21 @@ def find_mask(env: Any, actions: Any, given: tuple[Any, ...] | None) -> MaskPlac
     return MaskPlace(
         "none", reason=f"no mask found; if there is one, {fix}name it with --data mask_key=KEY"
     )
+
+
+def find_mask_at_a_glance(observation: Any, info: Any, actions: Any, key: Any) -> MaskPlace | None:
+    """From one turn of a game. `key` is what the user has named, if anything."""
+    masks, formats = project_module("wrapping.masks"), project_module("wrapping.mask_formats")
+    given = None if key is None else project_module("wrapping.leaves").as_path(key)
+    parts = [*masks.mask_like_parts(observation), *masks.mask_like_parts(info)]
+    for rank, path, value in sorted(parts, key=lambda part: (part[0], len(part[1]))):
+        if path == given or (given is None and rank < masks.UNLIKE_A_MASK and actions.choices):
+            if _fits_as_flags(value, actions):
+                return MaskPlace("auto", path)
+            with suppress(ValueError):
+                formats.flat_mask(value, actions, "indices")
+                return MaskPlace("auto", path, "indices")
+    return None
 
 
 def mask_after_a_step(env: Any, actions: Any) -> tuple[Any, ...] | None:

@@ -65,6 +65,7 @@ def select(only: list[str], shard: str) -> list[Combination]:
     if algorithms := wanted.pop("algorithm", None):
         turn = {c.number: algorithms[c.number % len(algorithms)] for c in chosen}
         chosen = [replace(c, answers={**c.answers, "algorithm": turn[c.number]}) for c in chosen]
+        chosen = [c for c in chosen if c.is_possible]
     chosen = [c for c in chosen if all(c.answers[name] in wanted[name] for name in wanted)]
 
     match = re.fullmatch(r"(\d+)/(\d+)", shard)

@@ -17,12 +17,13 @@ def run(arguments: Namespace) -> int:
     if "branch_keys" in answers:
         answers.setdefault("branches", True)
     require_empty(arguments.destination)
+    extras: list[str] = []
     try:
         settings = dict(map(project_module("settings.reader").parse_override, arguments.set))
         if arguments.env:
             with redirect_stdout(sys.stderr):  # some envs print a banner
                 found = inspect_env(arguments.env, answers, settings)
-            answers, settings = found.answers | answers, found.settings
+            answers, settings, extras = found.answers | answers, found.settings, found.extras
             print(f"From playing {arguments.env}:")
             for name, value in (found.answers | found.settings).items():
                 reason = f"  ({found.reasons[name]})" if name in found.reasons else ""
@@ -33,5 +34,5 @@ def run(arguments: Namespace) -> int:
         raise UsageError(str(error)) from error
     ask = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
     complete = write_project(arguments.destination, answers, settings, ask)
-    print(next_commands(arguments.destination, complete["package"]))
+    print(next_commands(arguments.destination, complete["package"], extras))
     return 0

@@ -4,7 +4,7 @@ import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,13 +42,13 @@ def write_project(
     return complete
 
 
-def next_commands(destination: Path, package: str) -> str:
+def next_commands(destination: Path, package: str, extras: Sequence[str] = ()) -> str:
     return f"""\
 {destination} is ready. Next:
 
     cd {shlex.quote(str(destination))}
     python -m venv .venv && . .venv/bin/activate
-    pip install -e ".[dev]"
+    pip install -e ".[{",".join(["dev", *extras])}]"
     {package} check
     {package} train --out runs/first
     {package} evaluate runs/first

@@ -14,7 +14,9 @@ _BEFORE = """\
 
 Settings live in a project's `config.toml`. `--config FILE` reads another file, and
 `--set section.key=value` changes one setting for one command. An unknown key is refused with the
-nearest known one. These are the values of a project made with the default answers.
+nearest known one. These are the values of a project made with the default answers. One for
+[several players](games.md) also has `[players]`, and starts with `train.gamma = 0.995`,
+`eval.every_steps = 25_000` and `eval.episodes = 100`.
 """
 _AFTER = """
 ## `[custom]`
@@ -44,12 +46,11 @@ PPO `lambda_ = 0.95`, no KL term, no clip on the value loss, and with sets `vf_l
 
 
 def settings_page() -> str:
-    with tempfile.TemporaryDirectory() as scratch:
-        render(Path(scratch), {"project_name": "my-agent"})
-        config = Path(scratch, "config.toml").read_text(encoding="utf-8")
+    for_games = "".join(_config_for("multi").partition("\n[players]")[1:])
+    config = _config_for("single") + for_games
     sections = project_module("settings").Settings.model_fields
     rows, meaning = [], ""
-    for line in config.partition("\n[custom]")[0].splitlines():
+    for line in config.splitlines():
         if line.startswith("["):
             fields = sections[line.strip("[]")].annotation.model_json_schema()["properties"]
             rows += [
@@ -63,6 +64,12 @@ def settings_page() -> str:
             key, _, default = line.partition(" = ")
             rows.append(f"| `{key}` | `{default}` | {_allowed(fields[key])} | {meaning} |")
     return _BEFORE + "\n".join(rows) + "\n" + _AFTER
+
+
+def _config_for(players: str) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        render(Path(scratch), {"project_name": "my-agent", "players": players})
+        return Path(scratch, "config.toml").read_text(encoding="utf-8").partition("\n[custom]")[0]
 
 
 def _allowed(field: dict[str, Any]) -> str:

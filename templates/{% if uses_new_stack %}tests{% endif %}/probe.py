@@ -12,6 +12,7 @@ def record_updates(algorithm):
         real = batch["loss_mask"].bool() if "loss_mask" in batch else slice(None)
         updates.append(
             {
+                "module": module_id,
                 "sampler_logits": batch["action_dist_inputs"][real].cpu().numpy(),
                 "sampler_logp": batch["action_logp"][real].cpu().numpy(),
                 "learner_logp": logp[real].detach().cpu().numpy(),

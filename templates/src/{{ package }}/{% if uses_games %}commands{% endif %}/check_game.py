@@ -89,6 +89,6 @@ def _describe_role(
 def _network(
     play: RandomPlay, role: Role, layout: Layout, statistics: Statistics, settings: Settings
 ) -> str:
-    example = {name: array[:1] for name, array in play.examples[role].items()}
+    example = {name: array[:1] for name, array in play.examples[role][0].items()}
     example[SEAT] = np.zeros((1, 1), np.int32)
     return describe_network(settings, Survey(layout, statistics, example)).strip()

@@ -15,7 +15,7 @@ from ..wrapping.leaves import ABSENT, as_path, changed, children, look_up
 from ..wrapping.masks import MaskReader, suggests_a_mask
 from ..wrapping.packing import Observation, Packer
 from ..wrapping.statistics import StatisticsRecorder
-from .turns import Game
+from .turns import Game, OpenSpiel
 
 _USUAL_KEYS = ("observation", "observations")  # PettingZoo's, and RLlib's
 
@@ -35,6 +35,7 @@ class View:
 class Role:
     def __init__(self, index: int, layout: Layout, view: View, settings: Settings) -> None:
         self.index, self.layout, self.view, self.leaves = index, layout, view, layout.leaves
+        self.settings = settings
         self.masks = MaskReader(settings.env, layout.actions, view, layout.needs_mask)
         self.recorder = StatisticsRecorder(layout)
         self.final_returns: list[float] = []  # discounted, and not yet recorded
@@ -91,12 +92,12 @@ class Cast:
         env: Any = view
         if not stored:
             layout = changed(Layout.of(env, settings), needs_mask=_has_mask(view, settings))
-            return self._add(len(self.roles), layout, view)
+            return self._add(len(self.roles), layout, view, settings)
         faults = []
         for index, layout in (named or stored).items():
             try:
                 live = changed(Layout.of(env, settings, layout), players=layout.players)
-                return self._add(index, layout.fitted_to(live), view)
+                return self._add(index, layout.fitted_to(live), view, settings)
             except UserError as fault:
                 faults.append(fault)
         if named:
@@ -106,8 +107,8 @@ class Cast:
             "in the env's possible_agents."
         )
 
-    def _add(self, index: int, layout: Layout, view: View) -> Role:
-        return self.roles.setdefault(index, Role(index, layout, view, self._settings))
+    def _add(self, index: int, layout: Layout, view: View, settings: Settings) -> Role:
+        return self.roles.setdefault(index, Role(index, layout, view, settings))
 
 
 def _spaces(game: Game, player: Any) -> tuple[Space, Space]:
@@ -140,4 +141,6 @@ def _fitted_keys(settings: Settings, game: Game, space: Space) -> Settings:
         main = next((key for key in _USUAL_KEYS if key in own), main)
     main, *branches = dict.fromkeys(kept([main, *env.branch_keys]) or [main])
     keys = {"obs_key": main, "branch_keys": branches, "critic_keys": kept(env.critic_keys)}
+    if isinstance(game, OpenSpiel) and env.channels_first == {}:
+        keys["channels_first"] = game.env.observation_tensor_layout().name == "CHW"
     return settings.model_copy(update={"env": env.model_copy(update=keys)})

@@ -23,7 +23,7 @@ from .cast import Cast, Role
 from .table import GameSeat, Lineup, Table
 from .turn_taking import play_a_turn
 
-_FEWEST_STEPS, _MOST_STEPS = 256, 2048
+_FEWEST_STEPS, _MOST_STEPS, _KEPT = 256, 2048, 64
 _EPISODES_FOR_TEAMS = 20  # in fewer, two losers may have equal returns by chance
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,9 @@ def survey_game(settings: Settings) -> Survey:
 
 
 class RandomPlay:
-    def __init__(self, settings: Settings, report: Report = raise_fault) -> None:
+    def __init__(
+        self, settings: Settings, report: Report = raise_fault, layout: Layout | None = None
+    ) -> None:
         if (settings.train.algorithm, settings.train.runner) != ("ppo", "batched"):
             raise UserError('A game needs train.algorithm = "ppo" and train.runner = "batched".')
         if settings.env.mask == "method":
@@ -47,13 +49,13 @@ class RandomPlay:
                 "In a game, each player's mask is in its observation or its info. Put it there, and "
                 'set env.mask = "auto".'
             )
-        self._settings, self.cast = settings, Cast(settings)
+        self._settings, self.cast = settings, Cast(settings, layout)
         self.table = self._table(report, Place())
         self.steps = 0
         self.episodes: list[Figures] = []
         self.returns: list[dict[str, float]] = []  # of each episode, by player
         self.legal: dict[Role, list[int]] = {}
-        self.examples: dict[Role, Observation] = {}
+        self.examples: dict[Role, list[Observation]] = {}  # the first few turns of each
         self._was_paid = False
         self._is_due = False
 
@@ -77,7 +79,8 @@ class RandomPlay:
     def choose(self, seats: Sequence[GameSeat], masks: np.ndarray) -> list[np.ndarray]:
         role, rng = seats[0].cast_as, seats[0].rng
         role.record(seats, packed := role.pack(seats, masks))
-        self.examples.setdefault(role, packed)
+        if len(examples := self.examples.setdefault(role, [])) < _KEPT:
+            examples.append(packed)
         if MASK in packed:
             self.legal.setdefault(role, []).extend(masks.sum(axis=1).tolist())
         return [role.layout.actions.random(mask, rng) for mask in masks]
@@ -118,12 +121,12 @@ class RandomPlay:
         unseen = [Statistics(dict.fromkeys(role.layout.measured, Moments())) for role in roles]
         seen = [role.recorder.drain() for role in roles]
         statistics = Statistics.of_roles(list(map(Statistics.__add__, unseen, seen)))
-        return Survey(layout, statistics, next(iter(self.examples.values())))
+        return Survey(layout, statistics, next(iter(self.examples.values()))[0])
 
     def notices(self) -> Iterator[str]:
         for role, layout in self.roles().items():
             who = f"For {', '.join(layout.players)}: "
-            for notice in notices(layout, role.view.observation_space, self._settings):
+            for notice in notices(layout, role.view.observation_space, role.settings):
                 yield who + notice
             is_missing = role.masks.source == "none" and not layout.needs_mask
             if is_missing and layout.actions.choices and role in self.examples:

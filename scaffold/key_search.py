@@ -1,0 +1,51 @@
+"""Which parts of an observation the network reads, and which of them is the main one."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium import spaces
+
+from .errors import UsageError
+from .findings import Findings
+from .template import project_module, questions
+
+_OBSERVATION_NAMES = ("observations", "observation", "obs", "real_obs", "state", "image")
+
+
+def choose_keys(found: Findings, space: spaces.Space, given: Mapping[str, Any]) -> None:
+    answers = found.answers
+    if not isinstance(space, spaces.Dict):
+        answers["branches"] = False
+        found.reasons["branches"] = "the observation is taken whole"
+        return
+    settings, as_path = found.as_settings({}).env, project_module("wrapping.leaves").as_path
+    mask_key = found.settings.get("env.mask_key", answers.get("mask_key"))
+    taken = set(map(as_path, [mask_key, *settings.critic_keys]))
+    sizes = {key: _readable_size(part, (key,), taken) for key, part in space.items()}
+    keys = [key for key, size in sizes.items() if size]
+    if not keys:
+        raise UsageError(f"The observation has no numbers to read but the mask: it is {space}.")
+    usual = [name for name in _OBSERVATION_NAMES if name in keys]
+    main = given.get("obs_key", usual[0] if usual else max(keys, key=sizes.__getitem__))
+    others = given.get("branch_keys", [key for key in keys if key != main])
+    others = others if given.get("branches", True) else []
+    if all(isinstance(key, str) for key in (main, *others)):
+        answers["obs_key"], answers["branches"] = main, given.get("branches", bool(others))
+        if answers["branches"]:
+            answers["branch_keys"] = others
+    else:  # an answer is always text
+        found.settings.setdefault("env.obs_key", [main])
+        found.settings.setdefault("env.branch_keys", [[key] for key in others])
+    if "mask_key" not in answers and (default := questions()["mask_key"]["default"]) in keys:
+        answers["mask_key"] = f"no_{default}"  # here that key is an ordinary part
+
+
+def _readable_size(space: spaces.Space, root: tuple[Any, ...], taken: set[tuple[Any, ...]]) -> int:
+    leaves = project_module("wrapping.leaves")
+    readable = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    return sum(
+        math.prod(part.shape or ())
+        for path, part in leaves.walk(space, root)
+        if isinstance(part, readable) and not any(leaves.is_within(path, t) for t in taken)
+    )
