@@ -17,11 +17,12 @@ def private_copier(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def project_for(tmp_path_factory):
-    """A shared project with default answers for a back end. Do not edit it."""
+    """A shared project with default answers for a back end, or for "games". Do not edit it."""
+    kinds = BACK_ENDS | {"games": {"players": "multi"}}
 
     @functools.cache
     def project(back_end):
-        return generate(tmp_path_factory.mktemp(back_end), **BACK_ENDS[back_end])
+        return generate(tmp_path_factory.mktemp(back_end), **kinds[back_end])
 
     return project
 

@@ -9,6 +9,7 @@ from scaffold.template import render
 ROOT = Path(__file__).parents[1]
 ENVS = ROOT / "tests" / "envs.py"
 TABLES = ROOT / "tests" / "tables.py"
+GAMES = ROOT / "tests" / "games.py"
 BACK_ENDS = {
     "torch-new": {"framework": "torch", "api_stack": "new"},
     "torch-old": {"framework": "torch", "api_stack": "old"},

@@ -16,6 +16,7 @@ SHARED = f"({' or '.join(f'test_{name}.py' for name in _FILES)}) and not (grad_c
     ("back_end", "chosen"),
     [
         pytest.param("torch-new", "", id="torch-new"),
+        pytest.param("games", "test_seats.py or test_games.py", id="games"),
         pytest.param("torch-old", "", id="torch-old"),
         pytest.param("tensorflow", f"not ({SHARED})", id="tensorflow"),
         pytest.param("tensorflow", SHARED, id="the rest on tensorflow", marks=pytest.mark.long),

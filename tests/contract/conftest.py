@@ -15,6 +15,7 @@ from invariants import scrambled
 # The first two are for the new stack, and the others' code is the same on every back end.
 _ON_ONE_BACK_END = ["test_batched.py", "test_tables.py", "test_judging.py", "test_compare.py"]
 collect_ignore = [] if os.environ["BACK_END"] == "torch-new" else _ON_ONE_BACK_END
+collect_ignore += [] if os.environ["BACK_END"] == "games" else ["test_seats.py", "test_games.py"]
 
 
 @pytest.fixture

@@ -1,0 +1,181 @@
+"""Small games in each of the APIs, with the habits that real ones have."""
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv, ParallelEnv
+
+# Who moves at each tick, what that move pays to whom, and whom it terminates and truncates.
+# b is paid before its first move, c joins late, and d is finished before it ever moves.
+SCRIPT = [
+    ("a", {"b": 1, "d": 9}, "d", ""),
+    ("a", {"a": 2}, "", ""),
+    ("b", {"a": 3, "b": 4}, "", ""),
+    ("c", {"a": 5, "b": 6}, "b", ""),
+    ("a", {"a": 7, "c": 8}, "a", "c"),
+]
+SEEN = spaces.Dict(observation=spaces.Box(-9.0, 9.0, (3,)), action_mask=spaces.MultiBinary(3))
+
+
+def view(tick, player, secret=0.0):
+    """One action is legal, so that all that a seat remembers is known beforehand."""
+    numbers = [tick, "abcd".index(player), secret * (player == "b")]
+    return {"observation": np.float32(numbers), "action_mask": np.eye(3, dtype=np.int8)[tick % 3]}
+
+
+class Scripted(AECEnv):
+    """It declares no possible_agents, and fills the same arrays for every player."""
+
+    metadata = {"render_modes": ["ansi"]}
+
+    def __init__(self, secret=0.0, free=False, render_mode=None, fault=""):
+        self.secret, self.free, self.render_mode, self.fault = secret, free, render_mode, fault
+        self.buffer, self.episodes = view(0, "a"), 0
+
+    def observation_space(self, agent):
+        return SEEN
+
+    def action_space(self, agent):
+        return spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        self.tick, self.agents, self.agent_selection = 0, [], "a"
+        self.rewards, self._cumulative_rewards, self.infos = {}, {}, {}
+        self.terminations, self.truncations = {}, {}
+        self.episodes += 1
+        for player in "abd":
+            self.join(player)
+
+    def join(self, player):
+        self.agents.append(player)
+        self.rewards[player] = self._cumulative_rewards[player] = 0
+        self.terminations[player] = self.truncations[player] = False
+        self.infos[player] = {"seat": "abcd".index(player)}
+
+    def observe(self, agent):
+        for key, array in view(self.tick, agent, self.secret).items():
+            self.buffer[key][:] = array
+        self.buffer["action_mask"] |= self.free
+        if self.terminations[agent] or self.truncations[agent] or self.fault == f"empty {agent}":
+            self.buffer["action_mask"][:] = 0
+        if self.fault == f"nan {agent}":
+            self.buffer["observation"][2] = np.nan
+        return self.buffer
+
+    def step(self, action):
+        player = self.agent_selection
+        if self.terminations[player] or self.truncations[player]:
+            return None if self.fault == "lingers" else self._was_dead_step(action)
+        if self.fault == "crash" and self.tick == 3 and self.episodes % 3 == 0:
+            raise RuntimeError("the dealer left")
+        assert self.free or action == self.tick % 3, "illegal"
+        _, pay, terminated, truncated = SCRIPT[self.tick]
+        self.tick += 1
+        if self.tick == 3:
+            self.join("c")
+        self._cumulative_rewards[player] = 0
+        self.rewards = {name: pay.get(name, 0) for name in self.agents}
+        self._accumulate_rewards()
+        self.terminations |= dict.fromkeys(terminated, True)
+        self.truncations |= dict.fromkeys(truncated, True)
+        self.agent_selection = SCRIPT[self.tick % len(SCRIPT)][0]
+        self._deads_step_first()
+
+    def render(self):
+        return f"tick {self.tick}"
+
+
+def scripted_for_rllib(secret=0.0):
+    from ray.rllib.env.multi_agent_env import MultiAgentEnv
+
+    class Env(MultiAgentEnv):
+        """Before the last move, time passes with nobody due."""
+
+        possible_agents = list("abcd")
+        observation_spaces = dict.fromkeys("abcd", SEEN)
+        action_spaces = dict.fromkeys("abcd", spaces.Discrete(3))
+
+        def reset(self, *, seed=None, options=None):
+            self.tick = 0
+            return {"a": view(0, "a")}, {}
+
+        def step(self, actions):
+            if not actions:
+                return {"a": view(4, "a")}, {}, {"__all__": False}, {"__all__": False}, {}
+            mover, pay, terminated, truncated = SCRIPT[self.tick]
+            assert actions == {mover: self.tick % 3}
+            self.tick += 1
+            due = {4: "", 5: "c"}.get(self.tick, SCRIPT[self.tick % 5][0])
+            return (
+                {player: view(self.tick, player, secret) for player in due},
+                pay,
+                dict.fromkeys(terminated, True) | {"__all__": False},
+                dict.fromkeys(truncated, True) | {"__all__": self.tick == 5},
+                {"__common__": {}},
+            )
+
+    return Env()
+
+
+class Relay(ParallelEnv):
+    """All move at once. b leaves after one step, and c, with other spaces and no mask, joins then."""
+
+    possible_agents = ["a", "b", "c"]
+
+    def observation_space(self, agent):
+        return spaces.Box(0.0, 9.0, (2 if agent == "c" else 1,))
+
+    def action_space(self, agent):
+        return spaces.Box(-1.0, 1.0, (2,)) if agent == "c" else spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        self.tick, self.agents = 0, ["a", "b"]
+        return self.observe("ab"), self.inform()
+
+    def step(self, actions):
+        assert list(actions) == self.agents and actions["a"] != self.tick, "illegal"
+        self.tick += 1
+        seen = "abc" if self.tick == 1 else "ac"
+        self.agents = ["a", "c"] if self.tick < 3 else []
+        rewards = {player: 10.0 * self.tick + "abc".index(player) for player in seen}
+        terminated = {player: player == "b" for player in seen}
+        truncated = dict.fromkeys(seen, self.tick == 3)
+        return self.observe(seen), rewards | {"common": 1e3}, terminated, truncated, self.inform()
+
+    def observe(self, players):
+        shapes = {player: self.observation_space(player).shape for player in players}
+        return {p: np.full(shape, self.tick, np.float32) for p, shape in shapes.items()} | {"x": 0}
+
+    def inform(self):
+        return dict.fromkeys("ab", {"action_mask": np.arange(3) != self.tick}) | {"c": {}}
+
+
+class Pairs(ParallelEnv):
+    """Two teams, whose players all see the same. A team scores if its two name different numbers."""
+
+    def __init__(self, teams=2):
+        self.possible_agents = ["north", "south", "east", "west"][: 2 * teams]
+
+    def observation_space(self, agent):
+        return spaces.Discrete(1)
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        return dict.fromkeys(self.agents, 0), {}
+
+    def step(self, actions):
+        named, self.agents = [actions[player] for player in self.agents], []
+        scores = [float(a != b) for a, b in zip(named[::2], named[1::2], strict=True)]
+        gaps = [2 * score - sum(scores) for score in scores]
+        rewards = {player: gaps[i // 2] for i, player in enumerate(self.possible_agents)}
+        return {}, rewards, dict.fromkeys(rewards, True), {}, {}
+
+
+def first_legal(obs, info):
+    return int(np.argmax(info["action_mask"] if "action_mask" in info else obs["action_mask"]))
+
+
+def always_zero(obs, info):
+    return 0
