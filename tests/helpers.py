@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from scaffold.template import render
 
 ROOT = Path(__file__).parents[1]
@@ -27,6 +29,12 @@ SMALL = [
 def generate(folder, **answers):
     render(folder, {"project_name": "my-agent", **answers})
     return folder
+
+
+def long_but(names, *kept):
+    """Parameters that each start Ray for the same path. All but `kept` are left to `make long`."""
+    assert set(kept) <= set(names)
+    return [pytest.param(name, marks=[pytest.mark.long] * (name not in kept)) for name in names]
 
 
 def sets(*settings):

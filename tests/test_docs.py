@@ -1,5 +1,6 @@
 """The manual's links lead somewhere, and its commands and snippets run."""
 
+import json
 import os
 import re
 import shutil
@@ -44,6 +45,7 @@ def shell(clone):
         make() { :; }
         my_agent() { python -m my_agent "$@"; }
         dispatch_agent() { python -m dispatch_agent "$@"; }
+        poker_agent() { python -m poker_agent "$@"; }
         copier() { command copier "$@" $([[ $1 = copy && $2 != --defaults ]] && echo -l); }
     """
     variables = os.environ | {
@@ -76,7 +78,7 @@ def test_links_lead_somewhere(page):
 def test_the_reference_of_settings_is_current_and_whole():
     assert reference.PAGE.read_text() == reference.settings_page(), "Run `make pages`."
     sections = reference.project_module("settings").Settings.model_fields
-    for name in ("env", "model", "train", "eval"):
+    for name in ("env", "model", "train", "eval", "players"):
         for key in sections[name].annotation.model_fields:
             assert f"\n| `{key}` |" in reference.PAGE.read_text()
 
@@ -120,6 +122,15 @@ def test_from_check_to_onnx(tmp_path, shell):
 
 
 @pytest.mark.slow
+def test_from_a_game_to_its_agents(clone, shell):
+    lines = re.sub(r"--steps \w+", "--steps 2k", *blocks("sh", "docs/games.md"))
+    output = shell(clone, lines)
+    assert "exploitability" in output and "player_1" in output
+    played = python(clone.parent / "poker-agent", "-c", *blocks("python", "docs/games.md")).stdout
+    assert sum(json.loads(played)) == 0
+
+
+@pytest.mark.long
 def test_from_an_env_through_judging_to_serving(clone, shell):
     """With shorter runs, and one seed of each core."""
     shutil.copytree(ROOT / "docs", clone / "docs")

@@ -18,9 +18,10 @@ from scaffold.gallery.pages import example_page, shared_pages
 from scaffold.gallery.results import Results
 from scaffold.template import render
 
-from helpers import metrics, python, replace_in, sets
+from helpers import long_but, metrics, python, replace_in, sets
 
-each_example = pytest.mark.parametrize("example", all_examples(), ids=lambda example: example.name)
+BY_NAME = {example.name: example for example in all_examples()}
+each_example = pytest.mark.parametrize("example", BY_NAME.values(), ids=BY_NAME)
 REDRAW = "The page is stale. Run `make pages`."
 BRIEF = sets(
     "train.steps=400",
@@ -85,8 +86,11 @@ def test_the_generated_code_is_not_edited(example, tmp_path):
 
 
 @pytest.mark.slow
-@each_example
-def test_the_pages_commands_train_the_network_of_its_diagram(example, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "name", long_but(BY_NAME, "minesweeper", "cores", "case1_tensorflow", "case4_branches")
+)
+def test_the_pages_commands_train_the_network_of_its_diagram(name, tmp_path, monkeypatch):
+    example = BY_NAME[name]
     page = (example.folder / "README.md").read_text()
     write, _, train, evaluate = map(
         shlex.split, re.search(r"```sh\n(.*?)```", page, re.S)[1].splitlines()

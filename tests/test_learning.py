@@ -173,3 +173,40 @@ def test_dispatching_beats_its_rule(tmp_path):
     evaluate = from_env(tmp_path, f"{file}:DispatchEnv", 1_000_000)
     result = evaluate(f"--baseline={file}:greedy", "--episodes=2000")  # 200 cannot tell them apart
     assert result["difference"]["return_ci"][0] > 0
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("game", "steps", "figure", "low", "high"),
+    [
+        ("open_spiel:kuhn_poker", 500_000, "exploitability", 0, 0.05),
+        ("open_spiel:leduc_poker", 2_000_000, "exploitability", 0, 0.45),
+        ("pettingzoo:classic/tictactoe-v3", 500_000, "loss_rate", 0, 0.01),
+        ("pettingzoo:classic/connect_four-v3", 1_000_000, "win_rate", 0.95, 1),
+    ],
+    ids=["kuhn", "leduc", "tic-tac-toe", "connect four"],
+)
+def test_self_play(project_for, tmp_path, game, steps, figure, low, high, seed):
+    result = play_after(project_for("games"), tmp_path, game, steps, seed)
+    print(f"RESULT {game}, seed {seed}: {figure} {result[figure]:.3g}")
+    assert low <= result[figure] <= high
+
+
+def test_a_speaker_and_a_listener_learn_to_work_together(project_for, tmp_path):
+    """Random play gets about -40, and a listener who goes to the middle about -15."""
+    game = "pettingzoo:mpe/simple_speaker_listener-v4"
+    result = play_after(project_for("games"), tmp_path, game, 500_000)
+    print(f"RESULT {game}: {result['return_mean']:.3g}")
+    assert result["return_mean"] > -12
+
+
+def test_chess_trains_unchanged(project_for, tmp_path):
+    play_after(project_for("games"), tmp_path, "pettingzoo:classic/chess-v6", 4096, episodes=4)
+
+
+def play_after(project, run, game, steps, seed=0, episodes=1000):
+    options = "--steps", steps, "--seed", seed, "--set=eval.every_steps=0"
+    command(project, "train", "--env", game, "--out", run, *options, timeout=3600)
+    result = json.loads(command(project, "evaluate", run, "--json", "--episodes", episodes).stdout)
+    assert not any(row["illegal_actions"] for row in [*metrics(run), result])
+    return result

@@ -15,15 +15,18 @@ def listed(capsys, *arguments):
     return capsys.readouterr().out.splitlines()
 
 
-def test_shards_divide_the_88_combinations(capsys):
+def test_shards_divide_the_128_combinations(capsys):
     everything = listed(capsys)
-    assert len({line.partition(" algorithm")[0] for line in everything}) == len(everything) == 88
+    assert len({line.partition(" algorithm")[0] for line in everything}) == len(everything) == 128
     assert sum((listed(capsys, "--shard", f"{i}/7") for i in range(1, 8)), []) == everything
     assert len(listed(capsys, "--only", "framework=tf", "--only", "branches=true")) == 12
 
 
 def test_rotation_covers_every_pair_that_matters():
-    everything = combinations.all_combinations()
+    games = [c for c in combinations.all_combinations() if c.answers["players"] == "multi"]
+    assert {c.answers["algorithm"] for c in games} == {"ppo"}
+    assert len({c.answers["action_space"] for c in games if c.represents_its_core}) >= 3
+    everything = [c for c in combinations.all_combinations() if c not in games]
     for question, count in (("recurrent", 3 * 4), ("action_space", 3 + 3 + 5)):
         triples = {(c.back_end, c.answers[question], c.answers["algorithm"]) for c in everything}
         assert len(triples) == count * 3
@@ -40,7 +43,7 @@ def test_a_new_choice_joins_the_matrix(monkeypatch):
     more = copy.deepcopy(questions())
     more["recurrent"]["choices"]["Mamba"] = "mamba"
     monkeypatch.setattr(combinations, "questions", lambda: more)
-    assert len(combinations.all_combinations()) == 110
+    assert len(combinations.all_combinations()) == 160
 
 
 @pytest.mark.parametrize(
@@ -55,6 +58,6 @@ def test_bad_options_are_refused(arguments):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_gpu_run_fails_without_a_gpu_and_says_how_to_repeat_it(tmp_path, capsys):
     report = tmp_path / "report.xml"
-    assert main(["matrix", "--shard", "1/88", "--device", "gpu", "--junit", str(report)]) == 1
+    assert main(["matrix", "--shard", "1/128", "--device", "gpu", "--junit", str(report)]) == 1
     assert "Repeat it: python -m scaffold matrix --only framework=torch" in capsys.readouterr().out
     assert "no GPU" in ElementTree.parse(report).find(".//failure").get("message")

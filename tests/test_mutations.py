@@ -96,8 +96,8 @@ MUTATIONS = {
     "test_a_short_run and learns": (
         "tests/test_training.py",
         "rllib/batched.py",
-        "advantages - advantages.mean()",
-        "advantages.mean() - advantages",
+        "gains - gains.mean()",
+        "gains.mean() - gains",
     ),
     "test_a_short_run": ("tests/test_training.py", "rllib/learners.py", "optimizer.step()", "pass"),
 }
@@ -123,6 +123,19 @@ STAGED_MUTATIONS = {
         "self._forward(step, memory)",
         "self._forward(step, 0 * memory)",
     ),
+}
+GAME_MUTATIONS = {
+    "test_the_learner_replays": (
+        "games/trails.py",
+        "[trail.before.copy()]",
+        "[trail.memory.copy()]",
+    ),
+    "test_an_agent_with_only": (
+        "rllib/game_runner.py",
+        "seat.mind.memory for seat",
+        "seats[0].mind.memory for seat",
+    ),
+    "test_a_short_run": ("network/model.py", "logits = apply_mask(", "apply_mask("),
 }
 OLD_STACK_MUTATIONS = {
     "torch-old": (
@@ -162,6 +175,13 @@ def test_a_broken_invariant_is_caught(tmp_path, test):
 def test_a_broken_invariant_of_sets_or_parts_is_caught(tmp_path, test):
     action_space, *mutation = STAGED_MUTATIONS[test]
     assert_fails(generate(tmp_path, action_space=action_space), test, "tests", *mutation)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("test", GAME_MUTATIONS)
+def test_a_broken_invariant_of_games_is_caught(tmp_path, test):
+    project = generate(tmp_path, players="multi")
+    assert_fails(project, test, "tests/test_games.py", *GAME_MUTATIONS[test])
 
 
 @pytest.mark.long

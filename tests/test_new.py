@@ -11,7 +11,7 @@ from scaffold.__main__ import main
 from scaffold.inspection import inspect_env
 from scaffold.template import project_module
 
-from helpers import ENVS, ROOT, TABLES, command, metrics, sets
+from helpers import ENVS, GAMES, ROOT, TABLES, command, long_but, metrics, sets
 
 ONE_COPY = "train.envs_per_worker=1"  # which is quicker to inspect
 SB3 = "sb3_contrib.common.envs:InvalidActionEnv"
@@ -40,7 +40,9 @@ def new(folder, *arguments, status=0):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env_id", THIRD_PARTY)
+@pytest.mark.parametrize(
+    "env_id", long_but(THIRD_PARTY, SB3 + "MultiDiscrete", "MiniGrid-MemoryS7-v0")
+)
 def test_an_untouched_third_party_env_trains(tmp_path, env_id):
     settings, expected = THIRD_PARTY[env_id]
     assert expected.items() <= new(tmp_path, "--env", env_id, *sets(*settings))["env"].items()
@@ -139,7 +141,9 @@ def test_answers_as_people_type_them(tmp_path):
         (["--data", "branch_keys=[a"], "must be a list"),
         (["--set", "train.stepz=5"], "train.steps"),
         (["--env", "Taxy-v3"], "Did you mean Taxi-v3?"),
-        (["--env", f"{ENVS}:TwoPlayers"], "multi-agent"),
+        (["--env", f"{ENVS}:TwoPlayers"], "reset() or its spaces failed"),
+        (["--env", "open_spiel:kuhn_poker", "--data", "framework=tf"], "needs framework=torch"),
+        (["--env", f"{GAMES}:Scripted", "--set", "env.kwargs.fault=nan c"], "for c: "),
         (["--env", "habits:the_only_one"], "very same object"),
         (["--env", "habits:Fails", "--set", "env.kwargs.how=exits"], "sys.exit"),
         (["--env", "habits:PadsItsMask", "--set", "env.kwargs.sizes=[2,5]"], "per_axis"),
@@ -151,6 +155,26 @@ def test_bad_input_gets_a_message_and_writes_nothing(tmp_path, capsys, arguments
     new(tmp_path / "project", *arguments, status=2)
     assert words in capsys.readouterr().err
     assert not (tmp_path / "project").exists()
+
+
+@pytest.mark.parametrize(
+    ("env", "expected", "words"),
+    [
+        (["pettingzoo:classic/connect_four-v3"], {"obs_key": "observation"}, "[dev,pettingzoo]"),
+        (["open_spiel:kuhn_poker", "--set=env.kwargs.players=3"], {}, "[dev,open-spiel]"),
+        ([f"{GAMES}:Relay"], {"mask": "auto"}, "c: one policy"),
+        ([f"{GAMES}:Pairs"], {}, "north + south against east + west"),
+        (
+            [f"{GAMES}:Scripted", "--set=env.kwargs.fault=empty b"],
+            {"empty_mask": "end_episode"},
+            "a, b, c",
+        ),
+    ],
+)
+def test_it_recognises_a_game(tmp_path, capsys, env, expected, words):
+    config = new(tmp_path, "--env", *env)
+    assert "players" in config and expected.items() <= config["env"].items()
+    assert words in capsys.readouterr().out
 
 
 def test_a_folder_in_use_is_left_alone(tmp_path):

@@ -22,11 +22,18 @@ def test_a_fresh_project_passes_ruff_whatever_its_name(tmp_path, back_end, name)
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("back_end", "action_space"),
-    list(zip(BACK_ENDS, ["discrete", "box", "multi_discrete"], strict=True)),
+    ("back_end", "answers"),
+    [
+        ("torch-new", {"players": "multi"}),
+        ("torch-new", {"players": "multi", "action_space": "pick"}),
+        ("torch-new", {}),
+        ("torch-old", {"action_space": "box"}),
+        ("tensorflow", {"action_space": "multi_discrete"}),
+    ],
+    ids=str,
 )
-def test_a_fresh_project_passes_mypy(tmp_path, back_end, action_space):
-    generate(tmp_path, action_space=action_space, **BACK_ENDS[back_end])
+def test_a_fresh_project_passes_mypy(tmp_path, back_end, answers):
+    generate(tmp_path, **answers, **BACK_ENDS[back_end])
     python(tmp_path, "-m", "mypy", "--cache-dir", ROOT / ".mypy_cache" / "generated")
 
 
@@ -56,17 +63,22 @@ def test_moving_to_the_new_stack_or_to_torch_drops_no_file(project_for):
         project = project_for(back_end)
         return {file.relative_to(project) for file in project.rglob("*.py")}
 
-    assert files("tensorflow") <= files("torch-old") <= files("torch-new")
+    assert files("tensorflow") <= files("torch-old") <= files("torch-new") <= files("games")
+    assert not any("games" in str(file) for file in files("torch-new"))
 
 
-def test_config_toml_has_every_setting_with_its_default_and_a_line_of_help(project):
-    lines = (project / "config.toml").read_text().splitlines()
+def test_config_toml_has_every_setting_with_its_default_and_a_line_of_help(project, project_for):
+    for_games = project_for("games") / "config.toml"
+    lines = for_games.read_text().splitlines()
     for before, line in zip(lines, lines[1:], strict=False):
         assert before.startswith("# ") or not re.match(r"\w+ = ", line), line
     settings = project_module("settings")
     loaded = settings.load_settings(project / "config.toml")
     assert loaded == settings.Settings(env={"id": loaded.env.id})
-    assert loaded.model_dump(exclude_unset=True) == loaded.model_dump()
+    players = settings.load_settings(for_games).players
+    assert players == loaded.players
+    given = loaded.model_dump(exclude_unset=True)
+    assert given | {"players": players.model_dump(exclude_unset=True)} == loaded.model_dump()
 
 
 def test_template_paths_are_valid_on_windows():

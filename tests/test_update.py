@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tomllib
@@ -105,6 +106,18 @@ def test_a_template_fix_arrives(template, tmp_path, exit_stack, source):
     assert "clamp(-6.0," in (project / "src/my_agent/network/heads.py").read_text()
     config = tomllib.loads((project / "config.toml").read_text())
     assert (config["train"]["epochs"], config["env"]["obs_key"]) == (5, '{{ "odd" }} 🙂')
+
+
+def test_a_project_for_one_player_names_the_update_that_adds_games(template, tmp_path):
+    project = tmp_path / "project"
+    answers = {"project_name": "my-agent", "api_stack": "old", "algorithm": "appo"}
+    copier.run_copy(str(template), project, answers, defaults=True, quiet=True)
+    commit_all(project)
+    kuhn = "check", "--env", "open_spiel:kuhn_poker"
+    advice = command(project, *kuhn, status=2).stderr
+    data = dict(re.findall(r"--data (\w+)=(\w+)", advice))
+    copier.run_update(project, data, defaults=True, overwrite=True, quiet=True)
+    assert not conflicts(project) and "No faults" in command(project, *kuhn).stdout
 
 
 def test_every_other_answer_can_change(template, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from my_agent.wrapping import canonical
+from my_agent.wrapping import guarded
 
 from habits import Echo
 from helpers import metrics, sets
@@ -25,7 +25,7 @@ def test_an_endless_episode_is_cut_and_counted(cli, train, tmp_path, monkeypatch
     endless = [ECHO, "env.kwargs.length=inf"]
     assert "env.max_episode_steps" in cli("check", *sets(*endless)).err
     train(*endless, steps=1)
-    monkeypatch.setattr(canonical, "DEFAULT_CUT", 30)
+    monkeypatch.setattr(guarded, "DEFAULT_CUT", 30)
     for options, length in (([], 30), (["--max-steps", 7], 7)):
         output = cli("evaluate", tmp_path, "--episodes", 2, "--json", *options)
         result = json.loads(output.out)
