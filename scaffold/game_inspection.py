@@ -48,12 +48,13 @@ def inspect_game(found: Findings, given: Mapping[str, Any]) -> None:
 
 
 def play_game(found: Findings) -> None:
-    with closing(project_module("games.survey").RandomPlay(found.as_settings())) as play:
+    survey, some_of = project_module("games.survey"), project_module("errors").some_of
+    with closing(survey.RandomPlay(found.as_settings())) as play:
         play.go_on()
         play.try_another_copy()
         layout = play.survey().layout
         found.notices = [
-            *(f"{', '.join(role.players)}: one policy" for role in layout.roles),
-            f"teams: {' against '.join(map(' + '.join, layout.teams))}",
+            *(f"{some_of(role.players)}: one policy" for role in layout.roles),
+            f"teams: {survey.describe_teams(layout.teams)}",
             *play.notices(),
         ]

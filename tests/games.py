@@ -173,6 +173,24 @@ class Pairs(ParallelEnv):
         return {}, rewards, dict.fromkeys(rewards, True), {}, {}
 
 
+class Strangers:
+    """No player's name ever recurs."""
+
+    possible_agents, count = [], 0
+
+    def get_observation_space(self, agent):
+        return spaces.Discrete(2)
+
+    get_action_space = get_observation_space
+
+    def reset(self, *, seed=None, options=None):
+        self.count += 2
+        return {self.count: 0, self.count + 1: 1}, {}
+
+    def step(self, actions):
+        return {}, dict.fromkeys(actions, 1.0), {"__all__": True}, {}, {}
+
+
 def first_legal(obs, info):
     return int(np.argmax(info["action_mask"] if "action_mask" in info else obs["action_mask"]))
 

@@ -145,6 +145,11 @@ def test_one_team_is_judged_by_its_return(train, evaluate, tmp_path):
     assert result["return_mean"] == 0, "not told their seats, both name the same number"
 
 
+def test_players_whose_names_never_recur_are_trained_and_judged(train, tmp_path):
+    assert "and 248 more: No action mask" in train(f"env.id={GAMES}:Strangers", FEW).err
+    assert metrics(tmp_path)[-1]["eval/return_mean"] == metrics(tmp_path)[-1]["return_mean"] == 1
+
+
 @pytest.mark.parametrize(("game", "of_random"), [("kuhn_poker", 0.4583), ("leduc_poker", 2.3736)])
 def test_exploitability_of_random_play(train, evaluate, tmp_path, game, of_random):
     train(f"env.id=open_spiel:{game}", "eval.every_steps=0", steps=1)

@@ -72,9 +72,7 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
     if games:
         games.refuse_what_cannot_work(config)
     if config.batch_mode == "truncate_episodes" and (
-        notice := short_sequences(
-            settings, config.get_rollout_fragment_length(), survey.layout.seats
-        )
+        notice := short_sequences(settings, config.get_rollout_fragment_length(), survey.seats)
     ):
         logger.warning(notice)
     return config

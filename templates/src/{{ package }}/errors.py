@@ -62,6 +62,12 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {match}?" if match else ""
 
 
+def some_of(names: Iterable[str], joint: str = ", ") -> str:
+    """A game may have hundreds of players."""
+    first, rest = (every := list(names))[:8], every[8:]
+    return joint.join(first) + f" and {len(rest)} more" * bool(rest)
+
+
 def describe(error: BaseException) -> str:
     """An exception from the user's code on one line, with the places that led to it."""
     frames = traceback.extract_tb(error.__traceback__)[1:]

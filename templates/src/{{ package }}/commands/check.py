@@ -129,5 +129,5 @@ def _check_training(settings: Settings, survey: Survey, console: Console) -> Non
             from ..config import algorithm_config  # imports RLlib, which is slow, but starts no Ray
 
             algorithm_config(settings, survey)
-    elif notice := short_sequences(settings, seats=survey.layout.seats):
+    elif notice := short_sequences(settings, seats=survey.seats):
         console.note(f"note: {notice}")

@@ -19,7 +19,7 @@ from .console import Console, table
 from .options import require_suffix
 
 _FEWEST_SEEDS = 3
-_OF_THE_TASK = ("env.id", "env.kwargs", "env.max_episode_steps")
+_OF_THE_TASK = ("env.id", "env.kwargs", "env.max_episode_steps", "players.judge_against")
 
 
 class _Read(NamedTuple):

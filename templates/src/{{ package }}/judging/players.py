@@ -27,7 +27,7 @@ class Chance(Player):
     plays_many = True
 
     def choose(self, seats: Sequence[Seat], masks: np.ndarray) -> list[Any]:
-        own = [seat.judge and seat.judge.legal for seat in seats]  # if the network goes without
+        own = [s.judge.legal if s.judge else None for s in seats]  # if the network goes without
         return [
             seat.layout.actions.random(mask if legal is None else legal, seat.rng)
             for seat, mask, legal in zip(seats, masks, own, strict=True)

@@ -12,7 +12,7 @@ from typing import Self
 
 import tomli_w
 
-from ..errors import UserError
+from ..errors import UserError, some_of
 from ..settings import Settings
 from ..settings.reader import as_table, stored_settings
 from ..wrapping.layout import Layout
@@ -49,7 +49,7 @@ class StoredPolicy:
             problem = (
                 "The players do not play alike" if player is None else f"{player!r} is unknown"
             )
-            raise UserError(f"{problem}. Name one with {option}: {', '.join(roles)}.")
+            raise UserError(f"{problem}. Name one with {option}: {some_of(roles)}.")
         return self.of_role(roles[player])
 
     def save(self, folder: Path) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 import gymnasium as gym
 from pydantic import BaseModel, ConfigDict
 
-from ..errors import UserError
+from ..errors import UserError, some_of
 from ..network.spec import SEAT, ArraySpec, BranchSpec, NetworkSpec
 from ..settings import Settings
 from ..settings.stack import IS_NEW_STACK
@@ -76,17 +76,13 @@ class Layout(BaseModel):
     def roles(self) -> tuple["Layout", ...]:
         return (changed(self, others=()), *self.others) if self.others else (self,)
 
-    @property
-    def seats(self) -> int:
-        return sum(len(role.players) for role in self.roles) or 1
-
     def seat_of(self, player: str | None) -> int:
         if not self.knows_seat:
             return 0
         if player not in self.players:
             raise UserError(
                 f"The policy is told its seat, and has none for {player}: it knows "
-                f"{', '.join(self.players)}. List every player in the env's possible_agents, or "
+                f"{some_of(self.players)}. List every player in the env's possible_agents, or "
                 "train with players.tell_seat = false."
             )
         return self.players.index(player)
@@ -246,7 +242,7 @@ class Layout(BaseModel):
         return next((name for name, is_used in features.items() if is_used), None)
 
     def _cast(self) -> str:
-        return " beside ".join(", ".join(role.players) for role in self.roles) or "one player"
+        return " beside ".join(some_of(role.players) for role in self.roles) or "one player"
 
     def _previous(self) -> Iterator[ArraySpec]:
         if self.prev_reward:

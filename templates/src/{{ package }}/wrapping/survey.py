@@ -31,6 +31,7 @@ class Survey:
     layout: Layout
     statistics: Statistics
     example: Observation  # one packed step, each array in a dtype that holds all that was seen
+    seats: int = 1  # the most that were taken at once
 
 
 def survey_env(settings: Settings) -> Survey:

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import numpy as np
 
-from ..errors import UserError
+from ..errors import UserError, some_of
 from ..games.cast import Role
 from ..games.opponents import opponent_in_judging, opponent_in_training
-from ..games.survey import RandomPlay, teams_of
+from ..games.survey import RandomPlay, describe_teams, teams_of
 from ..network.spec import SEAT
 from ..settings import Settings
 from ..settings.limits import check_sizes
@@ -20,7 +20,7 @@ from ..wrapping.survey import Survey
 from .console import Console, spell
 from .layers import describe_network
 
-_STEPS = 2048
+_STEPS, _MOST_SHOWN = 2048, 16
 
 
 def examine(settings: Settings, console: Console, remember: Callable[..., None]) -> Survey | None:
@@ -50,15 +50,13 @@ def examine(settings: Settings, console: Console, remember: Callable[..., None])
 
 def _describe_play(play: RandomPlay, layout: Layout, settings: Settings, console: Console) -> None:
     console.result(f"random play   {play.steps} steps, {len(play.episodes)} episodes")
-    for player in (player for role in layout.roles for player in role.players):
+    for player in [player for role in layout.roles for player in role.players][:_MOST_SHOWN]:
         if totals := [returns[player] for returns in play.returns if player in returns]:
             console.result(f"{'':14}{player}: mean return {np.mean(totals):.3g}")
     found = means(play.episodes, list(settings.env.info_paths))
     for name in settings.env.info_paths:
         console.result(f"{'':14}{name} {spell(found[name])}")
-    teams = teams_of(layout, settings)
-    sides = " against ".join(map(" + ".join, teams)) + ", with one reward" * (len(teams) == 1)
-    console.result(f"teams         {sides}")
+    console.result(f"teams         {describe_teams(teams_of(layout, settings))}")
     if not play.episodes:
         console.note(
             f"note: No episode ended in {play.steps} steps. If the game has no end of its own, "
@@ -70,13 +68,13 @@ def _describe_role(
     play: RandomPlay, role: Role, layout: Layout, settings: Settings, console: Console
 ) -> None:
     sharing = " share a policy" * (len(layout.players) > 1)
-    console.result(f"\nplayers       {', '.join(layout.players)}{sharing}")
+    console.result(f"\nplayers       {some_of(layout.players)}{sharing}")
     console.result(f"observations  {role.view.observation_space}")
     console.result(f"actions       {role.view.action_space}")
     for line in describe_choices(layout, settings):
         console.result(f"{'':14}{line}")
     for notice in flattened_tables(layout, settings):
-        console.note(f"note: For {', '.join(layout.players)}: {notice}")
+        console.note(f"note: For {some_of(layout.players)}: {notice}")
     if role not in play.examples:
         console.result("mask          unknown: random play never gave it a turn")
         return

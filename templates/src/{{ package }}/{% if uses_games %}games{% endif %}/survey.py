@@ -6,7 +6,7 @@ from contextlib import closing
 
 import numpy as np
 
-from ..errors import EnvError, Report, UserError, did_you_mean, raise_fault
+from ..errors import EnvError, Report, UserError, did_you_mean, raise_fault, some_of
 from ..network.spec import MASK
 from ..settings import Settings
 from ..wrapping.context import Place
@@ -24,6 +24,7 @@ from .table import GameSeat, Lineup, Table
 from .turn_taking import play_a_turn
 
 _FEWEST_STEPS, _MOST_STEPS, _KEPT = 256, 2048, 64
+_MOST_ABSENCE = 0.9  # as a share of the episodes
 _EPISODES_FOR_TEAMS = 20  # in fewer, two losers may have equal returns by chance
 
 logger = logging.getLogger(__name__)
@@ -57,7 +58,7 @@ class RandomPlay:
         self.legal: dict[Role, list[int]] = {}
         self.examples: dict[Role, list[Observation]] = {}  # the first few turns of each
         self._was_paid = False
-        self._is_due = False
+        self._is_due, self._seats = False, 1
 
     def go_on(self, fewest: int = _FEWEST_STEPS) -> None:
         """Until it has made so many steps in all, and seen enough episodes if they are short."""
@@ -65,6 +66,7 @@ class RandomPlay:
         while self.steps < (fewest if len(self.returns) >= _EPISODES_FOR_TEAMS else _MOST_STEPS):
             if not self._is_due:
                 table.restart(None if self.steps else seed)
+            self._seats = max(self._seats, len(table.seats))
             self.steps += play_a_turn([table])[0]
             self._was_paid = self._was_paid or any(table.returns.values())
             for seat in table.left:
@@ -105,13 +107,17 @@ class RandomPlay:
         }
 
     def teams(self) -> tuple[tuple[str, ...], ...]:
-        """Players whose returns were equal in every episode, and each of the others alone."""
+        """Players whose returns were equal in every episode, and each of the others alone.
+
+        One who is seldom there can take no side. If that is so for all, they count as one team.
+        """
         is_telling = self._was_paid and len(self.returns) >= _EPISODES_FOR_TEAMS
         teams: dict[object, list[str]] = {}
-        for name in map(str, self._players()):
+        for name in (names := list(map(str, self._players()))):
             record = tuple(returns.get(name) for returns in self.returns)
-            teams.setdefault(record if is_telling else name, []).append(name)
-        return tuple(map(tuple, teams.values()))
+            if record.count(None) <= _MOST_ABSENCE * len(record):
+                teams.setdefault(record if is_telling else name, []).append(name)
+        return tuple(map(tuple, teams.values() or [names]))
 
     def survey(self) -> Survey:
         roles = self.roles()
@@ -121,11 +127,11 @@ class RandomPlay:
         unseen = [Statistics(dict.fromkeys(role.layout.measured, Moments())) for role in roles]
         seen = [role.recorder.drain() for role in roles]
         statistics = Statistics.of_roles(list(map(Statistics.__add__, unseen, seen)))
-        return Survey(layout, statistics, next(iter(self.examples.values()))[0])
+        return Survey(layout, statistics, next(iter(self.examples.values()))[0], self._seats)
 
     def notices(self) -> Iterator[str]:
         for role, layout in self.roles().items():
-            who = f"For {', '.join(layout.players)}: "
+            who = f"For {some_of(layout.players)}: "
             for notice in notices(layout, role.view.observation_space, role.settings):
                 yield who + notice
             is_missing = role.masks.source == "none" and not layout.needs_mask
@@ -151,13 +157,18 @@ class RandomPlay:
 
 def teams_of(layout: Layout, settings: Settings) -> tuple[tuple[str, ...], ...]:
     """As `players.teams` has them, with each other player alone, or else as the survey found them."""
-    players = [player for team in layout.teams for player in team]
+    players = [player for role in layout.roles for player in role.players]
     named = [player for team in settings.players.teams for player in team]
     for player in named:
         if player not in players:
             raise UserError(
-                f"players.teams names {player!r}, but the players are {', '.join(players)}."
+                f"players.teams names {player!r}, but the players are {some_of(players)}."
                 f"{did_you_mean(player, players)}"
             )
-    alone = ((player,) for player in players if player not in named)
+    alone = ((player,) for team in layout.teams for player in team if player not in named)
     return (*settings.players.teams, *alone) if named else layout.teams
+
+
+def describe_teams(teams: Sequence[Sequence[str]]) -> str:
+    sides = some_of((some_of(team, " + ") for team in teams), " against ")
+    return sides + ", all on one side" * (len(teams) == 1)

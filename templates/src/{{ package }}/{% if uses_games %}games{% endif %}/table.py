@@ -85,6 +85,8 @@ class Table(GuardedEnv):
     env: Game
     lineup: Lineup
     rng: np.random.Generator
+    due: list[GameSeat]
+    left: list[GameSeat]  # those that have just finished
 
     def __init__(
         self, settings: Settings, cast: Cast, report: Report = raise_fault, place: Place = FIRST
@@ -126,9 +128,8 @@ class Table(GuardedEnv):
 
     def _reset(self, seed: int | None) -> None:
         for _ in range(_MOST_EMPTY_EPISODES):
-            self._seats: dict[Any, GameSeat] = {}
-            self.due: list[GameSeat] = []
-            self.left: list[GameSeat] = []  # those that have just finished
+            self.seats: dict[Any, GameSeat] = {}
+            self.due, self.left = [], []
             self.returns: dict[str, float] = {}
             self.illegal_actions: float = 0  # of our players; NaN if that cannot be known
             self._last_info: Figures = {}
@@ -158,11 +159,11 @@ class Table(GuardedEnv):
 
     def _serve(self, turn: Turn) -> None:
         is_finished = turn.terminated or turn.truncated
-        if (seat := self._seats.get(turn.player)) is None:
+        if (seat := self.seats.get(turn.player)) is None:
             if is_finished:  # before its first move
                 return self._pay(str(turn.player), turn.reward)
             role = self._cast.role_of(self.env, turn.player, (turn.observation, turn.info))
-            seat = self._seats[turn.player] = GameSeat(self, turn.player, role)
+            seat = self.seats[turn.player] = GameSeat(self, turn.player, role)
         seat.take(turn)
         self.returns[seat.player] = self.returns.get(seat.player, 0.0) + seat.reward
         if is_finished:
@@ -177,7 +178,7 @@ class Table(GuardedEnv):
             self.report(fault, f", for {player}")
 
     def _see_off(self, seat: GameSeat) -> None:
-        self.left.append(self._seats.pop(seat.key))
+        self.left.append(self.seats.pop(seat.key))
         if seat.is_ours and seat.last_info:
             known = {name: value for name, value in seat.last_info.items() if value is not None}
             self._last_info = seat.last_info | self._last_info | known
@@ -188,7 +189,7 @@ class Table(GuardedEnv):
             seat.stop(terminated)
             self._see_off(seat)
         self.due = []
-        for key, seat in list(self._seats.items()):
+        for key, seat in list(self.seats.items()):
             reward = 0.0 if self.was_dropped else self.env.owed(key)
             self._serve(Turn(key, None, reward, terminated, not terminated, seat.info))
         if not self.was_dropped:

@@ -39,7 +39,8 @@ class GameRunner(MultiAgentEnvRunner):
             sides_of(self._layout, self._settings),
         )
         self._tables: list[Table] = []
-        self._tally, self._opponent = Tally(), None
+        self._tally = Tally()
+        self._opponent: Player | None = None
         self._trails: list[Trails] = []
         whole = config.observation_space, config.action_space
         spaces = {name: (whole[0][name], whole[1][name]) for name in config.policies}
@@ -66,7 +67,7 @@ class GameRunner(MultiAgentEnvRunner):
     def oppose(self, opponent: Opponent) -> None:
         """In the episodes that begin from now on."""
         if self._tables:
-            self._opponent: Player | None = as_player(opponent, sample=True)
+            self._opponent = as_player(opponent, sample=True)
 
     def collect(self) -> Tally:
         tally, self._tally = self._tally, Tally()

@@ -36,13 +36,9 @@ class MagnetLearner(PPOLearner):
         for role, network in enumerate(self._magnets.values()):
             set_weights(network, of_role(weights, role))
 
-    def compute_loss_for_module(
-        self, *, module_id: str, batch: Any, fwd_out: Any, **kwargs: Any
-    ) -> torch.Tensor:
-        loss = super().compute_loss_for_module(
-            module_id=module_id, batch=batch, fwd_out=fwd_out, **kwargs
-        )
-        distribution = self.module[module_id].unwrapped().action_dist_cls
+    def compute_loss_for_module(self, *, batch: Any, fwd_out: Any, **kwargs: Any) -> torch.Tensor:
+        loss = super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **kwargs)
+        distribution = self.module[kwargs["module_id"]].unwrapped().action_dist_cls
         policy = distribution.from_logits(fwd_out[Columns.ACTION_DIST_INPUTS])
         loss = loss - self.extra_entropy * policy.entropy().mean()
         if not self._weight:

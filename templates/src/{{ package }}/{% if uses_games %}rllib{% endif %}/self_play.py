@@ -31,7 +31,7 @@ from .magnet import MagnetLearner
 _COPY = "copy "  # in a checkpoint, before the step count of each
 _COPIES_FILE = "copies.safetensors"
 _MOST_REPORTED = 16  # players, whose returns go into the metrics one by one
-_NO_SPACE = spaces.Discrete(1)  # RLlib wants one, but no connector ever sees an observation
+_NO_SPACE: Any = spaces.Discrete(1)  # RLlib wants one, but no connector sees an observation
 
 
 def configure(config: Any, settings: Settings, layout: Layout) -> None:

@@ -122,9 +122,11 @@ class NewStack(MaskedAlgorithm):
             outcome.get()
 
     def _set_learning_rate(self, rate: float) -> None:
-        self.learner_group.foreach_learner(
-            lambda learner: [set_learning_rate(optimizer, rate) for _, optimizer in learner.roles()]
-        )
+        def set_rates(learner: Any) -> None:
+            for _, optimizer in learner.roles():
+                set_learning_rate(optimizer, rate)
+
+        self.learner_group.foreach_learner(set_rates)
 
     def _sync_weights(self) -> None:
         self.env_runner_group.sync_weights(
