@@ -160,6 +160,7 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
         play(first, _STEPS, seed=0)
         if survey.needs_copies(settings):
             survey.try_another_copy(first)
+            deadline = time.monotonic() + _SECONDS  # a slow env's first copy has used up its own
             for seed in range(1, min(settings.train.envs_per_worker, _MOST_COPIES)):
                 if time.monotonic() < deadline:
                     with closing(canonical.CanonicalEnv(settings, like=layout)) as other:

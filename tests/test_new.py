@@ -81,7 +81,8 @@ def test_it_works_out_and_shows_what_the_env_needs(tmp_path, capsys, name, setti
         ("with_tuple_keys", {"env.obs_key": [[0, 1]], "env.branch_keys": [[[1, 0]]]}),
     ],
 )
-def test_what_it_writes_plays_on_every_copy(tmp_path, name, expected):
+def test_what_it_writes_plays_on_every_copy(tmp_path, monkeypatch, name, expected):
+    monkeypatch.setattr("scaffold.inspection._SECONDS", 600)  # however busy the machine is
     config = new(tmp_path, "--env", f"habits:{name}")
     written = {f"{table}.{k}": v for table, keys in config.items() for k, v in keys.items()}
     assert expected.items() <= written.items()
@@ -111,12 +112,12 @@ def test_it_warns_of_quantities_that_are_declared_as_categories(tmp_path, capsys
 
 
 def test_an_env_in_the_working_folder_is_found_from_the_project(tmp_path, monkeypatch):
-    (tmp_path / "games").mkdir()
-    (tmp_path / "games/__init__.py").write_text("")
-    (tmp_path / "games/entry.py").write_text("from .rules import Toy")
-    shutil.copy(ENVS, tmp_path / "games/rules.py")
+    (tmp_path / "arcade").mkdir()
+    (tmp_path / "arcade/__init__.py").write_text("")
+    (tmp_path / "arcade/entry.py").write_text("from .rules import Toy")
+    shutil.copy(ENVS, tmp_path / "arcade/rules.py")
     monkeypatch.chdir(tmp_path)
-    new(tmp_path / "project", "--env", "games.entry:Toy")
+    new(tmp_path / "project", "--env", "arcade.entry:Toy")
     assert "No faults" in command(tmp_path / "project", "check").stdout
 
 
@@ -167,7 +168,7 @@ def test_bad_input_gets_a_message_and_writes_nothing(tmp_path, capsys, arguments
         (
             [f"{GAMES}:Scripted", "--set=env.kwargs.fault=empty b"],
             {"empty_mask": "end_episode"},
-            "a, b, c",
+            "a, b: one policy",  # the episode ends before c joins
         ),
     ],
 )

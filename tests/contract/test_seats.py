@@ -178,6 +178,7 @@ def test_the_loss_gains_the_kl_to_the_magnet_and_the_falling_bonus(build):
         "train.lr=0",
         "train.steps=1000",
         "players.extra_entropy=0.5",
+        "players.final_entropy_share=0.25",
     )
     algorithm = build(*settings, "train.minibatch_size=96", "players.kl=2", "train.entropy=0")
     algorithm.train()
@@ -190,7 +191,7 @@ def test_the_loss_gains_the_kl_to_the_magnet_and_the_falling_bonus(build):
         totals.append((losses := total_loss(**kwargs))["role_0"].item())
         return losses
 
-    learner.compute_losses, bonus = recording, 0.5 * (1 - algorithm.steps / 1000)
+    learner.compute_losses, bonus = recording, 0.5 * (1 - 0.75 * algorithm.steps / 1000)
     summary = algorithm.train()["summary"]
     logits = torch.tensor(updates[0]["sampler_logits"])
     entropy = Choices(logits, [5]).entropy().mean().item()

@@ -240,7 +240,8 @@ class PlayerSettings(_Section):
     tell_seat: Flag = False
     kl: Real = Field(default=0.3, ge=0)
     renew_steps: Whole = Field(default=20_000, ge=1, le=10**12)
-    extra_entropy: Real = Field(default=0.05, ge=0)
+    extra_entropy: Real = Field(default=0.09, ge=0)
+    final_entropy_share: Real = Field(default=0.4, ge=0, le=1)
     pool_size: Whole = Field(default=10, ge=1, le=100)
 
 

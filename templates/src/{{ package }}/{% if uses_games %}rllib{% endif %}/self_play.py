@@ -90,7 +90,8 @@ class SelfPlay(NewStack, PPO):
             pool = list(self.copies.values())
             chosen = np.random.default_rng([train.seed, self.steps]).integers(len(pool))
             self._call_envs(self.env_runner_group, "oppose", pool[chosen])
-        bonus = players.extra_entropy * max(1 - self.steps / train.steps, 0.0)
+        share = np.interp(self.steps, [0, train.steps], [1.0, players.final_entropy_share])
+        bonus = players.extra_entropy * float(share)
         self.learner_group.foreach_learner(lambda learner: setattr(learner, "extra_entropy", bonus))
         batched_training_step(self)
 
