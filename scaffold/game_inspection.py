@@ -49,12 +49,13 @@ def inspect_game(found: Findings, given: Mapping[str, Any]) -> None:
 
 def play_game(found: Findings) -> None:
     survey, some_of = project_module("games.survey"), project_module("errors").some_of
-    with closing(survey.RandomPlay(found.as_settings())) as play:
+    settings = found.as_settings()
+    with closing(survey.RandomPlay(settings)) as play:
         play.go_on()
         play.try_another_copy()
         layout = play.survey().layout
         found.notices = [
             *(f"{some_of(role.players)}: one policy" for role in layout.roles),
-            f"teams: {survey.describe_teams(layout.teams)}",
+            f"teams: {survey.describe_teams(survey.teams_of(layout, settings))}",
             *play.notices(),
         ]

@@ -16,7 +16,7 @@ Settings live in a project's `config.toml`. `--config FILE` reads another file, 
 `--set section.key=value` changes one setting for one command. An unknown key is refused with the
 nearest known one. These are the values of a project made with the default answers. One for
 [several players](games.md) also has `[players]`, and starts with `train.gamma = 0.995`,
-`eval.every_steps = 25_000` and `eval.episodes = 100`.
+`eval.every_steps = 25_000`, `eval.episodes = 100` and `eval.metric = "auto"`.
 """
 _AFTER = """
 ## `[custom]`

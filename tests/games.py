@@ -191,6 +191,57 @@ class Strangers:
         return {}, dict.fromkeys(actions, 1.0), {"__all__": True}, {}, {}
 
 
+class Hunt(ParallelEnv):
+    """Each step costs both. When they name the same number, a gains 1, and b `share` of that."""
+
+    possible_agents = ["a", "b"]
+
+    def __init__(self, share=1.0, numbers=8, length=4, refund=False):
+        self.share, self.numbers, self.length, self.refund = share, numbers, length, refund
+
+    def observation_space(self, agent):
+        return spaces.Discrete(1)
+
+    def action_space(self, agent):
+        return spaces.Discrete(self.numbers)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.tick, self.total = ["a", "b"], 0, 0.0
+        return {"a": 0, "b": 0}, {}
+
+    def step(self, actions):
+        self.tick += 1
+        gain, is_over = float(actions["a"] == actions["b"] == 0), self.tick == self.length
+        gain = -self.total if is_over and self.refund else gain  # as a lost game of Hanabi does
+        self.total += gain
+        self.agents = [] if is_over else self.agents
+        rewards = {"a": gain - 1 / 64, "b": self.share * gain - 1 / 64}
+        return {"a": 0, "b": 0}, rewards, dict.fromkeys("ab", is_over), {}, {}
+
+
+class Sloppy(Strangers):
+    """a moves, and then b. Each `habit` is a slip in what it returns."""
+
+    possible_agents = ["a", "b"]
+
+    def __init__(self, habit):
+        self.habit = habit
+
+    def reset(self, *, seed=None, options=None):
+        return {"a": 0} if self.habit == "old reset" else ({"a": 0}, {})
+
+    def step(self, actions):
+        if "a" in actions:
+            seen = {} if self.habit == "leaves" else {"b": 0}
+            return seen, {}, {"a": self.habit in ("pays late", "leaves")}, {}, {}
+        return {
+            "four": ({}, {}, {"__all__": True}, {}),
+            "number": ({}, 1.0, True, False, {}),
+            "no end": ({}, {}, {"b": True}, {}, {}),
+            "misspells": ({}, {"A": 1.0}, {"__all__": True}, {}, {}),
+        }.get(self.habit, ({}, {"a": 1.0, "b": 1.0}, {"__all__": True}, {}, {}))
+
+
 def first_legal(obs, info):
     return int(np.argmax(info["action_mask"] if "action_mask" in info else obs["action_mask"]))
 

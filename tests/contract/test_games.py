@@ -94,7 +94,7 @@ def test_each_kind_of_opponent(train, cli, evaluate, tmp_path):
     train(STUB, FEW, out=tmp_path / "other")
     for against, words in [
         ("randm", "Did you mean random?"),
-        (tmp_path / "other", "cannot play"),
+        (tmp_path / "other", "was trained on my_agent.env:make_env with other"),
         (f"{GAMES}:always_zero", "chose the illegal action 0 for player_"),
     ]:
         assert words in cli("evaluate", first, "--against", against, status=2).err
@@ -138,6 +138,61 @@ def test_teams_take_a_side_together(train, cli, evaluate, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("kwargs", "teams"),
+    [
+        ("{}", "a + b"),
+        ("{share = -1}", "a against b"),
+        ("{share = -1, numbers = 999}", "a against b"),  # nobody wins, so the returns are equal
+        ("{length = 60}", "a + b"),
+        ("{refund = true}", "a + b"),
+    ],
+)
+def test_teams_are_found_whatever_the_seed(cli, kwargs, teams):
+    for seed in range(3):
+        shown = cli(
+            "check", *sets(f"env.id={GAMES}:Hunt", f"env.kwargs={kwargs}", f"train.seed={seed}")
+        )
+        assert f"teams         {teams}" in shown.out
+    assert "-1" in kwargs or "players.teams overrules" in shown.err
+
+
+@pytest.mark.parametrize(
+    ("habit", "status", "words"),
+    [
+        ("pays late", 0, "cannot be learned from"),
+        ("misspells", 0, "reward for 'A' is left out"),
+        ("leaves", 0, "b never had a turn"),
+        ("no end", 2, 'Set terminateds["__all__"]'),
+        ("four", 2, "truncateds, infos. This one returned dict, dict, dict, dict."),
+        ("number", 2, "returned dict, float, bool, bool, dict."),
+        ("old reset", 2, "reset() must return a dict by player for each of observations, infos"),
+    ],
+)
+def test_a_slip_in_the_dicts_does_not_pass_silently(cli, habit, status, words):
+    shown = cli(
+        "check", *sets(f"env.id={GAMES}:Sloppy", f"env.kwargs.habit={habit}"), status=status
+    )
+    assert words in shown.err and "No episode ended" not in shown.err
+
+
+def test_a_baseline_meets_the_opponent_that_the_policy_met(train, evaluate, tmp_path):
+    train(KUHN, FEW)
+    options = "--baseline", f"{GAMES}:first_legal", "--episodes", 60
+    own, stored, greedy = (
+        evaluate(tmp_path, *options, "--against", *more)["baseline"]["return_mean"]
+        for more in (["self", "--sample"], [tmp_path, "--sample"], [tmp_path])
+    )
+    assert own == stored != greedy
+
+
+def test_the_best_poker_policy_is_the_least_exploitable(train, evaluate, tmp_path):
+    shown = train(KUHN, FEW, "eval.every_steps=1", steps=600)
+    least = min(row["eval/exploitability"] for row in metrics(tmp_path))
+    assert f"held-out exploitability of {least:.4g}" in shown.out
+    assert evaluate(tmp_path, "--best", "--episodes", 2)["exploitability"] == pytest.approx(least)
+
+
 def test_one_team_is_judged_by_its_return(train, evaluate, tmp_path):
     train(f"env.id={GAMES}:Pairs", "env.kwargs.teams=1", FEW)
     result = evaluate(tmp_path, "--episodes", 4)
@@ -146,7 +201,7 @@ def test_one_team_is_judged_by_its_return(train, evaluate, tmp_path):
 
 
 def test_players_whose_names_never_recur_are_trained_and_judged(train, tmp_path):
-    assert "and 248 more: No action mask" in train(f"env.id={GAMES}:Strangers", FEW).err
+    assert "and 2040 more: No action mask" in train(f"env.id={GAMES}:Strangers", FEW).err
     assert metrics(tmp_path)[-1]["eval/return_mean"] == metrics(tmp_path)[-1]["return_mean"] == 1
 
 

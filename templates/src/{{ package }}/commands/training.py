@@ -168,14 +168,16 @@ class Training:
         illegal = "unknown: the env's mask cannot be read" if None in counts else sum(counts)
         if illegal == 0 and self.settings.env.mask == "none":
             illegal = "0 by the env's own mask, if it has one"
-        best = self._held_out.best if self._held_out else None
+        best, figure = (
+            (self._held_out.best, self._held_out.figure) if self._held_out else (None, "")
+        )
         lines = {
             "mean return": _number(last["return_mean"]),
             **self._results_of_games(),
             **{name: spell(last.get(name)) for name in self.settings.env.info_paths},
             "best policy": None
             if best is None
-            else f"{self.folder.best}, with a held-out {self.settings.eval.figure} of {best:.4g}",
+            else f"{self.folder.best}, with a held-out {figure} of {best:.4g}",
             "illegal actions": illegal,
             "env restarts": sum(row.get("env_restarts", 0) for row in rows) or None,
             "results": folder,

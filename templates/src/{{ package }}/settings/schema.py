@@ -211,6 +211,7 @@ class EvalSettings(_Section):
     def figure(self) -> str:
         """The metric without its sign."""
         name = self.metric.strip().removeprefix("-").removeprefix("eval/")
+        name = "return" if name == "auto" else name
         return f"{name}_mean" if name in ("return", "length") else name
 
 
@@ -238,10 +239,10 @@ class PlayerSettings(_Section):
     judge_against: Opponent = "auto"
     teams: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_names)] = ()
     tell_seat: Flag = False
-    kl: Real = Field(default=0.3, ge=0)
-    renew_steps: Whole = Field(default=20_000, ge=1, le=10**12)
+    kl: Real = Field(default=0.5, ge=0)
+    renew_steps: Whole = Field(default=100_000, ge=1, le=10**12)
     extra_entropy: Real = Field(default=0.09, ge=0)
-    final_entropy_share: Real = Field(default=0.4, ge=0, le=1)
+    final_entropy_share: Real = Field(default=0.45, ge=0, le=1)
     pool_size: Whole = Field(default=10, ge=1, le=100)
 
 

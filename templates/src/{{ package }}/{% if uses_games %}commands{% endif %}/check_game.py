@@ -20,14 +20,14 @@ from ..wrapping.survey import Survey
 from .console import Console, spell
 from .layers import describe_network
 
-_STEPS, _MOST_SHOWN = 2048, 16
+_MOST_SHOWN = 16
 
 
 def examine(settings: Settings, console: Console, remember: Callable[..., None]) -> Survey | None:
     with closing(RandomPlay(settings, remember)) as play:
         console.result(f"env           {settings.env.id}")
         try:
-            play.go_on(_STEPS)
+            play.go_on()
             play.try_another_copy()
         except UserError as fault:
             remember(fault, in_play=True)
@@ -36,7 +36,8 @@ def examine(settings: Settings, console: Console, remember: Callable[..., None])
         if not play.examples:
             return None
         survey = play.survey()
-        _describe_play(play, survey.layout, settings, console)
+        if play.is_complete:
+            _describe_play(play, survey.layout, settings, console)
         roles = zip(play.roles().items(), survey.statistics.roles, strict=True)
         for (role, layout), statistics in roles:
             _describe_role(play, role, layout, settings, console)

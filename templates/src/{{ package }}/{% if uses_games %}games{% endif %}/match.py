@@ -31,6 +31,7 @@ class Match(Arena):
         self._cast, self._sides = Cast(settings, layout), sides_of(layout, settings)
         self._has_rivals = len(teams_of(layout, settings)) > 1
         self._opponents: dict[bool, Player] = {}  # by whether they draw their actions
+        self._judged: Player | None = None  # the first to play; a baseline meets its opponent
         if found := opponent_in_judging(settings, layout):
             self._opponents = {draws: as_player(found, draws) for draws in (False, True)}
         super().__init__(settings, layout, series, max_steps)
@@ -57,7 +58,12 @@ class Match(Arena):
         return ", ".join(f"{name} has {total:g}" for name, total in self.envs[0].returns.items())
 
     def _plays_many(self, player: Player) -> bool:
-        return all(each.plays_many for each in (player, *self._opponents.values()))
+        return player.plays_many and self._opponent(player).plays_many
+
+    def _opponent(self, player: Player) -> Player:
+        """A stored one draws its actions if the policy does, so that neither has an edge."""
+        self._judged = self._judged or player
+        return self._opponents.get(self._judged.draws, self._judged)
 
     def _new_env(self, place: Place) -> Table:
         return Table(self._settings, self._cast, place=place)
@@ -66,8 +72,7 @@ class Match(Arena):
         self, player: Player, instances: Sequence[Keys], watch: Callable[[], None]
     ) -> list[Figures]:
         tables: list[Table] = self.envs[: len(instances)]
-        # A stored opponent draws its actions if the policy does, so that neither has an edge.
-        them = self._opponents.get(player.draws, player)
+        them = self._opponent(player)
         for table, keys in zip(tables, instances, strict=True):
             side = self._sides[(keys[len(self._series)] - 1) % len(self._sides)]
             is_alone = not (self._opponents or self._has_rivals)

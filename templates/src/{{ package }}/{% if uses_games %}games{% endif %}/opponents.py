@@ -45,9 +45,15 @@ def _find(name: str, layout: Layout, setting: str, words: tuple[str, ...]) -> Op
         )
     try:
         policy = StoredPolicy.load(folder)
-        policy.layout.fitted_to(layout)
     except UserError as fault:
         raise UserError(f"{setting} cannot play {name}. {fault}") from fault
+    try:
+        policy.layout.fitted_to(layout)
+    except UserError as fault:
+        raise UserError(
+            f"{setting} cannot play {name}, which was trained on {policy.settings.env.id} with "
+            "other players, spaces or keys. Name a run that reads the same arrays."
+        ) from fault
     return policy
 
 

@@ -23,9 +23,9 @@ from .cast import Cast, Role
 from .table import GameSeat, Lineup, Table
 from .turn_taking import play_a_turn
 
-_FEWEST_STEPS, _MOST_STEPS, _KEPT = 256, 2048, 64
+_STEPS, _KEPT = 2048, 64
 _MOST_ABSENCE = 0.9  # as a share of the episodes
-_EPISODES_FOR_TEAMS = 20  # in fewer, two losers may have equal returns by chance
+_EPISODES_FOR_TEAMS = 10  # in fewer, two losers may have equal returns by chance
 
 logger = logging.getLogger(__name__)
 
@@ -57,30 +57,38 @@ class RandomPlay:
         self.returns: list[dict[str, float]] = []  # of each episode, by player
         self.legal: dict[Role, list[int]] = {}
         self.examples: dict[Role, list[Observation]] = {}  # the first few turns of each
-        self._was_paid = False
-        self._is_due, self._seats = False, 1
+        self._peaks: list[float] = []  # of each episode: the furthest that a total was from 0
+        self._movers: set[object] = set()
+        self._seats = 1
 
-    def go_on(self, fewest: int = _FEWEST_STEPS) -> None:
-        """Until it has made so many steps in all, and seen enough episodes if they are short."""
-        table, seed = self.table, training_seed(self._settings.train.seed)
-        while self.steps < (fewest if len(self.returns) >= _EPISODES_FOR_TEAMS else _MOST_STEPS):
-            if not self._is_due:
+    @property
+    def is_complete(self) -> bool:
+        """Or else a fault has cut the play short."""
+        return self.steps >= _STEPS
+
+    def go_on(self) -> None:
+        """The same steps for every command, so that all find the same teams."""
+        table, seed, peak = self.table, training_seed(self._settings.train.seed), 0.0
+        while not self.is_complete:
+            if not (self.steps and table.due):
                 table.restart(None if self.steps else seed)
+                peak = 0.0
             self._seats = max(self._seats, len(table.seats))
             self.steps += play_a_turn([table])[0]
-            self._was_paid = self._was_paid or any(table.returns.values())
+            peak = max([peak, *map(abs, table.returns.values())])
             for seat in table.left:
                 seat.cast_as.final_returns += [seat.discounted] * bool(seat.steps)
-            self._is_due = bool(table.due)
             if not (table.due or table.was_dropped):
                 self.episodes.append(table.figures())
                 self.returns.append(table.returns)
+                self._peaks.append(peak)
         for player in table.env.players:
             self.cast.role_of(table.env, player)
 
     def choose(self, seats: Sequence[GameSeat], masks: np.ndarray) -> list[np.ndarray]:
         role, rng = seats[0].cast_as, seats[0].rng
         role.record(seats, packed := role.pack(seats, masks))
+        self._movers.update(seat.key for seat in seats)
         if len(examples := self.examples.setdefault(role, [])) < _KEPT:
             examples.append(packed)
         if MASK in packed:
@@ -109,13 +117,15 @@ class RandomPlay:
     def teams(self) -> tuple[tuple[str, ...], ...]:
         """Players whose returns were equal in every episode, and each of the others alone.
 
-        One who is seldom there can take no side. If that is so for all, they count as one team.
+        Equal returns tell nothing if all episodes paid alike, as when nobody won. One who is
+        seldom there can take no side. If that is so for all, they count as one team.
         """
-        is_telling = self._was_paid and len(self.returns) >= _EPISODES_FOR_TEAMS
         teams: dict[object, list[str]] = {}
         for name in (names := list(map(str, self._players()))):
             record = tuple(returns.get(name) for returns in self.returns)
             if record.count(None) <= _MOST_ABSENCE * len(record):
+                varies = len(set(zip(record, self._peaks, strict=True))) > 1
+                is_telling = varies and len(record) >= _EPISODES_FOR_TEAMS
                 teams.setdefault(record if is_telling else name, []).append(name)
         return tuple(map(tuple, teams.values() or [names]))
 
@@ -130,6 +140,8 @@ class RandomPlay:
         return Survey(layout, statistics, next(iter(self.examples.values()))[0], self._seats)
 
     def notices(self) -> Iterator[str]:
+        if self.is_complete:
+            yield from self._notices_of_play()
         for role, layout in self.roles().items():
             who = f"For {some_of(layout.players)}: "
             for notice in notices(layout, role.view.observation_space, role.settings):
@@ -143,6 +155,17 @@ class RandomPlay:
 
     def close(self) -> None:
         self.table.close()
+
+    def _notices_of_play(self) -> Iterator[str]:
+        teams, sums = self.teams(), {sum(returns.values()) for returns in self.returns}
+        is_duel = len(teams) == 2 and len(sums) == 1 and any(self._peaks)
+        if not (self._settings.players.teams or is_duel):
+            yield (
+                f"Random play suggests these teams: {describe_teams(teams)}. They decide whom a "
+                "policy is judged against, and players.teams overrules them."
+            )
+        if idle := [str(player) for player in self._players() if player not in self._movers]:
+            yield f"In {self.steps} steps of random play, {some_of(idle)} never had a turn."
 
     def _table(self, report: Report, place: Place) -> Table:
         table = Table(self._settings, self.cast, report, place)

@@ -27,6 +27,11 @@ from .cast import Cast, Role
 from .turns import Game, Turn, as_game
 
 _MOST_EMPTY_EPISODES = 100
+_PAID_LATE = (
+    "The env pays a player after it has terminated or truncated it. That reward counts in the "
+    "return, but cannot be learned from. Finish a player only with its last reward; until then, "
+    "give it no observation."
+)
 
 
 class Lineup(NamedTuple):
@@ -160,7 +165,9 @@ class Table(GuardedEnv):
     def _serve(self, turn: Turn) -> None:
         is_finished = turn.terminated or turn.truncated
         if (seat := self.seats.get(turn.player)) is None:
-            if is_finished:  # before its first move
+            if is_finished:  # before its first move, or once more
+                if str(turn.player) in self.returns and np.any(turn.reward):
+                    warn_once(_PAID_LATE)
                 return self._pay(str(turn.player), turn.reward)
             role = self._cast.role_of(self.env, turn.player, (turn.observation, turn.info))
             seat = self.seats[turn.player] = GameSeat(self, turn.player, role)

@@ -7,8 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from ..errors import UserError
+from ..errors import UserError, some_of, warn_once
 from ..wrapping.packing import check_reward
+
+_MOST_IDLE_STEPS = 100_000
+_NO_PLAYERS = {"__all__", "__common__"}  # RLlib's keys
+_FROM_RESET = ("observations", "infos")
+_FROM_STEP = ("observations", "rewards", "terminateds", "truncateds", "infos")
 
 
 class Turn(NamedTuple):
@@ -100,14 +105,16 @@ class _OneByOne(Game):
 class _InDicts(Game):
     """Its `step` gives five dicts by player."""
 
+    _has_paid_a_stranger = False
+
     def reset(self, seed: int | None) -> Iterator[Turn]:
         self._owed: dict[Any, float] = defaultdict(float)
         self._playing: dict[Any, None] = {}  # in order, unlike a set
-        observations, infos = self.env.reset(seed=seed)
+        observations, infos = _dicts(self.env.reset(seed=seed), "reset", _FROM_RESET)
         yield from self._turns(observations, {}, {}, {}, infos)
 
     def step(self, actions: dict[Any, Any]) -> Iterator[Turn]:
-        yield from self._turns(*self.env.step(actions))
+        yield from self._turns(*_dicts(self.env.step(actions), "step", _FROM_STEP))
 
     def owed(self, player: Any) -> Any:
         return self._owed[player]
@@ -131,6 +138,8 @@ class _InDicts(Game):
                 self._owed[player] += check_reward(rewards[player])
             except UserError as fault:
                 raise type(fault)(f"For {player}: {fault}") from None
+        if not self._has_paid_a_stranger:
+            self._note_strangers({k: rewards[k] for k in rewards.keys() - known - _NO_PLAYERS})
         all_terminated, all_truncated = self._ending(terminated, truncated)
         for player in list(known if all_terminated or all_truncated else self._playing):
             is_truncated = bool(all_truncated or truncated.get(player))
@@ -143,6 +152,25 @@ class _InDicts(Game):
                 continue
             reward, info = self._owed.pop(player, 0.0), infos.get(player, {})
             yield Turn(player, observations.get(player), reward, is_terminated, is_truncated, info)
+
+    def _note_strangers(self, rewards: dict[Any, Any]) -> None:
+        if keys := sorted(repr(key) for key, reward in rewards.items() if np.any(reward)):
+            self._has_paid_a_stranger = True
+            warn_once(
+                f"The env's reward for {some_of(keys)} is left out: no such player is in the game."
+            )
+
+
+def _dicts(result: Any, method: str, names: tuple[str, ...]) -> Any:
+    parts = result if isinstance(result, tuple | list) else [result]
+    if len(parts) == len(names) and all(
+        isinstance(p, Mapping) for p in (*parts[:-1], parts[-1] or {})
+    ):
+        return result
+    raise UserError(
+        f"A game's {method}() must return a dict by player for each of {', '.join(names)}. This "
+        f"one returned {', '.join(type(part).__name__ for part in parts)}."
+    )
 
 
 class _Parallel(_InDicts):
@@ -165,21 +193,25 @@ class _RLlib(_InDicts):
         return self.env.observation_spaces[player], self.env.action_spaces[player]
 
     def _due(self, observations: Mapping[Any, Any]) -> list[Any]:
-        return [key for key in observations if key not in ("__all__", "__common__")]
+        return [key for key in observations if key not in _NO_PLAYERS]
 
     def _ending(self, terminated: Any, truncated: Any) -> tuple[bool, bool]:
         self._is_over = bool(terminated.get("__all__") or truncated.get("__all__"))
         return bool(terminated.get("__all__")), bool(truncated.get("__all__"))
 
     def _turns(self, *result: Any) -> Iterator[Turn]:
-        """Time may pass with nobody due."""
-        while True:
+        """Time may pass with nobody due. As in RLlib, it is over once all who came are finished."""
+        for _ in range(_MOST_IDLE_STEPS):
             turns = list(super()._turns(*result))
             yield from turns
             is_anyone_due = not all(turn.terminated or turn.truncated for turn in turns)
             if is_anyone_due or self._is_over or (turns and not self._playing):
                 return
-            result = self.env.step({})
+            result = _dicts(self.env.step({}), "step", _FROM_STEP)
+        raise UserError(
+            f"For {_MOST_IDLE_STEPS:,} steps the env has given no observation, and has not ended "
+            'the episode. Set terminateds["__all__"] at its end.'
+        )
 
 
 class OpenSpiel(Game):
