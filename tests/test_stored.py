@@ -7,7 +7,19 @@ import numpy as np
 import pytest
 import yaml
 
-from helpers import ENVS, ROOT, SMALL, TABLES, command, generate, metrics, python, replace_in, sets
+from helpers import (
+    ENVS,
+    GAMES,
+    ROOT,
+    SMALL,
+    TABLES,
+    command,
+    generate,
+    metrics,
+    python,
+    replace_in,
+    sets,
+)
 
 # For runs on the stub, on `tables.Puzzle`, and on `envs.Sparse`, which gets outliers.
 LOGITS = """
@@ -33,6 +45,22 @@ for step in range(6):
     state = decision.state
 print(decision.logits.tolist())
 """
+# For a run on `games.Relay`, whose roles have different spaces.
+SEATS_LOGITS = """
+import sys
+import numpy as np
+from my_agent import Agent
+
+logits = []
+for player in "abc":
+    agent = Agent.load(sys.argv[1], player=player)
+    state, mask = agent.initial_state(), None if player == "c" else np.ones(3)
+    for step in range(3):
+        decision = agent.step(np.full(1 + (player == "c"), step, np.float32), state, mask=mask)
+        state = decision.state
+    logits += decision.logits.tolist()
+print(logits)
+"""
 
 
 @pytest.mark.slow
@@ -41,12 +69,13 @@ print(decision.logits.tolist())
 )
 def test_a_stored_run_acts_as_it_did_and_resumes(tmp_path, stored):
     generate(tmp_path, **yaml.safe_load((stored.parent / "answers.yml").read_text()))
-    shutil.copy(ENVS, tmp_path)
-    shutil.copy(TABLES, tmp_path)
+    for file in (ENVS, TABLES, GAMES):
+        shutil.copy(file, tmp_path)
+    script = SEATS_LOGITS if stored.name == "relay" else LOGITS
     run = shutil.copytree(stored, tmp_path / "run")
 
     def assert_same_logits():
-        logits = json.loads(python(tmp_path, "-c", LOGITS, run).stdout)
+        logits = json.loads(python(tmp_path, "-c", script, run).stdout)
         np.testing.assert_allclose(logits, json.loads((run / "logits.json").read_text()), atol=1e-5)
 
     assert_same_logits()

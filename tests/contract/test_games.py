@@ -125,9 +125,8 @@ def test_the_pool_is_bounded_is_played_and_survives_a_resume(train, tmp_path, mo
 def test_teams_take_a_side_together(train, cli, evaluate, tmp_path):
     env = f"env.id={GAMES}:Pairs"
     assert "north + south against east + west" in cli("check", *sets(env)).out
-    train(
-        env, FEW, "players.tell_seat=true", "train.epochs=4", "players.extra_entropy=0", steps=3000
-    )
+    plain = "players.kl=0", "players.extra_entropy=0"  # which would hold so short a run back
+    train(env, FEW, *plain, "players.tell_seat=true", "train.epochs=4", steps=3000)
     result = evaluate(tmp_path, "--episodes", 60)
     assert list(result["players"]) == ["north + south", "east + west"]
     assert result["loss_rate"] == 0 and 0.3 < result["win_rate"] < 0.7

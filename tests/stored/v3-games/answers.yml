@@ -1,0 +1,2 @@
+project_name: my-agent
+players: multi
