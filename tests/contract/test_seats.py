@@ -172,9 +172,16 @@ def test_a_time_limit_pays_those_who_wait(build):
     assert all(target != pytest.approx(reward) for _, reward, target, _ in found)
 
 
-def test_the_loss_gains_the_kl_to_the_magnet_and_the_falling_bonus(build):
+@pytest.mark.parametrize(
+    ("game", "share"),
+    [
+        (["env.id=my_agent.env:make_env"], 1),
+        ([f"env.id={GAMES}:Hunt", "env.kwargs={numbers = 5, length = 8}"], 2.5 / 8),
+    ],
+)
+def test_the_loss_gains_the_kl_to_the_magnet_and_the_falling_bonus(build, game, share):
     settings = (
-        "env.id=my_agent.env:make_env",
+        *game,
         "train.lr=0",
         "train.steps=1000",
         "players.extra_entropy=0.5",
@@ -198,4 +205,4 @@ def test_the_loss_gains_the_kl_to_the_magnet_and_the_falling_bonus(build):
     distance = (logits > -1e3).sum(dim=1).log().mean().item() - entropy
     assert summary["magnet_kl"] == pytest.approx(distance, abs=1e-4) and distance > 0.01
     ppo = summary["policy_loss"] + 0.5 * summary["value_loss"]
-    assert totals == [pytest.approx(ppo + 2 * distance - bonus * entropy, abs=1e-4)]
+    assert totals == [pytest.approx(ppo + share * (2 * distance - bonus * entropy), abs=1e-4)]

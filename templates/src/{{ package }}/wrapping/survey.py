@@ -32,6 +32,7 @@ class Survey:
     statistics: Statistics
     example: Observation  # one packed step, each array in a dtype that holds all that was seen
     seats: int = 1  # the most that were taken at once
+    turns: float = 1.0  # in a game, a seat's mean number of decisions
 
 
 def survey_env(settings: Settings) -> Survey:

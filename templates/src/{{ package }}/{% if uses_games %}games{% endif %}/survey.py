@@ -59,7 +59,7 @@ class RandomPlay:
         self.examples: dict[Role, list[Observation]] = {}  # the first few turns of each
         self._peaks: list[float] = []  # of each episode: the furthest that a total was from 0
         self._movers: set[object] = set()
-        self._seats = 1
+        self._seats, self._seatings = 1, 0
 
     @property
     def is_complete(self) -> bool:
@@ -89,6 +89,7 @@ class RandomPlay:
         role, rng = seats[0].cast_as, seats[0].rng
         role.record(seats, packed := role.pack(seats, masks))
         self._movers.update(seat.key for seat in seats)
+        self._seatings += sum(not seat.steps for seat in seats)
         if len(examples := self.examples.setdefault(role, [])) < _KEPT:
             examples.append(packed)
         if MASK in packed:
@@ -137,7 +138,8 @@ class RandomPlay:
         unseen = [Statistics(dict.fromkeys(role.layout.measured, Moments())) for role in roles]
         seen = [role.recorder.drain() for role in roles]
         statistics = Statistics.of_roles(list(map(Statistics.__add__, unseen, seen)))
-        return Survey(layout, statistics, next(iter(self.examples.values()))[0], self._seats)
+        example = next(iter(self.examples.values()))[0]
+        return Survey(layout, statistics, example, self._seats, self.steps / self._seatings)
 
     def notices(self) -> Iterator[str]:
         if self.is_complete:

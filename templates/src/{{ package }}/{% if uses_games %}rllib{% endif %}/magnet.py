@@ -19,6 +19,8 @@ from .adapter import inputs_of
 from .learners import PPOLearner
 
 _MAGNET_LOGITS = "magnet_logits"
+# Each turn pays both terms, but a game is won only once. At full weight, long games stay near random.
+_TURNS_AT_FULL_WEIGHT = 2.5
 
 
 class MagnetLearner(PPOLearner):
@@ -26,7 +28,8 @@ class MagnetLearner(PPOLearner):
 
     def build(self) -> None:
         super().build()
-        self._weight = self.config.env_config["settings"].players.kl
+        self._share = min(_TURNS_AT_FULL_WEIGHT / self.config.env_config["survey"].turns, 1.0)
+        self._weight = self._share * self.config.env_config["settings"].players.kl
         self._magnets = {
             name: copy.deepcopy(self.module[name].unwrapped().network).eval()
             for name in self.config.policies
@@ -40,7 +43,7 @@ class MagnetLearner(PPOLearner):
         loss = super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **kwargs)
         distribution = self.module[kwargs["module_id"]].unwrapped().action_dist_cls
         policy = distribution.from_logits(fwd_out[Columns.ACTION_DIST_INPUTS])
-        loss = loss - self.extra_entropy * policy.entropy().mean()
+        loss = loss - self._share * self.extra_entropy * policy.entropy().mean()
         if not self._weight:
             return loss
         distance = policy.kl(distribution.from_logits(batch[_MAGNET_LOGITS])).mean()
