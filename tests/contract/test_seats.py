@@ -176,7 +176,8 @@ def test_a_time_limit_pays_those_who_wait(build):
     ("game", "share"),
     [
         (["env.id=my_agent.env:make_env"], 1),
-        ([f"env.id={GAMES}:Hunt", "env.kwargs={numbers = 5, length = 8}"], 2.5 / 8),
+        ([f"env.id={GAMES}:Hunt", "env.kwargs={numbers = 5, length = 8, share = -1}"], 2.5 / 8),
+        ([f"env.id={GAMES}:Hunt", "env.kwargs={numbers = 5, length = 8}"], 0.1),  # one team
     ],
 )
 def test_the_loss_gains_the_kl_to_the_magnet_and_the_falling_bonus(build, game, share):

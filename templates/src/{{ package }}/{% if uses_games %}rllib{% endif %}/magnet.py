@@ -11,6 +11,7 @@ import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import SampleBatch
 
+from ..games.survey import teams_of
 from ..network.padding import RealSteps
 from ..network.weights import set_weights
 from ..storage.files import Arrays
@@ -21,6 +22,8 @@ from .learners import PPOLearner
 _MAGNET_LOGITS = "magnet_logits"
 # Each turn pays both terms, but a game is won only once. At full weight, long games stay near random.
 _TURNS_AT_FULL_WEIGHT = 2.5
+# Partners do not cycle, and must leave random play together to agree on signals.
+_SHARE_FOR_ONE_TEAM = 0.1
 
 
 class MagnetLearner(PPOLearner):
@@ -28,8 +31,10 @@ class MagnetLearner(PPOLearner):
 
     def build(self) -> None:
         super().build()
-        self._share = min(_TURNS_AT_FULL_WEIGHT / self.config.env_config["survey"].turns, 1.0)
-        self._weight = self._share * self.config.env_config["settings"].players.kl
+        settings, survey = (self.config.env_config[key] for key in ("settings", "survey"))
+        most = 1.0 if len(teams_of(survey.layout, settings)) > 1 else _SHARE_FOR_ONE_TEAM
+        self._share = min(_TURNS_AT_FULL_WEIGHT / survey.turns, most)
+        self._weight = self._share * settings.players.kl
         self._magnets = {
             name: copy.deepcopy(self.module[name].unwrapped().network).eval()
             for name in self.config.policies
