@@ -28,7 +28,7 @@ def test_own_figures_and_diagnostics_reach_the_run_folder(train, tmp_path, setti
         assert row["return_mean"] == pytest.approx(row["info/paid"] + row["info/costs/fuel"])
         assert 2.2 < row["legal_actions"] < 2.8
     (events,) = [file.read_bytes() for file in tmp_path.glob("events.*")]
-    for name in ("info/costs/fuel", *DIAGNOSTICS):
+    for name in {"info/costs/fuel", *DIAGNOSTICS} - {"magnet_kl"}:  # which only a game has
         assert any(row.get(name) is not None for row in rows) and name.encode() in events, name
     curve, diagnostics = (Image.open(tmp_path / f"{n}.png") for n in ("curve", "diagnostics"))
     assert curve.height < diagnostics.height and curve.width == diagnostics.width  # two columns
