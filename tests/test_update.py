@@ -161,7 +161,7 @@ def test_a_run_survives_a_move_to_the_new_stack(template, tmp_path, before, afte
 
 def test_a_conflict_is_plain_to_see(template, tmp_path):
     project = edited_project(template, tmp_path / "project")
-    replace_in(template / "templates/config.toml.jinja", "gamma = 0.98", "gamma = 0.99")
+    replace_in(template / "templates/config.toml.jinja", "else 0.98", "else 0.99")
     replace_in(template / NETWORK / "heads.py", "Its unit is half", "The unit is half")
     commit_all(template)
     update(project)
