@@ -27,4 +27,5 @@ def test_the_contract(project_for, back_end, chosen):
     path = os.pathsep.join(map(str, [project / "src", project / "tests", ROOT / "tests"]))
     variables = environment(project, PYTHONPATH=path, BACK_END=back_end)
     options = ROOT / "tests/contract", "-q", "--tb=short", "-k", chosen
-    print(python(project, "-m", "pytest", *options, env=variables).stdout.splitlines()[-1])
+    done = python(project, "-m", "pytest", *options, env=variables, timeout=3600)
+    print(done.stdout.splitlines()[-1])
