@@ -68,11 +68,12 @@ players:
 
 recurrent:
   type: str
-  help: The core that remembers. All four are generated; model.core in config.toml picks one.
+  help: The core that remembers. All five are generated; model.core in config.toml picks one.
   choices:
     LSTM (recommended): lstm
     GRU (a smaller state): gru
     Attention (GTrXL, over a window of recent steps): attention
+    FFM (a long memory, for facts from dozens of steps back): ffm
     None (no memory): none
   default: lstm
 

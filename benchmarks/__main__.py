@@ -11,6 +11,7 @@ from pathlib import Path
 
 from scaffold.template import ROOT, render
 
+from .memory import SETTINGS as CORES
 from .trainers import PACKAGE
 
 BACK_ENDS = {"new": {}, "old": {"api_stack": "old"}, "tensorflow": {"framework": "tensorflow"}}
@@ -56,9 +57,11 @@ SUITES = {
         "episodes of 40 steps": f"new {OURS} {FRAMES}",
         "uneven episodes": f"new {OURS} {FRAMES} env.kwargs.uneven=true",
     },
+    "cores": {core: f"new {OURS} model.core={core}" for core in CORES},
+    "memory": {core: f"new remembering {core}" for core in CORES},
     "soak": {"generated project": "new soak"},
-    "acting": {core: f"new acting {core}" for core in ("lstm", "gru", "attention", "none")},
-    "serving": {core: f"new serving {core}" for core in ("lstm", "gru", "attention", "none")},
+    "acting": {core: f"new acting {core}" for core in (*CORES, "none")},
+    "serving": {core: f"new serving {core}" for core in (*CORES, "none")},
     "rows": {
         f"{rows} rows, set_attention {blocks}": f"new picking {rows} model.set_attention={blocks}"
         for blocks in (0, 1)
@@ -89,7 +92,7 @@ def main() -> None:
         for suite in arguments.suites or ["main"]:
             results: dict[str, list[dict[str, float]]] = {title: [] for title in SUITES[suite]}
             # Interleaved, so that a machine that changes speed affects every row alike.
-            for _ in range(arguments.repeats):
+            for _ in range(1 if suite == "memory" else arguments.repeats):  # its seed is fixed
                 for title, row in SUITES[suite].items():
                     results[title].append(_measure(Path(scratch), *row.split()))
             _print_table(suite, results)

@@ -15,6 +15,7 @@ import psutil
 
 from . import trainers
 from .cheap_env import CheapEnv
+from .memory import TASKS, final_return
 
 _MEGABYTE = 2**20
 
@@ -36,6 +37,10 @@ def soak() -> dict[str, float]:
             steps += iterate()
         memory[f"MB at {mark:,}"] = psutil.Process().memory_info().rss / _MEGABYTE
     return memory
+
+
+def remembering(core: str) -> dict[str, float]:
+    return {task: final_return(core, task) for task in TASKS}
 
 
 def acting(core: str) -> dict[str, float]:

@@ -22,9 +22,13 @@ SETTINGS = [
 ]
 
 
-def generated(*overrides: str) -> Iterate:
+def build(*overrides: str) -> Any:
     build_config = importlib.import_module(f"{PACKAGE}.config").build_config
-    algorithm = build_config("config.toml", [*SETTINGS, *overrides]).build_algo()
+    return build_config("config.toml", overrides).build_algo()
+
+
+def generated(*overrides: str) -> Iterate:
+    algorithm = build(*SETTINGS, *overrides)
 
     def iterate() -> int:
         before = algorithm.steps

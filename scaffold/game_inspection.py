@@ -53,9 +53,11 @@ def play_game(found: Findings) -> None:
     with closing(survey.RandomPlay(settings)) as play:
         play.go_on()
         play.try_another_copy()
-        layout = play.survey().layout
+        played = play.survey()
+        layout, suggest = played.layout, project_module("settings.advice").suggest_memory
         found.notices = [
             *(f"{some_of(role.players)}: one policy" for role in layout.roles),
             f"teams: {survey.describe_teams(survey.teams_of(layout, settings))}",
+            f"memory: {suggest(settings, played.turns, played.seats)}",
             *play.notices(),
         ]

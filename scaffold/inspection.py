@@ -132,7 +132,7 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
         _choose_sets(found, env)
     settings, deadline = found.as_settings(), time.monotonic() + _SECONDS
     notices, as_key = project_module("wrapping.notices"), project_module("wrapping.leaves").as_key
-    masks = []
+    masks, lengths = [], []
     endings: list[dict[tuple[Any, ...], float]] = []
 
     def play(copy: Any, steps: int, seed: int) -> None:
@@ -141,6 +141,7 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
                 masks.append(np.packbits(outcome.observation["mask"][0]))
             if outcome.episodes:
                 endings.append(numbers_in(copy.info))
+                lengths.append(outcome.episodes[0]["length"])
             if time.monotonic() > deadline:
                 break
 
@@ -167,6 +168,9 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
                         play(other, _STEPS // _MOST_COPIES, seed)
     finally:
         first.release()
+    if lengths:
+        suggest = project_module("settings.advice").suggest_memory
+        found.notices.append(f"memory: {suggest(settings, np.mean(lengths))}")
     if len(layout.actions.parts) > 1 and "env.action_order" not in found.settings:
         found.settings["env.action_order"] = [as_key(part.path) for part in layout.actions.parts]
         found.reasons["env.action_order"] = "as the shapes of the masks allow"

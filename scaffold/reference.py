@@ -52,6 +52,7 @@ def settings_page() -> str:
     rows, meaning = [], ""
     for line in config.splitlines():
         if line.startswith("["):
+            meaning = ""
             fields = sections[line.strip("[]")].annotation.model_json_schema()["properties"]
             rows += [
                 f"\n## `{line}`\n",
@@ -59,10 +60,12 @@ def settings_page() -> str:
                 "| --- " * 4 + "|",
             ]
         elif line.startswith("#"):
-            meaning = line.removeprefix("# ")
+            meaning = f"{line.removeprefix('# ')} {meaning}".strip()
         elif line:
             key, _, default = line.partition(" = ")
-            rows.append(f"| `{key}` | `{default}` | {_allowed(fields[key])} | {meaning} |")
+            allowed = _allowed(fields[key]) + ", `ffm`" * (key == "core")
+            rows.append(f"| `{key}` | `{default}` | {allowed} | {meaning} |")
+            meaning = ""
     return _BEFORE + "\n".join(rows) + "\n" + _AFTER
 
 

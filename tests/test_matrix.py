@@ -15,11 +15,11 @@ def listed(capsys, *arguments):
     return capsys.readouterr().out.splitlines()
 
 
-def test_shards_divide_the_128_combinations(capsys):
+def test_shards_divide_the_160_combinations(capsys):
     everything = listed(capsys)
-    assert len({line.partition(" algorithm")[0] for line in everything}) == len(everything) == 128
+    assert len({line.partition(" algorithm")[0] for line in everything}) == len(everything) == 160
     assert sum((listed(capsys, "--shard", f"{i}/7") for i in range(1, 8)), []) == everything
-    assert len(listed(capsys, "--only", "framework=tf", "--only", "branches=true")) == 12
+    assert len(listed(capsys, "--only", "framework=tf", "--only", "branches=true")) == 15
 
 
 def test_rotation_covers_every_pair_that_matters():
@@ -27,11 +27,11 @@ def test_rotation_covers_every_pair_that_matters():
     assert {c.answers["algorithm"] for c in games} == {"ppo"}
     assert len({c.answers["action_space"] for c in games if c.represents_its_core}) >= 3
     everything = [c for c in combinations.all_combinations() if c not in games]
-    for question, count in (("recurrent", 3 * 4), ("action_space", 3 + 3 + 5)):
+    for question, count in (("recurrent", 3 * 5), ("action_space", 3 + 3 + 5)):
         triples = {(c.back_end, c.answers[question], c.answers["algorithm"]) for c in everything}
         assert len(triples) == count * 3
     tested = [c for c in everything if c.represents_its_core]
-    assert len({(c.back_end, c.answers["recurrent"]) for c in tested}) == len(tested) == 12
+    assert len({(c.back_end, c.answers["recurrent"]) for c in tested}) == len(tested) == 15
     for _, group in itertools.groupby(tested, lambda c: c.back_end):
         group = list(group)
         for question, count in (("branches", 2), ("action_space", 3), ("algorithm", 3)):
@@ -58,6 +58,6 @@ def test_bad_options_are_refused(arguments):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_gpu_run_fails_without_a_gpu_and_says_how_to_repeat_it(tmp_path, capsys):
     report = tmp_path / "report.xml"
-    assert main(["matrix", "--shard", "1/128", "--device", "gpu", "--junit", str(report)]) == 1
+    assert main(["matrix", "--shard", "1/160", "--device", "gpu", "--junit", str(report)]) == 1
     assert "Repeat it: python -m scaffold matrix --only framework=torch" in capsys.readouterr().out
     assert "no GPU" in ElementTree.parse(report).find(".//failure").get("message")

@@ -53,4 +53,4 @@ def test_weights_move_both_ways_and_give_the_same_outputs(project_for, tmp_path)
             project, "-c", SCRIPT, tmp_path / mine, tmp_path / theirs, env=variables
         ).stdout.split()
     print("largest gap:", max(map(float, gaps)))
-    assert len(gaps) == 16 and all(float(gap) < 1e-4 for gap in gaps)
+    assert len(gaps) == 20 and all(float(gap) < 1e-4 for gap in gaps)

@@ -57,7 +57,7 @@ def test_kwargs_nest(file):
         ("model.max_seq_lens=5", "Did you mean model.max_seq_len?"),
         ("train.core=gru", "Did you mean model.core?"),
         ("trian.lr=1", "Did you mean [train]?"),
-        ("model.core=rnn", "'lstm', 'gru', 'attention' or 'none', not 'rnn'"),
+        ("model.core=rnn", "'lstm', 'gru', 'attention', 'none' or 'ffm', not 'rnn'"),
         ("model.hidden=64", "model.hidden should be a list"),
         ("model.prev_action=flase", "true or false"),
         ("train.steps=true", "should be a number"),
@@ -104,6 +104,7 @@ def test_a_bad_file_is_refused(file, text, words):
     [
         ["model.hidden=[8192,8192,8192,8192,8192,8192,8192,8192,8192,8192]"],
         ["model.core=attention", "model.core_size=8192"],
+        ["model.core=ffm", "model.core_size=4096", "model.core_options.traces=1000"],
         ["model.core=attention", "model.attention_window=4096", "train.batch_size=4M"],
         ["model.core_size=8192", "train.batch_size=4M", "train.minibatch_size=4M"],
     ],

@@ -31,6 +31,7 @@ def test_check_shows_spaces_mask_and_layers(cli):
         "Discrete(4)",
         "in info",
         "of 4 on average",
+        "for which core lstm",
         "convolutions.1",
         "core",
         "No faults",

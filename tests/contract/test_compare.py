@@ -67,6 +67,12 @@ def test_groups_are_ranked_by_the_metric_that_they_share(cli, runs, figure):
     assert "By eval/return_mean, group 2" in cli("compare", *lstm, *by_return).out
 
 
+def test_poker_runs_are_ranked_by_what_chose_their_best_policy(cli, runs):
+    poker = {"more": {"eval.metric": "auto"}, "held_out": "exploitability"}
+    output = cli("compare", *runs("lstm", LSTM, **poker), *runs("gru", GRU, **poker)).out
+    assert "By eval/exploitability, group 1" in output
+
+
 def test_runs_on_other_envs_are_not_ranked(cli, runs):
     output = cli("compare", *runs("lstm", LSTM), *runs("gru", GRU, more={"env.kwargs.size": 3})).out
     assert "differ in env.kwargs" in output and "leads" not in output

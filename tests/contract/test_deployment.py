@@ -21,7 +21,7 @@ from helpers import ENVS
 from invariants import assert_close, scrambled_network
 from policies import store_policy
 
-CORES = ["lstm", "gru", "attention", "none"]
+CORES = ["lstm", "gru", "attention", "ffm", "none"]
 PREVIOUS = {"model.prev_action": True, "model.prev_reward": True}
 
 pytestmark = pytest.mark.skipif(os.environ["BACK_END"] == "torch-old", reason="as on the new stack")

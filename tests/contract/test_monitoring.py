@@ -115,3 +115,12 @@ def test_a_slip_in_the_held_out_kwargs_shows_before_training(cli, train, tmp_pat
 
 def test_a_metric_that_nothing_reports_is_refused(cli):
     assert "env.info_keys" in cli("check", *sets("eval.metric=info/won"), status=2).err
+
+
+def test_a_run_that_ends_far_below_its_best_says_so(cli, train, tmp_path):
+    assert "fallen" not in train(steps=400).err
+    first, *others = metrics(tmp_path)
+    peak = first | {"episodes": 100, "return_mean": 1000}
+    (tmp_path / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in [peak, *others]))
+    warning = cli("train", "--out", tmp_path, "--resume", "--steps", 600).err
+    assert f"far below its best, from 1000 after {first['steps']} steps" in warning

@@ -71,7 +71,7 @@ def decisions_in(batch):
     ]
 
 
-@pytest.mark.parametrize("core", ["lstm", "gru", "attention", "none"])
+@pytest.mark.parametrize("core", ["lstm", "gru", "attention", "ffm", "none"])
 @pytest.mark.parametrize("game", ["Scripted", "scripted_for_rllib"])
 def test_three_players_worked_out_by_hand(build, game, core):
     algorithm = build(f"env.id={GAMES}:{game}", f"model.core={core}", "train.batch_size=5", *PLAIN)

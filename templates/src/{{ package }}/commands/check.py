@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import MaskError, UserError
 from ..network.spec import MASK
 from ..settings import Settings
+from ..settings.advice import suggest_memory
 from ..settings.limits import check_sizes, short_sequences
 from ..several import HAS_GAMES, SeveralPlayers, for_games
 from ..wrapping.canonical import CanonicalEnv
@@ -112,6 +113,8 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[
     console.result(f"random play   {steps} steps, {len(episodes)} episodes{mean}")
     for name in settings.env.info_paths:
         console.result(f"{'':14}{name} {spell(found[name])}")
+    if episodes:
+        console.result(f"memory        {suggest_memory(settings, found['length_mean'])}")
     for notice in legal_absent_rows(env.layout, [o.observation for o in played if not o.done[0]]):
         console.note(f"note: {notice}")
     if not episodes:

@@ -82,7 +82,12 @@ def _grouped(runs: list[_Read], console: Console) -> list[list[_Read]]:
 
 def _shared_metric(runs: list[_Read]) -> EvalSettings:
     """What made the best policy in every run, or else the return."""
-    metrics = [EvalSettings(metric=run.settings["eval.metric"]) for run in runs]
+    metrics = [
+        EvalSettings(metric=run.settings["eval.metric"]).settled(
+            any("eval/exploitability" in row for row in run.rows)
+        )
+        for run in runs
+    ]
     return metrics[0] if len({(m.figure, m.sign) for m in metrics}) == 1 else EvalSettings()
 
 

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from ..config import algorithm_config
 from ..errors import DivergedError, EnvError, UserError
+from ..judging.decline import lost_peak
 from ..judging.held_out import HeldOut
 from ..rllib.algorithm import MaskedAlgorithm
 from ..rllib.cluster import join_cluster, ray_session, start_private_ray
@@ -164,6 +165,13 @@ class Training:
         last = rows[-1] if rows else {"steps": 0, "seconds": 0, "return_mean": None}
         if self.stopper.where:
             self.console.note(f"Interrupted{self.stopper.where}.")
+        # In a game, the return also falls as the opponents get better.
+        if not self.survey.layout.players and (peak := lost_peak(rows)):
+            keep = "" if self._held_out else ", and set eval.every_steps to keep the best policy"
+            self.console.note(
+                f"warning: The return has fallen far below its best, from {peak['return_mean']:.4g} "
+                f"after {peak['steps']:,} steps to {last['return_mean']:.4g}. Lower train.lr{keep}."
+            )
         counts = [row["illegal_actions"] for row in rows]
         illegal = "unknown: the env's mask cannot be read" if None in counts else sum(counts)
         if illegal == 0 and self.settings.env.mask == "none":

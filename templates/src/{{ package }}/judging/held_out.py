@@ -25,7 +25,7 @@ class HeldOut:
         self._player: Trained | None = None
         self.best: float | None = None  # the metric of the policy in best/
         self.latest: Figures = {}
-        self.figure, self._sign = settings.eval.figure, settings.eval.sign
+        self.figure = settings.eval.figure
         self._starts: list[int] = []
         self._is_game = bool(layout.players)
         try:
@@ -48,11 +48,13 @@ class HeldOut:
         """The stored best plays again: a resume may have changed the instances or the metric."""
         if StoredPolicy.exists(folder):
             figures = self._play(StoredPolicy.load(folder))
+            self.figure = self._settings.eval.settled("exploitability" in figures).figure
             self.best = figures.get(self.figure)
 
     def judge(self, policy: StoredPolicy, folder: Path) -> Figures:
         figures, is_best = self._play(policy), False
-        name, sign = self.figure, self._sign
+        metric = self._settings.eval.settled("exploitability" in figures)
+        self.figure, name, sign = metric.figure, metric.figure, metric.sign
         if figures.get(name) is None:
             warn_once(f"No held-out episode has a number for {name}, so no best policy is kept.")
         elif sign * figures[name] > (-math.inf if self.best is None else sign * self.best):
@@ -73,9 +75,6 @@ class HeldOut:
                 self._player = Trained(policy)
             episodes = list(self._arena.play(self._player, self._settings.eval.episodes))
             exact = self._arena.examine(policy)
-        if "exploitability" in exact and self._settings.eval.metric == "auto":
-            # The policy that wins the most from random play is easy to exploit.
-            self.figure, self._sign = "exploitability", -1
         starts = [episode["start"] for episode in episodes]
         if self._starts and starts != self._starts:
             warn_once(

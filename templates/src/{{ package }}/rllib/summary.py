@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..wrapping.figures import Figures, means, numbers
 from .env_batch import Tally
 
@@ -29,6 +31,7 @@ def summarise(
     if steps and legal:
         summary["legal_actions"] = legal / steps
     if returns := numbers(episodes, "return"):
+        summary["return_std"] = float(np.std(returns))
         result.setdefault("env_runners", {}).update(
             episode_len_mean=summary["length_mean"],
             episode_return_mean=summary["return_mean"],

@@ -5,6 +5,7 @@ import math
 
 from ..errors import UserError
 from ..network.spec import NetworkSpec
+from ..network.waves import FREQUENCIES, TRACES
 from .schema import Settings
 
 MAX_WEIGHTS = 500_000_000
@@ -22,26 +23,30 @@ def check_sizes(settings: Settings, spec: NetworkSpec) -> None:
     model, train = settings.model, settings.train
     size = 0 if model.core == "none" else model.core_size
     blocks = model.attention_layers if model.core == "attention" else 0
+    options = model.core_options.get
+    waves = 0
+    if model.core == "ffm":
+        waves = 2 * options("traces", TRACES) * options("frequencies", FREQUENCIES)
 
     branches = (*spec.branches, spec.critic)
     inputs = sum(branch.features for branch in branches)
     widths = [inputs, *(model.branch_hidden if len(spec.branches) > 1 else ()), *model.hidden]
     widths += [4 * size] if size else []
     weights = sum(a * b for a, b in itertools.pairwise(widths)) + (4 + 18 * blocks) * size**2
-    weights += (size or widths[-1]) * spec.logits_size
+    weights += (size or widths[-1]) * spec.logits_size + waves * size
     row_size, set_blocks = model.set_hidden[-1], model.set_attention
     weights += len(spec.sets) * (sum(w**2 for w in model.set_hidden) + 6 * set_blocks * row_size**2)
     weights += sum(sum(branch.categories) * branch.embedding_size for branch in branches)
-    _require(weights, MAX_WEIGHTS, "The network", "model.hidden, core_size or attention_layers")
+    _require(weights, MAX_WEIGHTS, "The network", "model.hidden or the core's sizes")
 
-    state = blocks * model.attention_window * size or 2 * size
+    state = blocks * model.attention_window * size or waves or 2 * size
     steps = max(train.batch_size, max(train.workers, 1) * train.envs_per_worker)
     per_step = spec.observation_size + spec.logits_size + state // model.max_seq_len
     fix = "train.batch_size, train.envs_per_worker or model.attention_window"
     _require(steps * per_step, MAX_NUMBERS, "A batch", fix)
 
     keys = model.attention_window + model.max_seq_len
-    per_step = 3 * sum(widths[1:]) + blocks * model.attention_heads * 3 * (keys + size)
+    per_step = 3 * (sum(widths[1:]) + waves) + blocks * model.attention_heads * 3 * (keys + size)
     for rows, columns in (array.shape for array in spec.sets):
         per_row = columns * model.set_bins + sum(model.set_hidden)
         per_step += 3 * rows * (per_row + set_blocks * (8 * row_size + 4 * rows))

@@ -161,7 +161,8 @@ class ModelSettings(_Section):
         try:
             return built_in(value)
         except ValueError:
-            return own_core(value)
+            # Not in the list above, where it would conflict with a name that you have added.
+            return "ffm" if _word(value) == "ffm" else own_core(value)
 
     @field_validator("core_options")
     @classmethod
@@ -213,6 +214,11 @@ class EvalSettings(_Section):
         name = self.metric.strip().removeprefix("-").removeprefix("eval/")
         name = "return" if name == "auto" else name
         return f"{name}_mean" if name in ("return", "length") else name
+
+    def settled(self, has_exploitability: bool) -> Self:
+        """The policy that wins the most from random play is easy to exploit."""
+        is_exact = self.metric == "auto" and has_exploitability
+        return self.model_copy(update={"metric": "-exploitability"}) if is_exact else self
 
 
 def _names(teams: Any) -> Any:

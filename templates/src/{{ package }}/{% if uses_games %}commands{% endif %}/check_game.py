@@ -11,6 +11,7 @@ from ..games.opponents import opponent_in_judging, opponent_in_training
 from ..games.survey import RandomPlay, describe_teams, teams_of
 from ..network.spec import SEAT
 from ..settings import Settings
+from ..settings.advice import suggest_memory
 from ..settings.limits import check_sizes
 from ..wrapping.figures import means
 from ..wrapping.layout import Layout
@@ -38,6 +39,7 @@ def examine(settings: Settings, console: Console, remember: Callable[..., None])
         survey = play.survey()
         if play.is_complete:
             _describe_play(play, survey.layout, settings, console)
+            console.result(f"memory        {suggest_memory(settings, survey.turns, survey.seats)}")
         roles = zip(play.roles().items(), survey.statistics.roles, strict=True)
         for (role, layout), statistics in roles:
             _describe_role(play, role, layout, settings, console)

@@ -164,7 +164,7 @@ class RandomPlay:
         if not (self._settings.players.teams or is_duel):
             yield (
                 f"Random play suggests these teams: {describe_teams(teams)}. They decide whom a "
-                "policy is judged against, and players.teams overrules them."
+                "policy is judged against, and one team explores less. players.teams overrules them."
             )
         if idle := [str(player) for player in self._players() if player not in self._movers]:
             yield f"In {self.steps} steps of random play, {some_of(idle)} never had a turn."

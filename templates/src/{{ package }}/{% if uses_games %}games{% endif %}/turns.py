@@ -110,6 +110,7 @@ class _InDicts(Game):
     def reset(self, seed: int | None) -> Iterator[Turn]:
         self._owed: dict[Any, float] = defaultdict(float)
         self._playing: dict[Any, None] = {}  # in order, unlike a set
+        self._declared = set(self.players)  # for speed; an episode may add to them
         observations, infos = _dicts(self.env.reset(seed=seed), "reset", _FROM_RESET)
         yield from self._turns(observations, {}, {}, {}, infos)
 
@@ -132,16 +133,10 @@ class _InDicts(Game):
     ) -> Iterator[Turn]:
         due, infos = dict.fromkeys(self._due(observations)), infos or {}
         self._playing |= due
-        known = self._playing | dict.fromkeys(self.players)
-        for player in filter(rewards.__contains__, known):
-            try:
-                self._owed[player] += check_reward(rewards[player])
-            except UserError as fault:
-                raise type(fault)(f"For {player}: {fault}") from None
-        if not self._has_paid_a_stranger:
-            self._note_strangers({k: rewards[k] for k in rewards.keys() - known - _NO_PLAYERS})
+        self._credit(rewards)
         all_terminated, all_truncated = self._ending(terminated, truncated)
-        for player in list(known if all_terminated or all_truncated else self._playing):
+        absent = self.players if all_terminated or all_truncated else ()
+        for player in self._playing | dict.fromkeys(absent):
             is_truncated = bool(all_truncated or truncated.get(player))
             is_terminated = bool(terminated.get(player) or all_terminated)
             if is_terminated or is_truncated:
@@ -153,20 +148,32 @@ class _InDicts(Game):
             reward, info = self._owed.pop(player, 0.0), infos.get(player, {})
             yield Turn(player, observations.get(player), reward, is_terminated, is_truncated, info)
 
-    def _note_strangers(self, rewards: dict[Any, Any]) -> None:
-        if keys := sorted(repr(key) for key, reward in rewards.items() if np.any(reward)):
+    def _credit(self, rewards: Mapping[Any, Any]) -> None:
+        strangers = []
+        for key, reward in rewards.items():
+            if key in self._playing or key in self._declared or key in self.players:
+                try:
+                    self._owed[key] += check_reward(reward)
+                except UserError as fault:
+                    raise type(fault)(f"For {key}: {fault}") from None
+            elif key not in _NO_PLAYERS and np.any(reward):
+                strangers.append(repr(key))
+        if strangers and not self._has_paid_a_stranger:
             self._has_paid_a_stranger = True
             warn_once(
-                f"The env's reward for {some_of(keys)} is left out: no such player is in the game."
+                f"The env's reward for {some_of(sorted(strangers))} is left out: no such player is "
+                "in the game."
             )
 
 
 def _dicts(result: Any, method: str, names: tuple[str, ...]) -> Any:
-    parts = result if isinstance(result, tuple | list) else [result]
-    if len(parts) == len(names) and all(
-        isinstance(p, Mapping) for p in (*parts[:-1], parts[-1] or {})
-    ):
-        return result
+    parts = result if isinstance(result, (tuple, list)) else [result]
+    if len(parts) == len(names):
+        for part in (*parts[:-1], parts[-1] or {}):
+            if not isinstance(part, (dict, Mapping)):  # the first is much quicker to tell
+                break
+        else:
+            return result
     raise UserError(
         f"A game's {method}() must return a dict by player for each of {', '.join(names)}. This "
         f"one returned {', '.join(type(part).__name__ for part in parts)}."
@@ -202,10 +209,11 @@ class _RLlib(_InDicts):
     def _turns(self, *result: Any) -> Iterator[Turn]:
         """Time may pass with nobody due. As in RLlib, it is over once all who came are finished."""
         for _ in range(_MOST_IDLE_STEPS):
-            turns = list(super()._turns(*result))
-            yield from turns
-            is_anyone_due = not all(turn.terminated or turn.truncated for turn in turns)
-            if is_anyone_due or self._is_over or (turns and not self._playing):
+            turn = None
+            for turn in super()._turns(*result):
+                yield turn
+            is_anyone_due = not self._playing.keys().isdisjoint(result[0])
+            if is_anyone_due or self._is_over or (turn and not self._playing):
                 return
             result = _dicts(self.env.step({}), "step", _FROM_STEP)
         raise UserError(

@@ -22,6 +22,8 @@ from .learners import PPOLearner
 _MAGNET_LOGITS = "magnet_logits"
 # Each turn pays both terms, but a game is won only once. At full weight, long games stay near random.
 _TURNS_AT_FULL_WEIGHT = 2.5
+# Much of the bonus keeps later turns in play. With one turn it only makes the policy exploitable.
+_TURNS_FOR_FULL_BONUS = 2
 # Partners do not cycle, and must leave random play together to agree on signals.
 _SHARE_FOR_ONE_TEAM = 0.1
 
@@ -33,8 +35,9 @@ class MagnetLearner(PPOLearner):
         super().build()
         settings, survey = (self.config.env_config[key] for key in ("settings", "survey"))
         most = 1.0 if len(teams_of(survey.layout, settings)) > 1 else _SHARE_FOR_ONE_TEAM
-        self._share = min(_TURNS_AT_FULL_WEIGHT / survey.turns, most)
-        self._weight = self._share * settings.players.kl
+        share = min(_TURNS_AT_FULL_WEIGHT / survey.turns, most)
+        self._weight = share * settings.players.kl
+        self._entropy_share = min(share, survey.turns / _TURNS_FOR_FULL_BONUS)
         self._magnets = {
             name: copy.deepcopy(self.module[name].unwrapped().network).eval()
             for name in self.config.policies
@@ -48,7 +51,7 @@ class MagnetLearner(PPOLearner):
         loss = super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **kwargs)
         distribution = self.module[kwargs["module_id"]].unwrapped().action_dist_cls
         policy = distribution.from_logits(fwd_out[Columns.ACTION_DIST_INPUTS])
-        loss = loss - self._share * self.extra_entropy * policy.entropy().mean()
+        loss = loss - self._entropy_share * self.extra_entropy * policy.entropy().mean()
         if not self._weight:
             return loss
         distance = policy.kl(distribution.from_logits(batch[_MAGNET_LOGITS])).mean()

@@ -14,6 +14,7 @@ from ray.rllib.policy.policy import PolicySpec
 
 from ..errors import UserError
 from ..games.opponents import opponent_in_training
+from ..games.survey import teams_of
 from ..settings import Settings
 from ..storage.arrays import read_arrays, write_arrays
 from ..storage.checkpoint import Checkpoint
@@ -31,6 +32,7 @@ from .magnet import MagnetLearner
 _COPY = "copy "  # in a checkpoint, before the step count of each
 _COPIES_FILE = "copies.safetensors"
 _MOST_REPORTED = 16  # players, whose returns go into the metrics one by one
+_SHORT_AND_LONG = 4, 8  # turns of a seat, in random play
 _NO_SPACE: Any = spaces.Discrete(1)  # RLlib wants one, but no connector sees an observation
 
 
@@ -60,6 +62,18 @@ def configure(config: Any, settings: Settings, layout: Layout) -> None:
     config.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
     config.env_runners(env_runner_cls=GameRunner)
     config.learners(learner_class=MagnetLearner)
+    if len(teams_of(layout, settings)) > 1:
+        _suit_the_length(config, config.env_config["survey"].turns)
+
+
+def _suit_the_length(config: Any, turns: float) -> None:
+    """A long game's result says little about one move, and the value would learn it by heart.
+
+    So advantages look less far ahead, and the value has less say in the shared layers.
+    """
+    lambda_ = np.interp(turns, _SHORT_AND_LONG, [config.lambda_, 0.5])
+    value_share = np.interp(turns, _SHORT_AND_LONG, [1.0, 0.2])
+    config.training(lambda_=float(lambda_), vf_loss_coeff=config.vf_loss_coeff * float(value_share))
 
 
 def refuse_what_cannot_work(config: Any) -> None:
