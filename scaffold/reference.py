@@ -28,6 +28,7 @@ _AFTER = """
 Any other attribute of RLlib's `AlgorithmConfig`, checked by name and type. Beside RLlib's defaults, a
 project sets `grad_clip = 0.5` (by global norm), `vf_loss_coeff = 0.5` and `clip_param = 0.2`, and for
 PPO `lambda_ = 0.95`, no KL term, no clip on the value loss, and with sets `vf_loss_coeff = 4`.
+[Long games](games.md#self-play-that-settles) lower `lambda_` and `vf_loss_coeff`.
 
 - A setting that would do nothing, because it is deprecated or belongs to another API stack, algorithm
   or kind of training, is passed over with a notice that names what to use.

@@ -1,5 +1,6 @@
 """The defaults learn. Each test trains until the threshold or the budget, then plays the policy."""
 
+import itertools
 import json
 
 import pytest
@@ -67,12 +68,42 @@ def test_real_envs_after_the_whole_budget(project, tmp_path, env_id, mask, thres
     )
 
 
-@pytest.mark.parametrize(
-    ("back_end", "core"),
-    [*((b, c) for b in BACK_ENDS for c in ("lstm", "attention")), ("torch-new", "gru")],
-)
-def test_ppo_on_the_stub(project_for, tmp_path, back_end, core):
-    assert learn(project_for(back_end), tmp_path, [f"model.core={core}"], 150_000, 0.96) >= 0.9
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+@pytest.mark.parametrize("core", ["lstm", "gru", "attention", "ffm"])
+def test_ppo_learns_the_stub_and_keeps_it(project_for, tmp_path, back_end, core):
+    assert learn(project_for(back_end), tmp_path, [f"model.core={core}"], 150_000, 1e9) >= 0.9
+    returns = [row["return_mean"] for row in metrics(tmp_path)]
+    since = list(itertools.dropwhile(lambda mean: mean < 0.95, returns))
+    print(f"RESULT the lowest since 0.95 is {min(since):.3g}")
+    assert min(since) >= 0.85
+
+
+def popgym(task, *settings):
+    return [f"env.id=popgym-{task}-v0", "env.mask=none", *settings]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_attention_repeats_in_every_seed(project, tmp_path, seed):
+    settings = popgym("RepeatPreviousEasy", "model.core=attention", f"train.seed={seed}")
+    assert learn(project, tmp_path, settings, 200_000, 1e9) >= 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("task", "threshold"), [("Medium", 0.95), ("Hard", 0.85)])
+def test_ffm_repeats_after_a_long_delay(tmp_path, task, threshold, seed):
+    project = generate(tmp_path, recurrent="ffm")
+    settings = popgym(f"RepeatPrevious{task}", f"train.seed={seed}")
+    assert learn(project, tmp_path / "run", settings, 1_000_000, 1e9) >= threshold
+
+
+def test_ffm_counts(tmp_path):
+    project = generate(tmp_path, recurrent="ffm")
+    settings = popgym("CountRecallEasy", "train.gamma=0.5")
+    assert learn(project, tmp_path / "run", settings, 600_000, 1e9) > 0
+
+
+def test_ffm_learns_taxi(project, tmp_path):
+    assert learn(project, tmp_path, ["env.id=Taxi-v3", "model.core=ffm"], 500_000, 1e9) >= 7
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)

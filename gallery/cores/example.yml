@@ -32,7 +32,8 @@ reading: |
   All three cores solve the task, and reach 0.9 within a few seconds of each other. Attention needs
   the fewest steps, and each of its steps costs about three times the LSTM's. At the default learning
   rate, attention collapsed in two seeds after it had learned, and one of them never recovered. At a
-  quarter of that rate it learned later and held.
+  quarter of that rate it learned later and held. These runs are without the
+  [anchor](../../docs/training.md#a-policy-that-keeps-what-it-has-learned), which guards against such a collapse.
 
   | choose | when |
   | --- | --- |

@@ -29,7 +29,7 @@ pytestmark = pytest.mark.skipif(os.environ["BACK_END"] == "torch-old", reason="a
 
 @pytest.mark.parametrize("seed", range(24))
 def test_on_random_spaces_the_action_is_legal_and_nothing_is_nan(tmp_path, seed):
-    more = {"model.core": CORES[seed // 4 % 4], **(PREVIOUS if seed % 3 else {})}
+    more = {"model.core": CORES[seed // 4 % len(CORES)], **(PREVIOUS if seed % 3 else {})}
     agent, env = store_policy(tmp_path, "random_toy", more, seed=seed), random_toy(seed)
     over = True
     for step in range(30):
@@ -44,7 +44,7 @@ def test_on_random_spaces_the_action_is_legal_and_nothing_is_nan(tmp_path, seed)
 
 
 @pytest.mark.parametrize(
-    ("core", "actions"), list(zip(CORES, ["start", "box", "multi", "binary"], strict=True))
+    ("core", "actions"), list(zip(CORES, ["start", "box", "multi", "start", "binary"], strict=True))
 )
 def test_step_many_gives_what_step_gives(tmp_path, core, actions):
     kwargs = {"actions": actions, "source": "info", "rich": True}
@@ -233,7 +233,7 @@ def test_onnx_of_odd_spaces(cli, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("core", "actions"), list(zip(CORES, ["start", "box", "multi", "binary"], strict=True))
+    ("core", "actions"), list(zip(CORES, ["start", "box", "multi", "start", "binary"], strict=True))
 )
 def test_onnxruntime_plays_50_steps_as_agent_does(cli, tmp_path, core, actions):
     kwargs = {"actions": actions, "rich": core != "gru"}

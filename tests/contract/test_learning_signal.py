@@ -1,6 +1,7 @@
 """What reaches the loss is right."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -112,6 +113,24 @@ def test_vtrace_bootstraps_at_a_truncation_and_never_from_padding(build, ending)
     assert summary["value_loss"] == pytest.approx(
         0.5 * ((values[:3] - targets) ** 2).mean(), rel=1e-4
     )
+
+
+def test_the_anchor_holds_a_sure_action_and_no_other(build):
+    """A large entropy bonus pulls the chance toward a half. Episodes of 3 steps leave padding."""
+
+    def chance_after(chance, anchor):
+        pull = "train.entropy=5", "train.lr=0.1", "train.epochs=8", "model.max_seq_len=2"
+        algorithm = build(*COUNTER, "env.kwargs.ending=terminated", *pull, f"train.anchor={anchor}")
+        fresh = algorithm.snapshot(0)
+        weights = {name: 0 * x for name, x in fresh.weights.items()}  # only the biases can learn
+        weights["policy.bias"] = np.log(np.float32([chance, 1 - chance]))
+        algorithm.resume(replace(fresh, weights=weights))
+        algorithm.train()
+        odds = np.exp(algorithm.snapshot(0).weights["policy.bias"])
+        return odds[0] / odds.sum()
+
+    assert chance_after(0.95, 0) < 0.6 < 0.7 < chance_after(0.95, 100) < 0.9
+    assert chance_after(0.75, 100) < 0.6
 
 
 def test_rllibs_own_evaluation_is_masked_and_unscaled(build):

@@ -172,15 +172,39 @@ def test_a_time_limit_pays_those_who_wait(build):
     assert all(target != pytest.approx(reward) for _, reward, target, _ in found)
 
 
+def duel(turns):
+    return [f"env.id={GAMES}:Hunt", f"env.kwargs={{numbers = 5, length = {turns}, share = -1}}"]
+
+
 @pytest.mark.parametrize(
-    ("game", "share"),
+    ("settings", "lambda_", "value_weight", "renew_steps"),
     [
-        (["env.id=my_agent.env:make_env"], 1),
-        ([f"env.id={GAMES}:Hunt", "env.kwargs={numbers = 5, length = 8, share = -1}"], 2.5 / 8),
-        ([f"env.id={GAMES}:Hunt", "env.kwargs={numbers = 5, length = 8}"], 0.1),  # one team
+        (duel(1), 0.95, 0.5, 25_000),
+        (duel(4), 0.95, 0.5, 100_000),
+        (duel(16), 0.5, 0.1, 100_000),
+        ([*duel(16), 'players.teams=[["a", "b"]]'], 0.95, 0.5, 100_000),
+        ([*duel(16), "rllib.lambda_=1", "rllib.vf_loss_coeff=2", "players.renew_steps=7"], 1, 2, 7),
     ],
 )
-def test_the_loss_gains_the_kl_to_the_magnet_and_the_falling_bonus(build, game, share):
+def test_the_defaults_suit_a_games_length(build, settings, lambda_, value_weight, renew_steps):
+    algorithm = build(*settings)
+    assert (algorithm.config.lambda_, algorithm.config.vf_loss_coeff) == (lambda_, value_weight)
+    for steps, copies in ((0, [0]), (renew_steps - 1, [0]), (renew_steps, [0, renew_steps])):
+        algorithm.steps = steps
+        algorithm.train()
+        assert list(algorithm.copies) == copies
+
+
+@pytest.mark.parametrize(
+    ("game", "share", "of_bonus"),
+    [
+        (duel(1), 1, 0.5),
+        (duel(2), 1, 1),
+        (duel(8), 2.5 / 8, 2.5 / 8),
+        ([f"env.id={GAMES}:Hunt", "env.kwargs={numbers = 5, length = 8}"], 0.1, 0.1),  # one team
+    ],
+)
+def test_the_loss_gains_the_kl_to_the_magnet_and_the_falling_bonus(build, game, share, of_bonus):
     settings = (
         *game,
         "train.lr=0",
@@ -206,4 +230,6 @@ def test_the_loss_gains_the_kl_to_the_magnet_and_the_falling_bonus(build, game, 
     distance = (logits > -1e3).sum(dim=1).log().mean().item() - entropy
     assert summary["magnet_kl"] == pytest.approx(distance, abs=1e-4) and distance > 0.01
     ppo = summary["policy_loss"] + 0.5 * summary["value_loss"]
-    assert totals == [pytest.approx(ppo + share * (2 * distance - bonus * entropy), abs=1e-4)]
+    assert totals == [
+        pytest.approx(ppo + share * 2 * distance - of_bonus * bonus * entropy, abs=1e-4)
+    ]

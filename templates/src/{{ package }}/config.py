@@ -64,6 +64,9 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
         _configure_ppo(config, settings)
     else:
         _configure_vtrace(config, settings)
+    # A density is no measure of being sure, and self-play has its magnet.
+    is_anchored = train.algorithm == "ppo" and not (spec.continuous or survey.layout.players)
+    config.env_config["anchor"] = train.anchor * is_anchored
     backend.configure(config, settings, spec)
     games = for_games("rllib.self_play") if survey.layout.players else None
     if games:

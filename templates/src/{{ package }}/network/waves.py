@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import UserError
 
-TRACES, FREQUENCIES = 8, 64  # unless model.core_options has others
+TRACES, FREQUENCIES, HORIZON = 8, 64, 200.0  # unless model.core_options has others
 CHUNK = 32  # steps
 _SHORTEST_HORIZON = 10
 _MOST_WAVES = 2**16
@@ -25,14 +25,21 @@ class Waves(NamedTuple):
     crossed: np.ndarray  # z^t S = straight * S + crossed * (S with its parts swapped)
 
 
-def waves(traces: int, frequencies: int, horizon: float) -> Waves:
-    """The slowest trace falls to 1/e in `horizon` steps. Delays up to 2 * `frequencies` differ."""
+def checked_size(
+    traces: int = TRACES, frequencies: int = FREQUENCIES, horizon: float = HORIZON, **_: object
+) -> int:
+    """Of the state."""
     is_sized = min(traces, frequencies) >= 1 and traces * frequencies <= _MOST_WAVES
     if not (is_sized and _SHORTEST_HORIZON <= horizon <= 1e9):
         raise UserError(
             "In model.core_options, traces and frequencies must be 1 or more, with a product of at "
             f"most {_MOST_WAVES:,}, and horizon from {_SHORTEST_HORIZON} to 1e9."
         )
+    return 2 * traces * frequencies
+
+
+def waves(traces: int, frequencies: int, horizon: float) -> Waves:
+    """The slowest trace falls to 1/e in `horizon` steps. Delays up to 2 * `frequencies` differ."""
     decays = 1 / np.geomspace(horizon, _SHORTEST_HORIZON, traces)[:, None]
     angles = np.linspace(0, np.pi, frequencies, endpoint=False)
     powers = np.exp(np.arange(CHUNK + 1)[:, None, None] * (1j * angles - decays))

@@ -5,7 +5,7 @@ import math
 
 from ..errors import UserError
 from ..network.spec import NetworkSpec
-from ..network.waves import FREQUENCIES, TRACES
+from ..network.waves import checked_size
 from .schema import Settings
 
 MAX_WEIGHTS = 500_000_000
@@ -23,10 +23,7 @@ def check_sizes(settings: Settings, spec: NetworkSpec) -> None:
     model, train = settings.model, settings.train
     size = 0 if model.core == "none" else model.core_size
     blocks = model.attention_layers if model.core == "attention" else 0
-    options = model.core_options.get
-    waves = 0
-    if model.core == "ffm":
-        waves = 2 * options("traces", TRACES) * options("frequencies", FREQUENCIES)
+    waves = checked_size(**model.core_options) if model.core == "ffm" else 0
 
     branches = (*spec.branches, spec.critic)
     inputs = sum(branch.features for branch in branches)

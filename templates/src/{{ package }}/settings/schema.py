@@ -197,6 +197,8 @@ class TrainSettings(_Section):
     checkpoint_seconds: Real = Field(default=60.0, ge=0)
     runner: Annotated[Literal["batched", "stock"], Word] = "batched"
 
+    anchor: Real = Field(default=5.0, ge=0)
+
 
 class EvalSettings(_Section):
     every_steps: Whole = Field(default=0, ge=0, le=10**12)
@@ -246,7 +248,7 @@ class PlayerSettings(_Section):
     teams: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_names)] = ()
     tell_seat: Flag = False
     kl: Real = Field(default=0.5, ge=0)
-    renew_steps: Whole = Field(default=100_000, ge=1, le=10**12)
+    renew_steps: Whole = Field(default=0, ge=0, le=10**12)
     extra_entropy: Real = Field(default=0.09, ge=0)
     final_entropy_share: Real = Field(default=0.45, ge=0, le=1)
     pool_size: Whole = Field(default=10, ge=1, le=100)

@@ -13,6 +13,7 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.policy.sample_batch import SampleBatch
 
 from ..errors import UserError, diverged
+from ..network.anchor import mean_slip
 from .adapter import EXTRA_LOSSES, MEMORY
 from .diagnostics import COLUMNS, UpdateLog
 from .thread_guard import ThreadGuard
@@ -134,16 +135,22 @@ class VTraceLearner(StrictLearner):
 class PPOLearner(StrictLearner, PPOTorchLearner):
     def compute_loss_for_module(self, *, batch: Any, fwd_out: Any, **kwargs: Any) -> torch.Tensor:
         """RLlib's loss on the real steps alone, which spares it masking each term by itself."""
-        if Columns.LOSS_MASK not in batch:  # from the batched runner, with no padding
-            return super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **kwargs)
-        real = batch[Columns.LOSS_MASK].flatten().nonzero()[:, 0]
+        if Columns.LOSS_MASK in batch:  # the batched runner's has no padding
+            real = batch[Columns.LOSS_MASK].flatten().nonzero()[:, 0]
 
-        def select(columns: Any, names: Iterable[str]) -> dict[str, torch.Tensor]:
-            return {name: columns[name].flatten(0, 1).index_select(0, real) for name in names}
+            def select(columns: Any, names: Iterable[str]) -> dict[str, torch.Tensor]:
+                return {name: columns[name].flatten(0, 1).index_select(0, real) for name in names}
 
-        return super().compute_loss_for_module(
-            batch=select(batch, _PPO_COLUMNS), fwd_out=select(fwd_out, fwd_out), **kwargs
-        )
+            batch, fwd_out = select(batch, _PPO_COLUMNS), select(fwd_out, fwd_out)
+        loss = super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **kwargs)
+        if weight := self.config.env_config["anchor"]:
+            distribution = self.module[kwargs["module_id"]].unwrapped().action_dist_cls
+            policy = distribution.from_logits(fwd_out[Columns.ACTION_DIST_INPUTS])
+            logp = policy.logp(batch[Columns.ACTIONS])
+            loss = loss + weight * mean_slip(
+                batch[Columns.ACTION_LOGP], logp, torch.ones_like(logp)
+            )
+        return loss
 
     def _create_iterator_if_necessary(self, *, training_data: Any, **options: Any) -> Any:
         """Cuts the batched runner's sequences into minibatches with one gather each."""

@@ -15,6 +15,7 @@ from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.numpy import convert_to_numpy
 
+from ..network.anchor import mean_slip
 from ..network.optimizer import get_optimizer_state, set_learning_rate, set_optimizer_state
 from ..network.spec import NetworkSpec
 from ..network.weights import get_weights, set_weights
@@ -115,12 +116,24 @@ class _OldStack(MaskedAlgorithm):
                 self.update_log = UpdateLog()
                 super().__init__(*args, **kwargs)
 
-            def stats_fn(self, batch: SampleBatch) -> dict[str, Any]:
-                """The only way out of a traced TensorFlow update."""
+            def loss(self, model: Any, dist_class: Any, train_batch: SampleBatch) -> Any:
+                loss = super().loss(model, dist_class, train_batch)
+                if weight := self.config["env_config"]["anchor"]:
+                    lengths = train_batch[SampleBatch.SEQ_LENS]
+                    loss = loss + weight * mean_slip(*self._log_probabilities(train_batch), lengths)
+                return loss
+
+            def _log_probabilities(self, batch: SampleBatch) -> tuple[Any, Any]:
+                """The sampler's and the latest. In the padding, the sampler's are uniform."""
                 sampled, current = (
                     self.dist_class(logits, self.model).logp(batch[SampleBatch.ACTIONS])
                     for logits in (batch[SampleBatch.ACTION_DIST_INPUTS], self.model.logits)
                 )
+                return sampled, current
+
+            def stats_fn(self, batch: SampleBatch) -> dict[str, Any]:
+                """The only way out of a traced TensorFlow update."""
+                sampled, current = self._log_probabilities(batch)
                 columns = {name: batch[name] for name in COLUMNS[1:] if name in batch}
                 columns |= {
                     "action_logp": sampled,

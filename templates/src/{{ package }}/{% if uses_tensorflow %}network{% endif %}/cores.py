@@ -14,7 +14,7 @@ from .encoders import DenseStack, linear, orthogonal
 from .masking import illegal_logit
 from .spec import NetworkSpec
 from .traces import traces_after
-from .waves import FREQUENCIES, TRACES, waves
+from .waves import FREQUENCIES, HORIZON, TRACES, waves
 
 
 class Core(layers.Layer):
@@ -91,7 +91,7 @@ class FFMCore(Core):
         input_size: int,
         traces: int = TRACES,
         frequencies: int = FREQUENCIES,
-        horizon: float = 200,
+        horizon: float = HORIZON,
     ) -> None:
         super().__init__()
         self.waves = waves(traces, frequencies, horizon)

@@ -23,7 +23,7 @@ def traces_after(waves: Waves, u: tf.Tensor, state: tf.Tensor) -> tf.Tensor:
         windows = tf.gather(tf.pad(chunk, [[0, 0], [length - 1, 0], [0, 0]]), places, axis=1)
         written = tf.einsum("btsj,jsk->btjk", windows, echoes[:, -length:])
         before = _turned(earlier[:, -1:], straight[:length], crossed[:length])
-        return tf.reshape(written, [batch, length, *shape]) + before
+        return tf.ensure_shape(tf.reshape(written, tf.shape(before)) + before, earlier.shape)
 
     u = tf.pad(u, [[0, 0], [0, -steps % length], [0, 0]])
     chunks = tf.einsum("bc...->cb...", tf.reshape(u, [batch, -1, length, shape[0]]))

@@ -16,7 +16,7 @@ from .own import check_state
 from .padding import ALL_STEPS, RealSteps
 from .spec import NetworkSpec
 from .traces import Traces
-from .waves import FREQUENCIES, TRACES, waves
+from .waves import FREQUENCIES, HORIZON, TRACES, waves
 
 
 class Core(nn.Module):
@@ -109,7 +109,7 @@ class FFMCore(Core):
         input_size: int,
         traces: int = TRACES,
         frequencies: int = FREQUENCIES,
-        horizon: float = 200,
+        horizon: float = HORIZON,
     ) -> None:
         super().__init__()
         self.traces = Traces(waves(traces, frequencies, horizon))
