@@ -15,6 +15,8 @@ class Findings:
     reasons: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     extras: list[str] = field(default_factory=list)  # of the project, to install
+    length: float | None = None  # of a seat's episodes in random play
+    seats: int = 1
 
     def as_settings(self, answers: Mapping[str, Any] | None = None) -> Any:
         answers = self.answers if answers is None else answers

@@ -54,10 +54,9 @@ def play_game(found: Findings) -> None:
         play.go_on()
         play.try_another_copy()
         played = play.survey()
-        layout, suggest = played.layout, project_module("settings.advice").suggest_memory
+        layout, found.length, found.seats = played.layout, played.turns, played.seats
         found.notices = [
             *(f"{some_of(role.players)}: one policy" for role in layout.roles),
             f"teams: {survey.describe_teams(survey.teams_of(layout, settings))}",
-            f"memory: {suggest(settings, played.turns, played.seats)}",
             *play.notices(),
         ]

@@ -168,9 +168,7 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
                         play(other, _STEPS // _MOST_COPIES, seed)
     finally:
         first.release()
-    if lengths:
-        suggest = project_module("settings.advice").suggest_memory
-        found.notices.append(f"memory: {suggest(settings, np.mean(lengths))}")
+    found.length = float(np.mean(lengths)) if lengths else None
     if len(layout.actions.parts) > 1 and "env.action_order" not in found.settings:
         found.settings["env.action_order"] = [as_key(part.path) for part in layout.actions.parts]
         found.reasons["env.action_order"] = "as the shapes of the masks allow"

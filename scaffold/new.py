@@ -34,5 +34,9 @@ def run(arguments: Namespace) -> int:
         raise UsageError(str(error)) from error
     ask = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
     complete = write_project(arguments.destination, answers, settings, ask)
+    if arguments.env and found.length:
+        written = project_module("settings").load_settings(arguments.destination / "config.toml")
+        suggest = project_module("settings.advice").suggest_memory
+        print(f"Memory: {suggest(written, found.length, found.seats)}\n")
     print(next_commands(arguments.destination, complete["package"], extras))
     return 0

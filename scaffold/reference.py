@@ -61,7 +61,7 @@ def settings_page() -> str:
                 "| --- " * 4 + "|",
             ]
         elif line.startswith("#"):
-            meaning = f"{line.removeprefix('# ')} {meaning}".strip()
+            meaning = f"{meaning} {line.removeprefix('# ')}".strip()
         elif line:
             key, _, default = line.partition(" = ")
             allowed = _allowed(fields[key]) + ", `ffm`" * (key == "core")

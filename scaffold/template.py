@@ -67,7 +67,7 @@ def project_module(name: str) -> Any:
         # Settings ask it which cores there are, and the real one needs a framework.
         cores: Any = ModuleType(f"{package}.network.cores")
         names = questions()["recurrent"]["choices"].values()
-        cores.CORES = dict.fromkeys(names, lambda spec, input_size: None)
+        cores.CORES = dict.fromkeys(names, lambda spec, input_size: None) | {"ffm": _like_ffm}
         stack: Any = ModuleType(f"{package}.settings.stack")
         stack.IS_NEW_STACK = True
         games = ModuleType(f"{package}.games")
@@ -76,3 +76,7 @@ def project_module(name: str) -> Any:
         several: Any = importlib.import_module(f"{package}.several")
         several.HAS_GAMES = True
     return importlib.import_module(f"{package}.{name}")
+
+
+def _like_ffm(spec: Any, input_size: int, traces: int, frequencies: int, horizon: float) -> None:
+    """Settings read a core's options from its signature."""

@@ -5,16 +5,17 @@ import re
 import numpy as np
 import pytest
 
-from scaffold.inspection import inspect_env
+from scaffold.__main__ import main
 from scaffold.template import project_module
 
-lost_peak = project_module("judging.decline").lost_peak
 suggest_memory = project_module("settings.advice").suggest_memory
 
 
 def settings_with(*overrides):
     reader = project_module("settings.reader")
-    return reader.build_settings({}, dict(map(reader.parse_override, overrides)))
+    return reader.build_settings(
+        {"env": {"id": "Taxi-v3"}}, dict(map(reader.parse_override, overrides))
+    )
 
 
 @pytest.mark.parametrize(("length", "sequence"), [(17, 32), (51, 64), (104, 128), (5000, 128)])
@@ -37,21 +38,29 @@ def test_the_suggested_settings_give_sequences_of_that_length(length, sequence, 
 
 
 @pytest.mark.parametrize(
-    ("env_id", "words"),
+    ("env_id", "core", "words"),
     [
-        ("popgym-RepeatPreviousHard-v0", "about 155 steps.*core=ffm --set model.max_seq_len=128"),
-        ("open_spiel:leduc_poker", "about 2 steps.*lstm"),
+        ("popgym-RepeatPreviousHard-v0", "gru", "155 steps.*core=ffm --set model.max_seq_len=128"),
+        ("popgym-RepeatPreviousHard-v0", "ffm", "155 steps, which core ffm and max_seq_len 128"),
+        ("open_spiel:leduc_poker", "gru", "a seat plays about 2.1 steps.*lstm"),
     ],
 )
-def test_new_suggests_a_memory_and_leaves_the_choice(env_id, words):
-    found = inspect_env(env_id, {}, {"train.envs_per_worker": 1})
-    assert re.search(words, "\n".join(found.notices)) and "recurrent" not in found.answers
+def test_new_suggests_a_memory_and_leaves_the_choice(tmp_path, capsys, env_id, core, words):
+    options = "--data=project_name=a", f"--data=recurrent={core}", "--set=train.envs_per_worker=1"
+    assert main(["new", str(tmp_path), "--env", env_id, *options]) == 0
+    assert re.search(words, capsys.readouterr().out)
+    assert f'core = "{core}"' in (tmp_path / "config.toml").read_text()
+
+
+def lost_peak(rows, resumes=(), envs=32):
+    decline = project_module("judging.decline").find_decline(rows, resumes, envs)
+    return decline and decline[0]
 
 
 def rows_of(chances, episodes, seed=0):
     """Of a run whose episodes are each won with the chance of their iteration."""
     rng, returns, rows = np.random.default_rng(seed), [], []
-    for steps, chance in enumerate(chances):
+    for steps, chance in enumerate(chances, 1):
         returns += (rng.random(episodes) < chance).tolist()
         recent = returns[-max(100, episodes) :]
         figures = {"return_mean": np.mean(recent), "return_std": np.std(recent)}
@@ -62,7 +71,7 @@ def rows_of(chances, episodes, seed=0):
 @pytest.mark.parametrize("episodes", [5, 300])
 def test_a_fall_is_noticed_and_luck_is_not(episodes):
     rise = [*np.linspace(0.3, 1, 50), *[1] * 50]
-    assert 45 <= lost_peak(rows_of([*rise, *[0.6] * 50], episodes))["steps"] < 100
+    assert 45 < lost_peak(rows_of([*rise, *[0.6] * 50], episodes))["steps"] <= 100
     assert not lost_peak(rows_of([*rise, *[0.3] * 50, *[0.97] * 50], episodes))
     assert not any(lost_peak(rows_of([0.5] * 300, episodes, seed)) for seed in range(20))
 
@@ -70,3 +79,15 @@ def test_a_fall_is_noticed_and_luck_is_not(episodes):
 def test_rows_of_an_earlier_release_and_a_run_with_no_episode_are_no_fall():
     assert not lost_peak([{"steps": 1, "episodes": 200, "return_mean": x} for x in (1, 0)])
     assert not lost_peak([{"steps": 1, "episodes": 0, "return_mean": None}])
+
+
+def test_the_first_episodes_after_a_start_and_those_of_another_env_are_no_peak():
+    rows, resume = rows_of([0.5] * 100, 20), {"steps": 50, "changes": {}}
+    rows[50]["return_mean"] = 9
+    assert lost_peak(rows) and not lost_peak(rows, [resume]) and not lost_peak(rows, envs=400)
+
+    harder = rows_of([1] * 50 + [0.5] * 50, 100)
+    assert lost_peak(harder, [resume])
+    assert not lost_peak(harder, [resume | {"changes": {"env.kwargs.size": {}}}])
+    just_resumed = [*harder, {"steps": 101, "episodes": 0, "return_mean": None}]
+    assert lost_peak(just_resumed, [{"steps": 100, "changes": {}}])

@@ -43,7 +43,7 @@ def test_a_new_choice_joins_the_matrix(monkeypatch):
     more = copy.deepcopy(questions())
     more["recurrent"]["choices"]["Mamba"] = "mamba"
     monkeypatch.setattr(combinations, "questions", lambda: more)
-    assert len(combinations.all_combinations()) == 160
+    assert len(combinations.all_combinations()) == 192
 
 
 @pytest.mark.parametrize(

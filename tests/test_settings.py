@@ -57,7 +57,7 @@ def test_kwargs_nest(file):
         ("model.max_seq_lens=5", "Did you mean model.max_seq_len?"),
         ("train.core=gru", "Did you mean model.core?"),
         ("trian.lr=1", "Did you mean [train]?"),
-        ("model.core=rnn", "'lstm', 'gru', 'attention', 'none' or 'ffm', not 'rnn'"),
+        ("model.core=rnn", "'lstm', 'gru', 'attention', 'ffm' or 'none', not 'rnn'"),
         ("model.hidden=64", "model.hidden should be a list"),
         ("model.prev_action=flase", "true or false"),
         ("train.steps=true", "should be a number"),

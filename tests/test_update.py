@@ -203,10 +203,21 @@ def test_an_edited_project_of_the_first_release_and_its_run(tmp_path, back_end):
     source = project / "src/my_agent"
     with (source / "network/cores.py").open("a") as cores:
         cores.write(OWN_CORE)
+    replace_in(
+        source / "network/cores.py",
+        "class NoCore(",
+        "class Early(Core):\n    pass\n\n\nclass NoCore(",
+    )
+    replace_in(source / "network/cores.py", '"gru": GRUCore', '"gru": GRUCore, "slow": LSTMCore')
     replace_in(source / "settings/schema.py", '"gru", ', '"gru", "forgetful", ')  # as its docs said
     # Each line beside one that an update adds.
     config = (project / "config.toml").read_text()
-    for line in ("normalize_rewards = true", "attention_window = 32", 'runner = "batched"'):
+    for line in (
+        "normalize_rewards = true",
+        "attention_window = 32",
+        'core = "lstm"',
+        'runner = "batched"',
+    ):
         config = config.replace(line, f"{line}  # mine")
     (project / "config.toml").write_text(f"{config}grad_clip = 1.0\n")
     shutil.copy(ENVS, project)

@@ -118,9 +118,9 @@ def test_a_metric_that_nothing_reports_is_refused(cli):
 
 
 def test_a_run_that_ends_far_below_its_best_says_so(cli, train, tmp_path):
-    assert "fallen" not in train(steps=400).err
-    first, *others = metrics(tmp_path)
-    peak = first | {"episodes": 100, "return_mean": 1000}
-    (tmp_path / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in [peak, *others]))
-    warning = cli("train", "--out", tmp_path, "--resume", "--steps", 600).err
-    assert f"far below its best, from 1000 after {first['steps']} steps" in warning
+    assert "fallen" not in train().err
+    rows = metrics(tmp_path)
+    rows[0] |= {"episodes": 100, "return_mean": 1000}
+    (tmp_path / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    warning = cli("train", "--out", tmp_path, "--resume", "--steps", 400).err
+    assert f"far below its best, from 1000 after {rows[0]['steps']} steps" in warning

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from ..config import algorithm_config
 from ..errors import DivergedError, EnvError, UserError
-from ..judging.decline import lost_peak
+from ..judging.decline import find_decline
 from ..judging.held_out import HeldOut
 from ..rllib.algorithm import MaskedAlgorithm
 from ..rllib.cluster import join_cluster, ray_session, start_private_ray
@@ -20,7 +20,7 @@ from ..storage.checkpoint import Checkpoint
 from ..storage.keeper import Keeper
 from ..storage.metrics import History
 from ..storage.policy import check_weights_fit
-from ..storage.resumes import count_resumes, record_resume
+from ..storage.resumes import count_resumes, read_resumes, record_resume
 from ..storage.run import Run
 from ..wrapping.loading import env_file
 from ..wrapping.seeds import training_seed
@@ -165,13 +165,8 @@ class Training:
         last = rows[-1] if rows else {"steps": 0, "seconds": 0, "return_mean": None}
         if self.stopper.where:
             self.console.note(f"Interrupted{self.stopper.where}.")
-        # In a game, the return also falls as the opponents get better.
-        if not self.survey.layout.players and (peak := lost_peak(rows)):
-            keep = "" if self._held_out else ", and set eval.every_steps to keep the best policy"
-            self.console.note(
-                f"warning: The return has fallen far below its best, from {peak['return_mean']:.4g} "
-                f"after {peak['steps']:,} steps to {last['return_mean']:.4g}. Lower train.lr{keep}."
-            )
+        if not self.survey.layout.players:  # whose return also falls as the opponents get better
+            self._warn_of_decline(rows)
         counts = [row["illegal_actions"] for row in rows]
         illegal = "unknown: the env's mask cannot be read" if None in counts else sum(counts)
         if illegal == 0 and self.settings.env.mask == "none":
@@ -201,6 +196,17 @@ class Training:
             f"{last['seconds']:.0f} s."
             + "".join(f"\n{name:<16} {value}" for name, value in lines.items() if value is not None)
         )
+
+    def _warn_of_decline(self, rows: list[dict[str, Any]]) -> None:
+        train = self.settings.train
+        envs = max(train.workers, 1) * train.envs_per_worker
+        if decline := find_decline(rows, read_resumes(self.folder.folder), envs):
+            best, last = (f"{r['return_mean']:.4g} after {r['steps']:,} steps" for r in decline)
+            keep = "" if self._held_out else ", and set eval.every_steps to keep the best policy"
+            self.console.note(
+                f"warning: The return has fallen far below its best, from {best} to {last}. "
+                f"Lower train.lr{keep}."
+            )
 
     def _command(self, before: str, after: str = "") -> str:
         return command_for(before, self.folder.folder, after)

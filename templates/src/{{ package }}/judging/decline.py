@@ -1,32 +1,44 @@
 """Notice a run that ends far below its best."""
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-_FEWEST_EPISODES = 100  # the first ones to end are the short ones, and no fair sample
+_AVERAGED = 100  # episodes behind a row's return, at least
 _SHARE_OF_RANGE = 0.2
 _STANDARD_ERRORS = 6  # the best of many rows lies about 3 above their mean by luck
 
 Row = Mapping[str, Any]
 
 
-def lost_peak(rows: Sequence[Row]) -> Row | None:
-    """The row of metrics with the best return, if luck cannot explain how far the last lies below."""
-    totals = itertools.accumulate(row["episodes"] for row in rows)
-    fair = [
-        r for r, n in zip(rows, totals, strict=True) if n >= _FEWEST_EPISODES and "return_std" in r
-    ]
-    if not fair:
+def find_decline(rows: Sequence[Row], resumes: Sequence[Row], envs: int) -> tuple[Row, Row] | None:
+    """The best and the last row of metrics, if luck cannot explain the gap between their returns."""
+    if not (fair := _comparable(rows, resumes, envs)):
         return None
-    best, last = max(fair, key=lambda row: row["return_mean"]), fair[-1]
-    span = best["return_mean"] - min(row["return_mean"] for row in fair)
+    returns = [row["return_mean"] for row in fair]
+    best, last = fair[returns.index(max(returns))], fair[-1]
     error = math.hypot(
-        *(r["return_std"] / math.sqrt(max(r["episodes"], _FEWEST_EPISODES)) for r in (best, last))
+        *(row["return_std"] / math.sqrt(max(row["episodes"], _AVERAGED)) for row in (best, last))
     )
-    gap = best["return_mean"] - last["return_mean"]
-    is_real = gap > _STANDARD_ERRORS * error and not math.isclose(
-        best["return_mean"], last["return_mean"], rel_tol=1e-3
+    bounds = (
+        _STANDARD_ERRORS * error,
+        _SHARE_OF_RANGE * (max(returns) - min(returns)),
+        1e-3 * abs(max(returns)),  # for returns that hardly vary at all
     )
-    return best if is_real and gap > _SHARE_OF_RANGE * span else None
+    return (best, last) if max(returns) - returns[-1] > max(bounds) else None
+
+
+def _comparable(rows: Sequence[Row], resumes: Sequence[Row], envs: int) -> list[Row]:
+    """On today's env, and well after a start: the first episodes to end are the short ones."""
+    fair: list[Row] = []
+    episodes, before = 0, 0
+    for row in rows:
+        for resume in resumes:
+            if before <= resume["steps"] < row["steps"]:
+                episodes = 0
+                if any(name.startswith("env.") for name in resume["changes"]):
+                    fair = []
+        episodes, before = episodes + row["episodes"], row["steps"]
+        if episodes >= max(_AVERAGED, 3 * envs) and "return_std" in row:
+            fair.append(row)
+    return fair

@@ -4,18 +4,20 @@ import math
 
 from .schema import Settings
 
-_SHORT = 16  # steps, which any core learns to bridge
+_SHORT = 10  # steps, which any core learns to bridge
 _LONGEST_SEQUENCE = 128  # ffm tells no longer delays apart, unless it gets more frequencies
 
 
 def suggest_memory(settings: Settings, length: float, seats: int = 1) -> str:
     """`length` is that of random play, in one seat's steps. Only the user knows what must be kept."""
     model, train = settings.model, settings.train
-    fact = f"{'a seat plays' if seats > 1 else 'episodes last'} about {length:,.0f} steps"
+    subject = "a seat plays" if seats > 1 else "episodes last"
     if length <= _SHORT:
-        sequence = max(model.max_seq_len, _SHORT)
-        return f"{fact}, for which core lstm and max_seq_len {sequence} are enough"
+        return (
+            f"{subject} about {length:.1f} steps, for which core lstm and max_seq_len 32 are enough"
+        )
 
+    fact = f"{subject} about {length:,.0f} steps"
     sequence = max(min(2 ** math.ceil(math.log2(length)), _LONGEST_SEQUENCE), model.max_seq_len)
     changes: dict[str, object] = {}
     if model.core != "ffm":
@@ -34,4 +36,6 @@ def suggest_memory(settings: Settings, length: float, seats: int = 1) -> str:
     if not changes:
         return f"{fact}, which core ffm and max_seq_len {sequence} suit"
     flags = " ".join(f"--set {name}={value}" for name, value in changes.items())
-    return f"{fact}. If an action needs a fact from more than about ten steps back, try {flags}"
+    return (
+        f"{fact}. If an action needs a fact from more than about {_SHORT} steps back, try {flags}"
+    )

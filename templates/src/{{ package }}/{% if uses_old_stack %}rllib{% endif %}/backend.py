@@ -119,21 +119,21 @@ class _OldStack(MaskedAlgorithm):
             def loss(self, model: Any, dist_class: Any, train_batch: SampleBatch) -> Any:
                 loss = super().loss(model, dist_class, train_batch)
                 if weight := self.config["env_config"]["anchor"]:
-                    lengths = train_batch[SampleBatch.SEQ_LENS]
-                    loss = loss + weight * mean_slip(*self._log_probabilities(train_batch), lengths)
+                    logps = self._log_probabilities(model, train_batch)
+                    loss = loss + weight * mean_slip(*logps, train_batch[SampleBatch.SEQ_LENS])
                 return loss
 
-            def _log_probabilities(self, batch: SampleBatch) -> tuple[Any, Any]:
+            def _log_probabilities(self, model: Any, batch: SampleBatch) -> tuple[Any, Any]:
                 """The sampler's and the latest. In the padding, the sampler's are uniform."""
                 sampled, current = (
-                    self.dist_class(logits, self.model).logp(batch[SampleBatch.ACTIONS])
-                    for logits in (batch[SampleBatch.ACTION_DIST_INPUTS], self.model.logits)
+                    self.dist_class(logits, model).logp(batch[SampleBatch.ACTIONS])
+                    for logits in (batch[SampleBatch.ACTION_DIST_INPUTS], model.logits)
                 )
                 return sampled, current
 
             def stats_fn(self, batch: SampleBatch) -> dict[str, Any]:
                 """The only way out of a traced TensorFlow update."""
-                sampled, current = self._log_probabilities(batch)
+                sampled, current = self._log_probabilities(self.model, batch)
                 columns = {name: batch[name] for name in COLUMNS[1:] if name in batch}
                 columns |= {
                     "action_logp": sampled,

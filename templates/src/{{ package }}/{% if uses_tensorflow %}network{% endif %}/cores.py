@@ -10,11 +10,10 @@ import tensorflow as tf
 from tf_keras import layers
 
 from .attention import GatedBlock
-from .encoders import DenseStack, linear, orthogonal
+from .encoders import orthogonal
 from .masking import illegal_logit
+from .memory_traces import FastAndForgetful
 from .spec import NetworkSpec
-from .traces import traces_after
-from .waves import FREQUENCIES, HORIZON, TRACES, waves
 
 
 class Core(layers.Layer):
@@ -77,40 +76,6 @@ class AttentionCore(Core):
         return x, tf.ensure_shape(after, state.shape)
 
 
-class FFMCore(Core):
-    """Fast and Forgetful Memory (Morad et al. 2023): traces of the input that fade and turn.
-
-    How far a trace has turned tells how long ago it was written, so `read` can pick out any delay.
-    Every other trace is written without a gradient. To a gradient that stops short of the delay,
-    all writing is noise, and it would learn to write nothing.
-    """
-
-    def __init__(
-        self,
-        spec: NetworkSpec,
-        input_size: int,
-        traces: int = TRACES,
-        frequencies: int = FREQUENCIES,
-        horizon: float = HORIZON,
-    ) -> None:
-        super().__init__()
-        self.waves = waves(traces, frequencies, horizon)
-        self.output_size, self.state_size = spec.core_size, 2 * traces * frequencies
-        self.widths = [traces, traces, spec.core_size, spec.core_size]
-        self.inputs = linear(sum(self.widths), gain=1.0)
-        self.read = linear(spec.core_size, gain=1.0)
-        self.norm = layers.LayerNormalization(epsilon=1e-5, center=False, scale=False)
-        self.after = DenseStack(spec.core_size, [spec.core_size], spec.activation)
-
-    def call(self, x: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        written, write_gate, present, gate = tf.split(self.inputs(x), list(self.widths), axis=-1)
-        u = written * tf.sigmoid(write_gate)
-        u = tf.where(tf.range(u.shape[-1]) % 2 == 0, u, tf.stop_gradient(u))
-        states = traces_after(self.waves, u, state)
-        past = self.norm(self.read(states))
-        return self.after(present + tf.sigmoid(gate) * (past - present)), states[:, -1]
-
-
 class NoCore(Core):
     """No memory. It carries one unused number, so that nothing else needs a stateless path."""
 
@@ -124,7 +89,12 @@ class NoCore(Core):
 
 CORES = {"lstm": LSTMCore, "gru": GRUCore, "attention": AttentionCore, "none": NoCore}
 
-CORES.setdefault("ffm", FFMCore)  # apart, so that an update merges with your edit above
+
+class FFMCore(FastAndForgetful, Core):
+    """Apart from the list above, so that an update merges with what you have added there."""
+
+
+CORES.setdefault("ffm", FFMCore)
 
 
 def build_core(spec: NetworkSpec, input_size: int) -> Core:

@@ -6,17 +6,14 @@ list it in `CORES`, here or from custom.py. Its keyword arguments come from `mod
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ..errors import UserError
 from .attention import GatedBlock
-from .encoders import DenseStack, linear
 from .masking import illegal_logit
+from .memory_traces import FastAndForgetful
 from .own import check_state
 from .padding import ALL_STEPS, RealSteps
 from .spec import NetworkSpec
-from .traces import Traces
-from .waves import FREQUENCIES, HORIZON, TRACES, waves
 
 
 class Core(nn.Module):
@@ -95,44 +92,6 @@ class AttentionCore(Core):
         return x, torch.cat([*kept, filled[:, -self.window :]], dim=-1)
 
 
-class FFMCore(Core):
-    """Fast and Forgetful Memory (Morad et al. 2023): traces of the input that fade and turn.
-
-    How far a trace has turned tells how long ago it was written, so `read` can pick out any delay.
-    Every other trace is written without a gradient. To a gradient that stops short of the delay,
-    all writing is noise, and it would learn to write nothing.
-    """
-
-    def __init__(
-        self,
-        spec: NetworkSpec,
-        input_size: int,
-        traces: int = TRACES,
-        frequencies: int = FREQUENCIES,
-        horizon: float = HORIZON,
-    ) -> None:
-        super().__init__()
-        self.traces = Traces(waves(traces, frequencies, horizon))
-        self.output_size, self.state_size = spec.core_size, self.traces.size
-        self.widths = [traces, traces, spec.core_size, spec.core_size]
-        self.inputs = linear(input_size, sum(self.widths), gain=1.0)
-        self.read = linear(self.state_size, spec.core_size, gain=1.0)
-        self.after = DenseStack(spec.core_size, [spec.core_size], spec.activation)
-
-    def over(self, real: RealSteps, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        return self(x, state, real)
-
-    def forward(
-        self, x: Tensor, state: Tensor, real: RealSteps = ALL_STEPS
-    ) -> tuple[Tensor, Tensor]:
-        written, write_gate, present, gate = self.inputs(x).split(self.widths, dim=-1)
-        u = written * write_gate.sigmoid()
-        u = torch.where(torch.arange(u.shape[-1], device=u.device) % 2 == 0, u, u.detach())
-        states = self.traces(real.unpack(u), state)
-        past = functional.layer_norm(self.read(real.pack(states)), [self.output_size])
-        return self.after(present + gate.sigmoid() * (past - present)), states[:, -1]
-
-
 class NoCore(Core):
     """No memory. It carries one unused number, so that nothing else needs a stateless path."""
 
@@ -146,7 +105,12 @@ class NoCore(Core):
 
 CORES = {"lstm": LSTMCore, "gru": GRUCore, "attention": AttentionCore, "none": NoCore}
 
-CORES.setdefault("ffm", FFMCore)  # apart, so that an update merges with your edit above
+
+class FFMCore(FastAndForgetful, Core):
+    """Apart from the list above, so that an update merges with what you have added there."""
+
+
+CORES.setdefault("ffm", FFMCore)
 
 
 def build_core(spec: NetworkSpec, input_size: int) -> Core:

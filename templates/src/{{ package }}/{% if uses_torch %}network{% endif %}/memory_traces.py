@@ -1,0 +1,74 @@
+"""The `ffm` core. waves.py has its arithmetic."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .encoders import DenseStack, linear
+from .padding import ALL_STEPS, RealSteps
+from .spec import NetworkSpec
+from .waves import CHUNK, FREQUENCIES, HORIZON, TRACES, Waves, waves
+
+
+class FastAndForgetful(nn.Module):
+    """Fast and Forgetful Memory (Morad et al. 2023): traces of the input that fade and turn.
+
+    How far a trace has turned tells how long ago it was written, so `read` can pick out any delay.
+    Every other trace is written without a gradient. To a gradient that stops short of the delay,
+    all writing is noise, and it would learn to write nothing.
+    """
+
+    def __init__(
+        self,
+        spec: NetworkSpec,
+        input_size: int,
+        traces: int = TRACES,
+        frequencies: int = FREQUENCIES,
+        horizon: float = HORIZON,
+    ) -> None:
+        super().__init__()
+        self.traces = Traces(waves(traces, frequencies, horizon))
+        self.output_size, self.state_size = spec.core_size, self.traces.size
+        self.widths = [traces, traces, spec.core_size, spec.core_size]
+        self.inputs = linear(input_size, sum(self.widths), gain=1.0)
+        self.read = linear(self.state_size, spec.core_size, gain=1.0)
+        self.after = DenseStack(spec.core_size, [spec.core_size], spec.activation)
+
+    def over(self, real: RealSteps, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self(x, state, real)
+
+    def forward(
+        self, x: Tensor, state: Tensor, real: RealSteps = ALL_STEPS
+    ) -> tuple[Tensor, Tensor]:
+        written, write_gate, present, gate = self.inputs(x).split(self.widths, dim=-1)
+        u = written * write_gate.sigmoid()
+        u = torch.where(torch.arange(u.shape[-1], device=u.device) % 2 == 0, u, u.detach())
+        states = self.traces(real.unpack(u), state)
+        past = functional.layer_norm(self.read(real.pack(states)), [self.output_size])
+        return self.after(present + gate.sigmoid() * (past - present)), states[:, -1]
+
+
+class Traces(nn.Module):
+    """(u[B,T,traces], state[B,size]) -> the state after each step, [B,T,size]"""
+
+    echoes: Tensor
+    straight: Tensor
+    crossed: Tensor
+
+    def __init__(self, waves: Waves) -> None:
+        super().__init__()
+        for name, table in waves._asdict().items():
+            self.register_buffer(name, torch.from_numpy(table), persistent=False)
+        self.size = self.straight[0].numel()
+
+    def forward(self, u: Tensor, state: Tensor) -> Tensor:
+        before, chunks = state.reshape(-1, 1, *self.straight.shape[1:]), []
+        for chunk in u.split(CHUNK, dim=1):
+            steps = chunk.shape[1]
+            windows = functional.pad(chunk, (0, 0, steps - 1, 0)).unfold(1, steps, 1)
+            written = torch.einsum("btjs,jsk->btjk", windows, self.echoes[:, -steps:])
+            after = before * self.straight[:steps]
+            after.addcmul_(before.flip(3), self.crossed[:steps]).add_(written.unflatten(3, (2, -1)))
+            chunks.append(after)
+            before = after[:, -1:]
+        return (torch.cat(chunks, dim=1) if len(chunks) > 1 else after).flatten(2)
