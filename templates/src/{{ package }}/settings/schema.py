@@ -250,7 +250,7 @@ class PlayerSettings(_Section):
     kl: Real = Field(default=0.5, ge=0)
     renew_steps: Whole = Field(default=0, ge=0, le=10**12)
     extra_entropy: Real = Field(default=0.09, ge=0)
-    final_entropy_share: Real = Field(default=0.7, ge=0, le=1)
+    final_entropy_share: Real = Field(default=0.45, ge=0, le=1)
     pool_size: Whole = Field(default=10, ge=1, le=100)
 
 
