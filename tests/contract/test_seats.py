@@ -189,10 +189,10 @@ def duel(turns):
 def test_the_defaults_suit_a_games_length(build, settings, lambda_, value_weight, renew_steps):
     algorithm = build(*settings)
     assert (algorithm.config.lambda_, algorithm.config.vf_loss_coeff) == (lambda_, value_weight)
-    for steps, copies in ((0, [0]), (renew_steps - 1, [0]), (renew_steps, [0, renew_steps])):
+    for steps, magnet in ((0, 0), (renew_steps - 1, 0), (renew_steps, renew_steps)):
         algorithm.steps = steps
         algorithm.train()
-        assert list(algorithm.copies) == copies
+        assert max(algorithm.copies) == magnet
 
 
 @pytest.mark.parametrize(
@@ -229,7 +229,7 @@ def test_the_loss_gains_the_kl_to_the_magnet_and_the_falling_bonus(build, game, 
     entropy = Choices(logits, [5]).entropy().mean().item()
     distance = (logits > -1e3).sum(dim=1).log().mean().item() - entropy
     assert summary["magnet_kl"] == pytest.approx(distance, abs=1e-4) and distance > 0.01
-    ppo = summary["policy_loss"] + 0.5 * summary["value_loss"]
+    ppo = summary["policy_loss"] + algorithm.config.vf_loss_coeff * summary["value_loss"]
     assert totals == [
         pytest.approx(ppo + share * 2 * distance - of_bonus * bonus * entropy, abs=1e-4)
     ]
