@@ -85,6 +85,8 @@ def test_a_stored_run_acts_as_it_did_and_resumes(tmp_path, stored):
     steps = metrics(stored)[-1]["steps"] + 1
     command(tmp_path, "train", "--out", run, "--resume", "--steps", steps)
     assert metrics(run)[:-1] == metrics(stored)
+    assert "anchor = 0.0" in (run / "config.toml").read_text()
+    assert "anchor" not in (run / "resumes.jsonl").read_text()
 
 
 OWN_SETTINGS = """

@@ -81,6 +81,8 @@ def load_stored_settings(path: Path) -> Settings:
 
 def stored_settings(table: dict[str, Any], file: Path) -> Settings:
     _drop_retired(table)
+    if isinstance(table.get("train"), dict):
+        table["train"].setdefault("anchor", 0.0)  # a run from before that loss goes on without
     try:
         return build_settings(table, ())
     except UserError as fault:

@@ -197,7 +197,7 @@ class TrainSettings(_Section):
     checkpoint_seconds: Real = Field(default=60.0, ge=0)
     runner: Annotated[Literal["batched", "stock"], Word] = "batched"
 
-    anchor: Real = Field(default=0.0, ge=0)  # as in older runs; config.toml turns it on
+    anchor: Real = Field(default=5.0, ge=0)
 
 
 class EvalSettings(_Section):
