@@ -102,6 +102,11 @@ def test_ffm_counts(tmp_path):
     assert learn(project, tmp_path / "run", settings, 600_000, 1e9) > 0
 
 
+def test_a_gru_keeps_the_first_card(project, tmp_path):
+    settings = popgym("RepeatFirstMedium", "model.core=gru", "train.gamma=0.5")
+    assert learn(project, tmp_path, settings, 600_000, 0.9) > 0.5
+
+
 def test_ffm_learns_taxi(project, tmp_path):
     assert learn(project, tmp_path, ["env.id=Taxi-v3", "model.core=ffm"], 500_000, 1e9) >= 7
 

@@ -1,8 +1,10 @@
-"""The ffm core against its formula, written out in complex numbers."""
+"""The ffm core against its formula, written out in complex numbers, and where attention starts."""
 
 import numpy as np
 import pytest
+from ray.rllib.utils.debug import update_global_seed_if_necessary
 
+from my_agent.network import FRAMEWORK
 from my_agent.network.model import Network
 from my_agent.network.runtime import numpy_forward
 from my_agent.network.spec import BranchSpec, NetworkSpec
@@ -50,6 +52,21 @@ def test_4096_steps_follow_the_formula_however_they_are_cut(stride):
     right_values, right_state = by_formula(get_weights(network), inputs[0])
     np.testing.assert_allclose(values, right_values, atol=1e-3)
     np.testing.assert_allclose(state[0], right_state, atol=1e-3)
+
+
+def test_new_attention_leans_to_recent_steps_and_still_sees_the_oldest():
+    spec = NetworkSpec((BranchSpec(16),), continuous=1, core="attention", attention_layers=1)
+    update_global_seed_if_necessary("torch" if FRAMEWORK == "torch" else "tf2", 0)
+    network = Network(spec)
+    inputs = np.random.default_rng(0).normal(size=(256, 33, 16)).astype(np.float32)
+    forward, blank = numpy_forward(network), np.zeros((256, network.state_size), np.float32)
+
+    def effect(distance):
+        changed = inputs.copy()
+        changed[:, -1 - distance] *= -1
+        return np.abs(forward(changed, blank)[1] - forward(inputs, blank)[1])[:, -1].mean()
+
+    assert 2.5 < np.mean([effect(1), effect(2)]) / np.mean([effect(31), effect(32)]) < 30
 
 
 def test_the_fixed_tables_are_not_stored():

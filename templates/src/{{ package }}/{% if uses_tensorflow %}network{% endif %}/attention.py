@@ -21,6 +21,11 @@ class RelativeAttention(layers.Layer):
         bias = [heads, 1, self.head_size]
         self.content_bias = self.add_weight("content_bias", bias, initializer="zeros")
         self.position_bias = self.add_weight("position_bias", bias, initializer="zeros")
+        # Heads start out leaning to recent steps, each less than the last. With an even look at
+        # the whole window, a fact is so diluted that some seeds never find it.
+        slopes = 0.5 / 4.0 ** tf.range(float(heads))
+        self.positions[:, 0].assign(slopes[:, None] * tf.range(-window, 1.0))
+        self.position_bias[:, 0, 0].assign([self.head_size**0.5] * heads)
 
     def call(self, x: tf.Tensor, seen: tf.Tensor, unfilled: tf.Tensor) -> tf.Tensor:
         """(x[B,T,D], seen[B,K,D], unfilled[B,K]) -> [B,T,D], where K is window + T.

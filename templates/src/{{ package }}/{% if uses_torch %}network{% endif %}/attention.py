@@ -21,6 +21,12 @@ class RelativeAttention(nn.Module):
         self.positions = nn.Parameter(torch.randn(heads, head_size, window + 1))
         self.content_bias = nn.Parameter(torch.zeros(heads, 1, head_size))
         self.position_bias = nn.Parameter(torch.zeros(heads, 1, head_size))
+        # Heads start out leaning to recent steps, each less than the last. With an even look at
+        # the whole window, a fact is so diluted that some seeds never find it.
+        with torch.no_grad():
+            slopes = 0.5 / 4.0 ** torch.arange(heads)
+            self.positions[:, 0] = slopes[:, None] * torch.arange(-window, 1)
+            self.position_bias[..., 0] = head_size**0.5
 
     def forward(self, x: Tensor, seen: Tensor, unfilled: Tensor) -> Tensor:
         """(x[B,T,D], seen[B,K,D], unfilled[B,K]) -> [B,T,D], where K is window + T.
