@@ -219,6 +219,20 @@ class Hunt(ParallelEnv):
         return {"a": 0, "b": 0}, rewards, dict.fromkeys("ab", is_over), {}, {}
 
 
+class MaskedHunt(Hunt):
+    """The last number is illegal."""
+
+    def reset(self, seed=None, options=None):
+        return super().reset()[0], self._infos()
+
+    def step(self, actions):
+        return *super().step(actions)[:4], self._infos()
+
+    def _infos(self):
+        mask = np.int8(np.arange(self.numbers) < self.numbers - 1)
+        return {player: {"action_mask": mask} for player in "ab"}
+
+
 class Sloppy(Strangers):
     """a moves, and then b. Each `habit` is a slip in what it returns."""
 

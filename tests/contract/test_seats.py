@@ -1,5 +1,7 @@
 """Each seat's rewards, memory and value targets, against calculations by hand."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -173,7 +175,10 @@ def test_a_time_limit_pays_those_who_wait(build):
 
 
 def duel(turns):
-    return [f"env.id={GAMES}:Hunt", f"env.kwargs={{numbers = 5, length = {turns}, share = -1}}"]
+    return [
+        f"env.id={GAMES}:MaskedHunt",
+        f"env.kwargs={{numbers = 5, length = {turns}, share = -1}}",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -229,7 +234,10 @@ def test_the_loss_gains_the_kl_to_the_magnet_and_the_falling_bonus(build, game, 
     entropy = Choices(logits, [5]).entropy().mean().item()
     distance = (logits > -1e3).sum(dim=1).log().mean().item() - entropy
     assert summary["magnet_kl"] == pytest.approx(distance, abs=1e-4) and distance > 0.01
+    # In a short contest it is half the KL from random legal play, and otherwise the entropy.
+    from_random = -math.log(4) - logits[:, :4].log_softmax(dim=1).mean().item()
+    mixing = -from_random / 2 if share == 1 else entropy
     ppo = summary["policy_loss"] + algorithm.config.vf_loss_coeff * summary["value_loss"]
     assert totals == [
-        pytest.approx(ppo + share * 2 * distance - of_bonus * bonus * entropy, abs=1e-4)
+        pytest.approx(ppo + share * 2 * distance - of_bonus * bonus * mixing, abs=1e-4)
     ]

@@ -1,7 +1,7 @@
 """PPO's loss with the two terms that make self-play settle, where it would otherwise cycle.
 
 One pulls the policy toward the magnet, a copy of it that is renewed now and then, as in magnetic
-mirror descent and NashPG. The other is an entropy bonus that falls.
+mirror descent and NashPG. The other is a bonus for mixing the actions, which falls.
 """
 
 import copy
@@ -12,6 +12,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import SampleBatch
 
 from ..games.survey import teams_of
+from ..network.masking import illegal_logit
 from ..network.padding import RealSteps
 from ..network.weights import set_weights
 from ..storage.files import Arrays
@@ -38,6 +39,7 @@ class MagnetLearner(PPOLearner):
         share = min(_TURNS_AT_FULL_WEIGHT / survey.turns, most)
         self._weight = share * settings.players.kl
         self._entropy_share = min(share, survey.turns / _TURNS_FOR_FULL_BONUS)
+        self._is_short_contest = share == 1
         self._magnets = {
             name: copy.deepcopy(self.module[name].unwrapped().network).eval()
             for name in self.config.policies
@@ -49,9 +51,17 @@ class MagnetLearner(PPOLearner):
 
     def compute_loss_for_module(self, *, batch: Any, fwd_out: Any, **kwargs: Any) -> torch.Tensor:
         loss = super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **kwargs)
-        distribution = self.module[kwargs["module_id"]].unwrapped().action_dist_cls
-        policy = distribution.from_logits(fwd_out[Columns.ACTION_DIST_INPUTS])
-        loss = loss - self._entropy_share * self.extra_entropy * policy.entropy().mean()
+        module = self.module[kwargs["module_id"]].unwrapped()
+        distribution, logits = module.action_dist_cls, fwd_out[Columns.ACTION_DIST_INPUTS]
+        policy = distribution.from_logits(logits)
+        if self._is_short_contest and not module.network.spec.continuous:
+            # Entropy lets a rare action, such as a bluff, die out, and then it has no gradient to
+            # come back by. The distance from random legal play pulls hardest on the rarest.
+            even = torch.where(logits > illegal_logit(logits.dtype), 0, logits.detach())
+            bonus = -distribution.from_logits(even).kl(policy) / 2
+        else:
+            bonus = policy.entropy()
+        loss = loss - self._entropy_share * self.extra_entropy * bonus.mean()
         if not self._weight:
             return loss
         distance = policy.kl(distribution.from_logits(batch[_MAGNET_LOGITS])).mean()
