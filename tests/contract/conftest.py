@@ -1,9 +1,13 @@
 """These tests run in a generated project called my_agent. See ../test_contract.py."""
 
+import inspect
 import os
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+from ray.rllib.connectors import connector_v2
 
 from my_agent.commands.cli import main
 from my_agent.config import build_config
@@ -16,6 +20,21 @@ from invariants import scrambled
 _ON_ONE_BACK_END = ["test_batched.py", "test_tables.py", "test_judging.py", "test_compare.py"]
 collect_ignore = [] if os.environ["BACK_END"] == "torch-new" else _ON_ONE_BACK_END
 collect_ignore += [] if os.environ["BACK_END"] == "games" else ["test_seats.py", "test_games.py"]
+_WITH_PICTURES = ["test_compare.py", "test_monitoring.py"]
+
+
+@pytest.fixture(autouse=True)
+def shortcuts(monkeypatch, request, tmp_path_factory):
+    """These two cost more than the training in most tests."""
+    # Each of RLlib's connectors reads the source of the whole stack, only to find its caller.
+    callers = SimpleNamespace(
+        stack=lambda: {1: SimpleNamespace(frame=sys._getframe(2))},
+        getargvalues=inspect.getargvalues,
+    )
+    monkeypatch.setattr(connector_v2, "inspect", callers)
+    if request.path.name not in _WITH_PICTURES:  # the others plot, but do not render
+        monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path_factory.getbasetemp()))
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 
 @pytest.fixture
