@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from scaffold.template import ROOT, render
@@ -90,12 +91,16 @@ def main() -> None:
         for name, answers in (BACK_ENDS | {"games": {"players": "multi"}}).items():
             render(Path(scratch, name), {"project_name": PACKAGE, **answers})
         for suite in arguments.suites or ["main"]:
-            results: dict[str, list[dict[str, float]]] = {title: [] for title in SUITES[suite]}
-            # Interleaved, so that a machine that changes speed affects every row alike.
-            for _ in range(1 if suite == "memory" else arguments.repeats):  # its seed is fixed
-                for title, row in SUITES[suite].items():
-                    results[title].append(_measure(Path(scratch), *row.split()))
-            _print_table(suite, results)
+            _print_table(suite, _measure_suite(Path(scratch), suite, arguments.repeats))
+
+
+def _measure_suite(scratch: Path, suite: str, repeats: int) -> dict[str, list[dict[str, float]]]:
+    """Interleaved, so that a machine that changes speed affects every row alike."""
+    rows, is_timed = SUITES[suite], suite != "memory"  # whose returns follow from a fixed seed
+    jobs = [*rows.values()] * (repeats if is_timed else 1)
+    with ThreadPoolExecutor(1 if is_timed else os.cpu_count()) as pool:
+        results = list(pool.map(lambda row: _measure(scratch, *row.split()), jobs))
+    return {title: results[place :: len(rows)] for place, title in enumerate(rows)}
 
 
 def _measure(scratch: Path, back_end: str, *arguments: str) -> dict[str, float]:

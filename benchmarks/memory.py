@@ -11,12 +11,13 @@ TASKS = (
     "AutoencodeEasy",
     "RepeatFirstMedium",
 )
-_LONG_SEQUENCES = "model.max_seq_len=128", "train.envs_per_worker=16"
+# Five of the tasks pay each action at once, and CartPole needs to look a few steps ahead.
+_DISCOUNT = "train.gamma=0.8"
 SETTINGS = {
-    "lstm": _LONG_SEQUENCES,
-    "gru": _LONG_SEQUENCES,
-    "attention": (*_LONG_SEQUENCES, "model.attention_window=64", "train.lr=5e-4"),
-    "ffm": _LONG_SEQUENCES,
+    "lstm": (_DISCOUNT, "model.max_seq_len=64"),
+    "gru": (_DISCOUNT, "model.max_seq_len=64"),
+    "attention": (_DISCOUNT, "model.max_seq_len=64", "model.attention_window=64"),
+    "ffm": (_DISCOUNT, "model.max_seq_len=128", "train.envs_per_worker=16"),
 }
 
 

@@ -34,7 +34,8 @@ def test_the_suggested_settings_give_sequences_of_that_length(length, sequence, 
     settings = settings_with(*own, *flags)
     assert (settings.model.core, settings.model.max_seq_len) == ("ffm", sequence)
     assert project_module("settings.limits").short_sequences(settings, seats=seats) is None
-    assert "--set" not in suggest_memory(settings, length, seats)
+    after = suggest_memory(settings, length, seats)
+    assert "--set" not in after and ("core gru" in after) == (length == 5000 and seats == 1)
 
 
 @pytest.mark.parametrize(

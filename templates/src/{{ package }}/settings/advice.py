@@ -2,10 +2,15 @@
 
 import math
 
+from ..network.waves import HORIZON
 from .schema import Settings
 
 _SHORT = 10  # steps, which any core learns to bridge
 _LONGEST_SEQUENCE = 128  # ffm tells no longer delays apart, unless it gets more frequencies
+_FOR_ONE_FACT = (
+    "to keep one fact for the whole episode, try core gru, with train.gamma 0.5 if each action is "
+    "paid at once"
+)
 
 
 def suggest_memory(settings: Settings, length: float, seats: int = 1) -> str:
@@ -33,9 +38,9 @@ def suggest_memory(settings: Settings, length: float, seats: int = 1) -> str:
     envs = max(train.batch_size // per_env, 1)
     if train.algorithm == "ppo" and envs < train.envs_per_worker:
         changes["train.envs_per_worker"] = envs
+    further = f" ({_FOR_ONE_FACT})" if length > HORIZON and seats == 1 else ""
     if not changes:
-        return f"{fact}, which core ffm and max_seq_len {sequence} suit"
+        return f"{fact}, which core ffm and max_seq_len {sequence} suit{further}"
     flags = " ".join(f"--set {name}={value}" for name, value in changes.items())
-    return (
-        f"{fact}. If an action needs a fact from more than about {_SHORT} steps back, try {flags}"
-    )
+    need = f"If an action needs a fact from more than about {_SHORT} steps back"
+    return f"{fact}. {need}, try {flags}{further}"
