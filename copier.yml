@@ -136,34 +136,18 @@ algorithm:
     algorithm "{{ algorithm }}" takes one player. With players=multi, answer algorithm=ppo.
     {%- endif %}
 
-# Worked out from the answers, and never asked. They keep quotes out of folder names.
+# Worked out from the answers, and never asked.
 package:
   type: str
   default: >-
     {% from "questions/checks.jinja" import package_of -%}
     {{ package_of(project_name) }}
   when: false
-uses_torch:
-  type: bool
-  default: "{{ framework == 'torch' }}"
-  when: false
-uses_tensorflow:
-  type: bool
-  default: "{{ framework == 'tensorflow' }}"
-  when: false
-uses_new_stack:
-  type: bool
-  default: "{{ uses_torch and api_stack == 'new' }}"
-  when: false
-uses_old_stack:
-  type: bool
-  default: "{{ not uses_new_stack }}"
+back_end:
+  type: str
+  default: "{{ framework if framework == 'tensorflow' else 'torch-' ~ api_stack }}"
   when: false
 uses_games:
   type: bool
   default: "{{ players == 'multi' }}"
-  when: false
-uses_torch_old:
-  type: bool
-  default: "{{ uses_torch and uses_old_stack }}"
   when: false

@@ -6,22 +6,21 @@ import math
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
+from .default import default_project
 from .errors import MaskError, Report, UserError, raise_fault
-from .network.model import Network
-from .network.runtime import numpy_forward
-from .network.spec import NOISE, SEAT, TAKEN
-from .network.weights import get_weights, set_weights
+from .project import Project
+from .spaces.actions import Actions
+from .spaces.leaves import Leaf
+from .spaces.probabilities import chances_by_part, chances_like_the_mask
+from .spec import NOISE, SEAT, TAKEN
+from .steps.masks import MaskReader
+from .steps.normalizing import Normalizer
+from .steps.packing import Observation, Packer, check_reward, copy_array, count_rows
 from .storage.policy import StoredPolicy, check_weights_fit
-from .wrapping.actions import Actions
-from .wrapping.chances import chances_by_part, chances_like_the_mask
-from .wrapping.leaves import Leaf
-from .wrapping.masks import MaskReader
-from .wrapping.normalizing import Normalizer
-from .wrapping.packing import Observation, Packer, check_reward, copy_array, count_rows
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,8 @@ _Row = tuple[Any, State, float, Any, Any, np.random.Generator | None]
 class Agent:
     """`reset` and `act` serve one episode at a time. With `step` and `step_many` you hold the state."""
 
+    project: ClassVar[Project | None] = None  # whose network `load` builds; None is the default one
+
     def __init__(
         self, policy: StoredPolicy, seed: int | None = None, player: str | int | None = None
     ) -> None:
@@ -67,7 +68,7 @@ class Agent:
         settings, layout = policy.settings, policy.layout.for_acting()
         self._seat = layout.seat_of(name)
         self._network = load_network(policy)
-        self._forward = numpy_forward(self._network)
+        self._forward = settings.project.framework.numpy_forward(self._network)
         self._layout, self._settings = layout, settings.env
         self._readers_for = functools.lru_cache(1024)(self._make_readers)
         self._normalizer = Normalizer(layout, settings.env, policy.statistics)
@@ -83,7 +84,7 @@ class Agent:
         In a game, each player needs an agent or a state of its own. `player` says which it is, and
         may be left out where all play alike.
         """
-        return cls(StoredPolicy.load(Path(run)), seed, player)
+        return cls(StoredPolicy.load(cls.project or default_project(), Path(run)), seed, player)
 
     def reset(self) -> None:
         """Forget the episode. Call it whenever the env is reset."""
@@ -259,14 +260,15 @@ def _name_episode(indices: Sequence[int], fault: UserError, row: int) -> NoRetur
 
 def renew(agent: Agent, policy: StoredPolicy) -> None:
     """With a later policy of the same run. TensorFlow would trace a new agent all over again."""
-    set_weights(agent._network, policy.weights)
+    policy.settings.project.framework.set_weights(agent._network, policy.weights)
     agent._normalizer = Normalizer(
         policy.layout.for_acting(), policy.settings.env, policy.statistics
     )
 
 
-def load_network(policy: StoredPolicy) -> Network:
-    network = Network(policy.layout.network_spec(policy.settings))
-    check_weights_fit(policy.weights, get_weights(network))
-    set_weights(network, policy.weights)
+def load_network(policy: StoredPolicy) -> Any:
+    project = policy.settings.project
+    network = project.network(policy.layout.network_spec(policy.settings))
+    check_weights_fit(policy.weights, project.framework.get_weights(network))
+    project.framework.set_weights(network, policy.weights)
     return network

@@ -7,17 +7,22 @@ from pathlib import Path
 
 
 @contextmanager
-def environ(**variables: str) -> Iterator[None]:
+def environ(**variables: str | None) -> Iterator[None]:
+    """None unsets one."""
     before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
+    _assign(variables)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        _assign(before)
+
+
+def _assign(variables: dict[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def starting_folder() -> Path:

@@ -3,12 +3,14 @@
 import difflib
 import functools
 import logging
+import os
+import sysconfig
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NoReturn
 
-_CUSTOM = str(Path(__file__).with_name("custom.py"))
+_LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib")), f"{Path(__file__).parent}{os.sep}")
 
 
 class UserError(ValueError):
@@ -33,6 +35,10 @@ class EnvError(UserError):
 
 class CopyError(UserError):
     """The env works alone, but not beside another copy of itself."""
+
+
+class SeveralPlayers(UserError):
+    """The env is a game, where one with a single player was asked for."""
 
 
 class DivergedError(UserError):
@@ -72,8 +78,8 @@ def describe(error: BaseException) -> str:
     """An exception from the user's code on one line, with the places that led to it."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     places = [f"{f.filename}:{f.lineno}" for f in frames if not f.filename.startswith("<")]
-    # A framework's own frames would crowd out the line of custom.py.
-    places = [place for place in places[:-3] if place.startswith(_CUSTOM)][-1:] + places[-3:]
+    # A framework's own frames would crowd out the user's line.
+    places = [place for place in places[:-3] if not place.startswith(_LIBRARIES)][-1:] + places[-3:]
     where = f" (at {', from '.join(reversed(places))})" if places else ""
     if isinstance(error, SystemExit):
         return f"It called sys.exit({'' if error.code is None else repr(error.code)}){where}"
@@ -91,13 +97,6 @@ def env_failed(what: str, error: BaseException) -> EnvError:
 def warn_once(notice: str) -> None:
     """For what each copy of the env would otherwise say."""
     logging.getLogger(__name__).warning(notice)
-
-
-def is_from_custom(error: BaseException) -> bool:
-    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-    # A syntax error, and a name that the file lacks, have no frame in it.
-    files += [getattr(error, "filename", ""), getattr(error, "path", "")]
-    return _CUSTOM in (*files, getattr(getattr(error, "obj", None), "__file__", ""))
 
 
 def root_cause(error: BaseException) -> BaseException:

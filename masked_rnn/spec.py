@@ -1,14 +1,17 @@
-"""What a network is built from, as plain data.
+"""What a network is built from, and what an extra loss gets, as plain data.
 
 An observation is a dict of arrays, named as the ONNX file's inputs are: `obs` or `obs/KEY/...`,
 `prev_reward`, `prev_action` and `mask`. A set comes with flags for the rows that are present.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 ImageShape = tuple[int, int, int]  # height, width, channels
 Kind = Literal["numbers", "bits", "categories", "image", "set"]
@@ -53,42 +56,17 @@ class OwnEncoderSpec:
 
 @dataclass(frozen=True)
 class BranchSpec:
-    """The first three fields sum up what the built-in encoders read."""
-
-    numbers: int = 0
-    categories: tuple[int, ...] = ()
-    images: tuple[ImageShape, ...] = ()
     arrays: tuple[ArraySpec, ...] = ()
     own: tuple[OwnEncoderSpec, ...] = ()
-
-    @classmethod
-    def of(cls, arrays: Iterable[ArraySpec], own: Iterable[OwnEncoderSpec] = ()) -> Self:
-        branch = cls(arrays=tuple(arrays), own=tuple(own))
-        return replace(
-            branch,
-            numbers=sum(array.size for array in branch.built_in("numbers", "bits")),
-            categories=tuple(n for array in branch.built_in("categories") for n in array.sizes),
-            images=tuple(array.image_shape for array in branch.built_in("image")),
-        )
 
     def built_in(self, *kinds: Kind) -> list[ArraySpec]:
         """The arrays of these kinds that no encoder of custom.py takes."""
         taken = [array for own in self.own for array in own.arrays.values()]
         return [array for array in self.arrays if array.kind in kinds and array not in taken]
 
-    def named(self, name: str) -> Self:
-        """A branch that was given by its sizes alone gets arrays to match."""
-        arrays = [
-            ArraySpec(f"{name}/numbers", "numbers", (self.numbers,)),
-            ArraySpec(f"{name}/categories", "categories", (len(self.categories),), self.categories),
-            *(ArraySpec(f"{name}/{i}", "image", shape) for i, shape in enumerate(self.images)),
-        ]
-        return self if self.arrays else self.of(array for array in arrays if array.size)
-
     @property
-    def widths(self) -> list[int]:
-        """Of its parts in one vector, for code that calls `Network` with one."""
-        return [self.numbers, len(self.categories), *map(math.prod, self.images)]
+    def categories(self) -> tuple[int, ...]:
+        return tuple(size for array in self.built_in("categories") for size in array.sizes)
 
     @property
     def embedding_size(self) -> int:
@@ -97,7 +75,8 @@ class BranchSpec:
     @property
     def features(self) -> int:
         """The width once categories are embedded and images have been through a CNN."""
-        return self.numbers + self.embedding_size + IMAGE_FEATURES * len(self.images)
+        numbers = sum(array.size for array in self.built_in("numbers", "bits"))
+        return numbers + self.embedding_size + IMAGE_FEATURES * len(self.built_in("image"))
 
 
 @dataclass(frozen=True)
@@ -133,12 +112,6 @@ class NetworkSpec:
     set_attention: int = 0
     set_bins: int = 0
 
-    def __post_init__(self) -> None:
-        branches = tuple(branch.named(f"obs/{i}") for i, branch in enumerate(self.branches))
-        object.__setattr__(self, "branches", branches)
-        for name in ("previous", "critic"):
-            object.__setattr__(self, name, getattr(self, name).named(name))
-
     @cached_property
     def arrays(self) -> tuple[ArraySpec, ...]:
         """All of an observation, with the mask last."""
@@ -166,6 +139,10 @@ class NetworkSpec:
         """A logit per choice, or a mean and a log deviation per continuous axis."""
         return sum(self.choices) + 2 * self.continuous
 
+    def can_judge(self, observation: Container[str]) -> bool:
+        """Whether it has all that the value needs. An `Agent` leaves the critic's arrays out."""
+        return all(array.name in observation for array in self.critic.arrays)
+
     def _arrays_of(self, *branches: BranchSpec) -> tuple[ArraySpec, ...]:
         arrays = [array for branch in branches for array in branch.arrays]
         flags = [
@@ -173,6 +150,19 @@ class NetworkSpec:
         ]
         mask = [ArraySpec(MASK, "bits", (self.mask_size,))] if self.choices else []
         return (*arrays, *flags, *mask)
+
+
+class Steps(NamedTuple):
+    """The N real steps of a minibatch, with each sequence's in order."""
+
+    observation: "dict[str, Tensor]"  # [N,*shape] by name, as encoders read them; the critic's too
+    features: "Tensor"  # [N,F], from the core
+    logits: "Tensor"  # [N,A], masked
+    value: "Tensor"  # [N]
+    actions: "Tensor"  # [N,...], in the network's terms
+    rewards: "Tensor"  # [N], scaled
+    continues: "Tensor"  # [N], true where the next row is the episode's next step
+    custom: Any  # [custom] of config.toml
 
 
 def mask_size(stages: Iterable[Stage]) -> int:

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-PARTS = ("copier.yml", "questions", "templates")
+PARTS = ("copier.yml", "questions", "templates", "masked_rnn")
 
 
 def clean_commit(root: Path) -> str | None:

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from masked_rnn.settings.reader import build_settings
+
 from .mask_search import MaskPlace
-from .template import project_module
+from .template import WITHOUT_NETWORK
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Findings:
     def as_settings(self, answers: Mapping[str, Any] | None = None) -> Any:
         answers = self.answers if answers is None else answers
         keys = {f"env.{k}": v for k, v in answers.items() if k.endswith(("_key", "_keys"))}
-        return project_module("settings.reader").build_settings({}, keys | self.settings)
+        return build_settings(WITHOUT_NETWORK, {}, keys | self.settings)
 
     def take_mask(self, place: MaskPlace) -> None:
         if len(place.path) == 1 and isinstance(place.path[0], str):

@@ -10,6 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.envs.copies import close_env
+from masked_rnn.envs.loading import env_file, load_env
+from masked_rnn.envs.notices import describe_choices, flattened_tables, notices
+from masked_rnn.envs.seeds import seed_globals
+from masked_rnn.envs.survey import needs_copies, play_randomly, try_another_copy
+from masked_rnn.errors import CopyError, SeveralPlayers, UserError
+from masked_rnn.spaces.actions import Actions
+from masked_rnn.spaces.leaves import as_key, as_path
+
 from .errors import UsageError
 from .findings import Findings
 from .game_inspection import inspect_game, play_game
@@ -17,7 +27,6 @@ from .info_search import numbers_in, worth_reporting
 from .key_search import choose_keys
 from .mask_search import find_mask, mask_after_a_step
 from .set_settings import propose_sets
-from .template import project_module
 
 _STEPS, _SECONDS, _MOST_COPIES = 5000, 5.0, 32
 _RATE_FOR_SETS = 1e-3
@@ -29,16 +38,16 @@ def inspect_env(env_id: str, given: Mapping[str, Any], settings: Mapping[str, An
     """What the user has `given` as answers, or as `settings`, is not guessed."""
     found = Findings(settings={"env.id": env_id, **settings})
     is_new_stack = given.get("framework", "torch") == "torch" and given.get("api_stack") != "old"
-    project_module("wrapping.seeds").seed_globals(0)
+    seed_globals(0)
     try:
-        env = project_module("wrapping.loading").load_env(found.as_settings().env)
-    except project_module("several").SeveralPlayers:
+        env = load_env(found.as_settings().env)
+    except SeveralPlayers:
         found.settings["env.id"] = _from_anywhere(env_id)
         inspect_game(found, given)
         _tolerate_habits(found, lambda: play_game(found))
         return found
     try:
-        actions = project_module("wrapping.actions").Actions.of(env.action_space)
+        actions = Actions.of(env.action_space)
         found.settings["env.id"] = _from_anywhere(env_id)
         kind = actions.parts[0].kind.replace("multi_binary", "multi_discrete")
         kind = "composite" if actions.is_composite else kind
@@ -48,14 +57,14 @@ def inspect_env(env_id: str, given: Mapping[str, Any], settings: Mapping[str, An
         choose_keys(found, env.observation_space, given)
         _tolerate_habits(found, lambda: _play(found, env, is_new_stack))
     finally:
-        project_module("wrapping.copies").close_env(env)
+        close_env(env)
     return found
 
 
 def _from_anywhere(env_id: str) -> str:
     """The project runs in its own folder, where the current one is not on the path."""
     source, _, name = env_id.rpartition(":")
-    if file := project_module("wrapping.loading").env_file(env_id):
+    if file := env_file(env_id):
         return f"{file.resolve()}:{name}"
     if source:
         file = Path(getattr(sys.modules.get(source), "__file__", None) or "").resolve()
@@ -67,7 +76,6 @@ def _from_anywhere(env_id: str) -> str:
 
 def _choose_mask(found: Findings, env: Any, actions: Any, given: Mapping[str, Any]) -> None:
     key = found.settings.get("env.mask_key", given.get("mask_key"))
-    as_path = project_module("wrapping.leaves").as_path
     place = find_mask(env, actions, None if key is None else as_path(key))
     is_unmasked = place.source == "none" and found.settings.get("env.mask") != "none"
     if is_unmasked and (path := mask_after_a_step(env, actions)):
@@ -100,7 +108,6 @@ def _choose_sets(found: Findings, env: Any) -> None:
 
 def _tolerate_habits(found: Findings, play: Callable[[], None]) -> None:
     """Play. Where a fault's message offers a setting as its cure, take it and play again."""
-    errors = project_module("errors")
     cures = {
         "env.empty_mask": ("allow_all", "the mask is sometimes empty in mid-episode"),
         "env.check_bounds": (False, "an observation leaves its declared bounds"),
@@ -108,12 +115,12 @@ def _tolerate_habits(found: Findings, play: Callable[[], None]) -> None:
     while True:
         try:
             return play()
-        except errors.UserError as fault:
+        except UserError as fault:
             name = next((n for n in cures if n in str(fault) and n not in found.settings), None)
             guessed = (
                 found.settings["env.empty_mask"] if "env.empty_mask" in found.reasons else None
             )
-            if isinstance(fault, errors.CopyError) and _COPIES not in found.settings:
+            if isinstance(fault, CopyError) and _COPIES not in found.settings:
                 found.settings[_COPIES] = 1
                 found.reasons[_COPIES] = "a second copy of the env fails"
             elif name is not None:
@@ -127,16 +134,14 @@ def _tolerate_habits(found: Findings, play: Callable[[], None]) -> None:
 
 def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
     """With several copies, as in training: their instances may differ."""
-    survey, canonical = project_module("wrapping.survey"), project_module("wrapping.canonical")
     if is_new_stack:
         _choose_sets(found, env)
     settings, deadline = found.as_settings(), time.monotonic() + _SECONDS
-    notices, as_key = project_module("wrapping.notices"), project_module("wrapping.leaves").as_key
     masks, lengths = [], []
     endings: list[dict[tuple[Any, ...], float]] = []
 
     def play(copy: Any, steps: int, seed: int) -> None:
-        for outcome in survey.play_randomly(copy, steps, seed):
+        for outcome in play_randomly(copy, steps, seed):
             if "mask" in outcome.observation and not outcome.done[0]:
                 masks.append(np.packbits(outcome.observation["mask"][0]))
             if outcome.episodes:
@@ -145,7 +150,7 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
             if time.monotonic() > deadline:
                 break
 
-    first = canonical.CanonicalEnv(settings, env=env)
+    first = CanonicalEnv(settings, env=env)
     try:
         if not is_new_stack and (feature := first.layout.new_stack_feature()):
             raise UsageError(
@@ -154,17 +159,17 @@ def _play(found: Findings, env: Any, is_new_stack: bool) -> None:
             )
         layout = first.layout
         found.notices = [
-            *notices.describe_choices(layout, settings),
-            *notices.notices(layout, env.observation_space, settings),
+            *describe_choices(layout, settings),
+            *notices(layout, env.observation_space, settings),
         ]
-        found.notices += notices.flattened_tables(layout, settings) if is_new_stack else []
+        found.notices += flattened_tables(layout, settings) if is_new_stack else []
         play(first, _STEPS, seed=0)
-        if survey.needs_copies(settings):
-            survey.try_another_copy(first)
+        if needs_copies(settings):
+            try_another_copy(first)
             deadline = time.monotonic() + _SECONDS  # a slow env's first copy has used up its own
             for seed in range(1, min(settings.train.envs_per_worker, _MOST_COPIES)):
                 if time.monotonic() < deadline:
-                    with closing(canonical.CanonicalEnv(settings, like=layout)) as other:
+                    with closing(CanonicalEnv(settings, like=layout)) as other:
                         play(other, _STEPS // _MOST_COPIES, seed)
     finally:
         first.release()

@@ -6,9 +6,11 @@ from typing import Any
 
 from gymnasium import spaces
 
+from masked_rnn.spaces.leaves import as_path, is_within, walk
+
 from .errors import UsageError
 from .findings import Findings
-from .template import project_module, questions
+from .template import questions
 
 _OBSERVATION_NAMES = ("observations", "observation", "obs", "real_obs", "state", "image")
 
@@ -19,7 +21,7 @@ def choose_keys(found: Findings, space: spaces.Space, given: Mapping[str, Any]) 
         answers["branches"] = False
         found.reasons["branches"] = "the observation is taken whole"
         return
-    settings, as_path = found.as_settings({}).env, project_module("wrapping.leaves").as_path
+    settings = found.as_settings({}).env
     mask_key = found.settings.get("env.mask_key", answers.get("mask_key"))
     taken = set(map(as_path, [mask_key, *settings.critic_keys]))
     sizes = {key: _readable_size(part, (key,), taken) for key, part in space.items()}
@@ -42,10 +44,9 @@ def choose_keys(found: Findings, space: spaces.Space, given: Mapping[str, Any]) 
 
 
 def _readable_size(space: spaces.Space, root: tuple[Any, ...], taken: set[tuple[Any, ...]]) -> int:
-    leaves = project_module("wrapping.leaves")
     readable = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
     return sum(
         math.prod(part.shape or ())
-        for path, part in leaves.walk(space, root)
-        if isinstance(part, readable) and not any(leaves.is_within(path, t) for t in taken)
+        for path, part in walk(space, root)
+        if isinstance(part, readable) and not any(is_within(path, t) for t in taken)
     )

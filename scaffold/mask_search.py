@@ -8,7 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from .template import project_module
+from masked_rnn.envs.layout import arranged_for
+from masked_rnn.errors import FAILURES, EmptyMaskError, env_failed
+from masked_rnn.settings import EnvSettings
+from masked_rnn.spaces.leaves import as_path
+from masked_rnn.spaces.mask_formats import flat_mask, flatten_mask, from_flags, part_masks, shape_of
+from masked_rnn.steps.masks import UNLIKE_A_MASK, MaskReader, find_method, mask_like_parts
 
 _FORMATS = ("flags", "indices")
 
@@ -22,11 +27,10 @@ class MaskPlace(NamedTuple):
 
 def find_mask(env: Any, actions: Any, given: tuple[Any, ...] | None) -> MaskPlace:
     """`given` is the path that the user has named, if any."""
-    masks, errors = project_module("wrapping.masks"), project_module("errors")
     try:
         observation, info = env.reset(seed=0)
-    except errors.FAILURES as error:
-        raise errors.env_failed("The env's reset() failed.", error) from error
+    except FAILURES as error:
+        raise env_failed("The env's reset() failed.", error) from error
     is_dict = isinstance(env.observation_space, spaces.Dict) and isinstance(observation, Mapping)
     holders = {"observation": observation if is_dict else {}, "info": info}
     # By how much their names suggest a mask, and then the least nested first.
@@ -34,7 +38,7 @@ def find_mask(env: Any, actions: Any, given: tuple[Any, ...] | None) -> MaskPlac
         (
             (rank, MaskPlace(source, path), value)
             for source, holder in holders.items()
-            for rank, path, value in masks.mask_like_parts(holder)
+            for rank, path, value in mask_like_parts(holder)
         ),
         key=lambda row: (row[0], len(row[1].path)),
     )
@@ -50,12 +54,12 @@ def find_mask(env: Any, actions: Any, given: tuple[Any, ...] | None) -> MaskPlac
     if given is not None:
         place = next((p for _, p, _ in ranked if p.path == given), None)
         return in_its_format(place) if place else MaskPlace("auto", given)
-    named = [place for rank, place, _ in ranked if rank < masks.UNLIKE_A_MASK]
+    named = [place for rank, place, _ in ranked if rank < UNLIKE_A_MASK]
     fitting = [place for _, place, value in ranked if _fits_as_flags(value, actions)]
     for place in named:
         if place in fitting:
             return in_its_format(place)
-    if masks.find_method(env):
+    if find_method(env):
         return in_its_format(MaskPlace("method", reason="action_masks()"))
     for place in readable(named, "indices"):
         return place
@@ -76,61 +80,55 @@ def find_mask(env: Any, actions: Any, given: tuple[Any, ...] | None) -> MaskPlac
 
 def find_mask_at_a_glance(observation: Any, info: Any, actions: Any, key: Any) -> MaskPlace | None:
     """From one turn of a game. `key` is what the user has named, if anything."""
-    masks, formats = project_module("wrapping.masks"), project_module("wrapping.mask_formats")
-    given = None if key is None else project_module("wrapping.leaves").as_path(key)
-    parts = [*masks.mask_like_parts(observation), *masks.mask_like_parts(info)]
+    given = None if key is None else as_path(key)
+    parts = [*mask_like_parts(observation), *mask_like_parts(info)]
     for rank, path, value in sorted(parts, key=lambda part: (part[0], len(part[1]))):
-        if path == given or (given is None and rank < masks.UNLIKE_A_MASK and actions.choices):
+        if path == given or (given is None and rank < UNLIKE_A_MASK and actions.choices):
             if _fits_as_flags(value, actions):
                 return MaskPlace("auto", path)
             with suppress(ValueError):
-                formats.flat_mask(value, actions, "indices")
+                flat_mask(value, actions, "indices")
                 return MaskPlace("auto", path, "indices")
     return None
 
 
 def mask_after_a_step(env: Any, actions: Any) -> tuple[Any, ...] | None:
     """The path of one in the `info` of `step()`, for an env whose `reset()` gives none."""
-    masks, errors = project_module("wrapping.masks"), project_module("errors")
     try:
         env.reset(seed=0)
         *_, info = env.step(actions.to_env(np.zeros(actions.network_shape, int)))
-    except errors.FAILURES:  # playing will report it
+    except FAILURES:  # playing will report it
         return None
-    parts = masks.mask_like_parts(info)
-    named = ((path, value) for rank, path, value in parts if rank < masks.UNLIKE_A_MASK)
+    parts = mask_like_parts(info)
+    named = ((path, value) for rank, path, value in parts if rank < UNLIKE_A_MASK)
     return next((path for path, value in named if _fits_as_flags(value, actions)), None)
 
 
 def _fits_as_flags(value: Any, actions: Any) -> bool:
-    formats = project_module("wrapping.mask_formats")
     try:
         if actions.is_composite:  # playing will report a shape that fits nothing
-            return bool(formats.part_masks(value, actions))
+            return bool(part_masks(value, actions))
         (part,) = actions.parts
-        return (
-            formats.shape_of(value) == part.choices
-            or formats.from_flags(value, part, True).size > 0
-        )
+        return shape_of(value) == part.choices or from_flags(value, part, True).size > 0
     except ValueError:
         return False
 
 
 def _acts_as_mask(env: Any, actions: Any, place: MaskPlace) -> bool:
     """It can be read, leaves a choice at times, and the env accepts all that it allows."""
-    settings = project_module("settings").EnvSettings.model_construct(
+    settings = EnvSettings.model_construct(
         mask_key=place.path or "-", mask=place.source, mask_format=place.format
     )
-    errors, rng, counts = project_module("errors"), np.random.default_rng(0), [0]
+    rng, counts = np.random.default_rng(0), [0]
     lists: list[tuple[Any, np.ndarray]] = []
     try:
-        actions = project_module("wrapping.action_order").arranged_for(env, actions, settings)
-        reader = project_module("wrapping.masks").MaskReader(settings, actions, env)
+        actions = arranged_for(env, actions, settings)
+        reader = MaskReader(settings, actions, env)
         observation, info = env.reset(seed=0)
         for _ in range(200):
             try:
                 mask = reader.check([reader.find(observation, info)])[0]
-            except errors.EmptyMaskError:
+            except EmptyMaskError:
                 if not counts[-1]:
                     return False
                 (observation, info), counts = env.reset(), [*counts, 0]
@@ -141,7 +139,7 @@ def _acts_as_mask(env: Any, actions: Any, place: MaskPlace) -> bool:
             observation, _, *over, info = env.step(actions.to_env(actions.random(mask, rng)))
             if any(over):
                 observation, info = env.reset()
-    except errors.FAILURES:
+    except FAILURES:
         return False
     is_one_length_each = len({(path, x.size) for path, x in lists}) == len(dict(lists))
     if lists and is_one_length_each and all(np.isin(x, (0, 1)).all() for _, x in lists):
@@ -151,11 +149,10 @@ def _acts_as_mask(env: Any, actions: Any, place: MaskPlace) -> bool:
 
 def _lists(mask: Any, actions: Any) -> list[tuple[Any, np.ndarray]]:
     """Each part's path, and the numbers that its mask holds."""
-    formats = project_module("wrapping.mask_formats")
     found = []
-    for path, own in formats.part_masks(mask, actions).items():
+    for path, own in part_masks(mask, actions).items():
         try:
-            found.append((path, formats.flatten_mask(own)))
+            found.append((path, flatten_mask(own)))
         except ValueError:  # a set, which can only be a list
             return []
     return found

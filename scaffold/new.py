@@ -5,11 +5,16 @@ import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 
+from masked_rnn.errors import UserError
+from masked_rnn.settings import load_settings
+from masked_rnn.settings.advice import suggest_memory
+from masked_rnn.settings.reader import parse_override
+
 from .answers import parse_answer
 from .errors import UsageError
 from .inspection import inspect_env
 from .project import next_commands, require_empty, write_project
-from .template import project_module
+from .template import WITHOUT_NETWORK
 
 
 def run(arguments: Namespace) -> int:
@@ -19,7 +24,7 @@ def run(arguments: Namespace) -> int:
     require_empty(arguments.destination)
     extras: list[str] = []
     try:
-        settings = dict(map(project_module("settings.reader").parse_override, arguments.set))
+        settings = dict(map(parse_override, arguments.set))
         if arguments.env:
             with redirect_stdout(sys.stderr):  # some envs print a banner
                 found = inspect_env(arguments.env, answers, settings)
@@ -30,13 +35,13 @@ def run(arguments: Namespace) -> int:
                 shown = json.dumps(answers.get(name, value), ensure_ascii=False, default=str)
                 print(f"    {name} = {shown}{reason}")
             print(*(f"    {notice}\n" for notice in found.notices), sep="")
-    except project_module("errors").UserError as error:
+    except UserError as error:
         raise UsageError(str(error)) from error
     ask = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
     complete = write_project(arguments.destination, answers, settings, ask)
     if arguments.env and found.length:
-        written = project_module("settings").load_settings(arguments.destination / "config.toml")
-        suggest = project_module("settings.advice").suggest_memory
+        written = load_settings(WITHOUT_NETWORK, arguments.destination / "config.toml")
+        suggest = suggest_memory
         print(f"Memory: {suggest(written, found.length, found.seats)}\n")
     print(next_commands(arguments.destination, complete["package"], extras))
     return 0

@@ -10,9 +10,12 @@ from typing import Any
 
 import tomlkit
 
+from masked_rnn.errors import UserError
+from masked_rnn.settings import load_settings
+
 from .errors import UsageError
 from .origin import record_origin
-from .template import project_module, render
+from .template import WITHOUT_NETWORK, render
 
 
 def require_empty(destination: Path) -> None:
@@ -60,8 +63,8 @@ def next_commands(
 def _edit_config(file: Path, settings: Mapping[str, Any]) -> None:
     """Keeps each setting's line of help."""
     try:
-        project_module("settings").load_settings(file, settings)
-    except project_module("errors").UserError as error:
+        load_settings(WITHOUT_NETWORK, file, settings)
+    except UserError as error:
         raise UsageError(str(error)) from error
     document = tomlkit.parse(file.read_text(encoding="utf-8"))
     for name, value in settings.items():

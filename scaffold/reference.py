@@ -4,7 +4,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .template import ROOT, project_module, render
+from masked_rnn.settings import Settings
+
+from .template import ROOT, WITHOUT_NETWORK, render
 
 PAGE = ROOT / "docs" / "settings.md"
 
@@ -49,7 +51,7 @@ PPO `lambda_ = 0.95`, no KL term, no clip on the value loss, and with sets `vf_l
 def settings_page() -> str:
     for_games = "".join(_config_for("multi").partition("\n[players]")[1:])
     config = _config_for("single") + for_games
-    sections = project_module("settings").Settings.model_fields
+    sections: Any = Settings.model_fields
     rows, meaning = [], ""
     for line in config.splitlines():
         if line.startswith("["):
@@ -64,7 +66,7 @@ def settings_page() -> str:
             meaning = f"{meaning} {line.removeprefix('# ')}".strip()
         elif line:
             key, _, default = line.partition(" = ")
-            allowed = _allowed(fields[key]) + ", `ffm`" * (key == "core")
+            allowed = _allowed({"enum": WITHOUT_NETWORK.cores} if key == "core" else fields[key])
             rows.append(f"| `{key}` | `{default}` | {allowed} | {meaning} |")
             meaning = ""
     return _BEFORE + "\n".join(rows) + "\n" + _AFTER

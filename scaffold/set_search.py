@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from masked_rnn.envs.group import EnvGroup
+from masked_rnn.spaces.sets import axes_that_can_pick, by_row_number
+
 from . import set_signs
 from .set_signs import Axis
-from .template import project_module
 
 _STEPS, _SECONDS = 1000, 3.0
 _FEWEST_ROWS = 3
@@ -55,7 +57,7 @@ def watch(env: Any) -> list[list[Step]]:
     """Episodes of random legal play, on a `CanonicalEnv`."""
     if not any(map(_has_rows, env.leaves)):
         return []
-    group, rng = project_module("wrapping.group").EnvGroup([env]), np.random.default_rng(0)
+    group, rng = EnvGroup([env]), np.random.default_rng(0)
     deadline, over = time.monotonic() + _SECONDS, True
     episodes: list[list[Step]] = []
     for _ in range(_STEPS):
@@ -199,8 +201,8 @@ class _Search:
         return is_plausible or set_signs.uses_up(axis, self.goes_on)
 
     def _goes_by_row_number(self, rows: int, is_picked: bool) -> bool:
-        sets, layout = project_module("wrapping.sets"), self.layout
-        return bool(sets.by_row_number(rows, layout.actions, layout.leaves, is_picked, self.picked))
+        layout = self.layout
+        return bool(by_row_number(rows, layout.actions, layout.leaves, is_picked, self.picked))
 
     def _take(self, found: FoundSet) -> FoundSet:
         used = found.key, found.flags, *found.columns
@@ -218,6 +220,6 @@ def _axes(actions: Any, steps: Sequence[Step]) -> Iterator[Axis]:
     legal = actions.ever_legal(np.array([step.mask for step in steps])) if actions.choices else []
     chosen = np.array([np.ravel(step.action) for step in steps])
     for part, columns in actions.columns.items():
-        names = project_module("wrapping.sets").axes_that_can_pick(part)
+        names = axes_that_can_pick(part)
         for axis, name in enumerate(names, columns.start):
             yield Axis(name, legal[axis], chosen[:, axis].astype(int))

@@ -3,24 +3,26 @@
 from collections.abc import Sequence
 from typing import Any
 
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.errors import ObservationError
+from masked_rnn.spaces.leaves import as_key, as_path
+
 from .set_search import guess_sets, watch
-from .template import project_module
 
 
 def propose_sets(
     env: Any, settings: Any, named: Sequence[Any] | None
 ) -> tuple[dict[str, Any], str]:
     """By dotted name, and a reason. `settings` name no set. With `named`, only those count."""
-    leaves = project_module("wrapping.leaves")
-    copy = project_module("wrapping.canonical").CanonicalEnv(settings, _allow_any_values, env=env)
+    copy = CanonicalEnv(settings, _allow_any_values, env=env)
     try:
         tables = guess_sets(copy.layout, watch(copy))
     finally:
         copy.release()
-    as_key, proposed, reason = leaves.as_key, dict[str, Any](), ""
+    proposed, reason = dict[str, Any](), ""
     for table in tables:
-        key = as_key(path := table.key.path or leaves.as_path(settings.env.obs_key))
-        if named and path not in map(leaves.as_path, named):
+        key = as_key(path := table.key.path or as_path(settings.env.obs_key))
+        if named and path not in map(as_path, named):
             continue
         reason = table.reason
         proposed.setdefault("env.set_keys", []).append(key)
@@ -35,7 +37,7 @@ def propose_sets(
 
 def _allow_any_values(fault: Exception) -> None:
     """An absent row may hold anything."""
-    if not isinstance(fault, project_module("errors").ObservationError):
+    if not isinstance(fault, ObservationError):
         raise fault
 
 

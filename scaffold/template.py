@@ -1,21 +1,18 @@
 """Find the template, in a checkout or an installed wheel, and render it."""
 
 import functools
-import importlib
-import importlib.util
 import shutil
-import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
-from typing import Any
-from unittest.mock import patch
+from typing import Any, NoReturn
 
 import copier
 import yaml
 from copier.errors import CopierError
-from jinja2 import Environment
+
+from masked_rnn import NetworkSpec, Project
+from masked_rnn.default import configure, custom
 
 from .checkout import PARTS
 from .errors import UsageError
@@ -45,12 +42,7 @@ def copy_template(folder: Path, *more: str) -> None:
 
 def render(destination: Path, answers: Mapping[str, Any], ask: bool = False) -> dict[str, Any]:
     """Render the files as they are on disk, whatever git has tagged. Gives all the answers."""
-    # Copier compiles each part of each path anew, which is most of its time. Only a path with a
-    # yield tag would need that, and the template has none.
-    compile_once = patch.object(
-        Environment, "from_string", functools.cache(Environment.from_string)
-    )
-    with tempfile.TemporaryDirectory() as source, compile_once:
+    with tempfile.TemporaryDirectory() as source:
         copy_template(Path(source))
         try:
             done = copier.run_copy(source, destination, dict(answers), defaults=not ask, quiet=True)
@@ -62,30 +54,23 @@ def render(destination: Path, answers: Mapping[str, Any], ask: bool = False) -> 
     return dict(done.answers.combined)
 
 
-def project_module(name: str) -> Any:
-    """A module of a generated project that needs no framework, such as `settings`."""
-    package = f"{__package__}._project"
-    if package not in sys.modules:
-        entry = ROOT / "templates" / "src" / "{{ package }}" / "__init__.py"
-        spec = importlib.util.spec_from_file_location(package, entry)
-        assert spec is not None and spec.loader is not None
-        sys.modules[package] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[package])
-        # Settings ask it which cores there are, and the real one needs a framework.
-        cores: Any = ModuleType(f"{package}.network.cores")
-        names = questions()["recurrent"]["choices"].values()
-        cores.CORES = dict.fromkeys(names, lambda spec, input_size: None) | {"ffm": _like_ffm}
-        stack: Any = ModuleType(f"{package}.settings.stack")
-        stack.IS_NEW_STACK = True
-        games = ModuleType(f"{package}.games")
-        games.__path__ = [str(entry.with_name("{% if uses_games %}games{% endif %}"))]
-        rllib = ModuleType(f"{package}.rllib")  # the real one tells RLlib to skip a framework
-        rllib.__path__ = [str(entry.with_name("rllib"))]
-        sys.modules |= {module.__name__: module for module in (cores, stack, games, rllib)}
-        several: Any = importlib.import_module(f"{package}.several")
-        several.HAS_GAMES = True
-    return importlib.import_module(f"{package}.{name}")
+def _no_options(spec: Any, input_size: int) -> None:
+    """Settings read a core's options from its signature."""
 
 
 def _like_ffm(spec: Any, input_size: int, traces: int, frequencies: int, horizon: float) -> None:
-    """Settings read a core's options from its signature."""
+    pass
+
+
+def _no_network(spec: NetworkSpec) -> NoReturn:
+    raise UsageError("The scaffolder has no framework to build a network with.")
+
+
+# Enough to check settings and to play an env.
+WITHOUT_NETWORK = Project(
+    _no_network,
+    dict.fromkeys(questions()["recurrent"]["choices"].values(), _no_options) | {"ffm": _like_ffm},
+    custom,
+    configure,
+    "torch-new",
+)

@@ -8,7 +8,6 @@ import importlib
 import json
 import math
 import os
-import runpy
 import subprocess
 import sys
 import time
@@ -18,6 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from masked_rnn.testing.updates import record_updates
 
 from .template import render
 
@@ -57,8 +58,7 @@ class Trial:
         algorithm = build_config(self._project / "config.toml", overrides).build_algo()
         try:
             before = algorithm.snapshot(0).weights
-            probe = runpy.run_path(str(self._project / "tests" / "probe.py"))
-            updates = probe["record_updates"](algorithm)
+            updates = record_updates(algorithm)
             summaries = [algorithm.train()["summary"] for _ in range(2)]
             after = algorithm.snapshot(0).weights
         finally:

@@ -42,7 +42,7 @@ def sets(*settings):
 
 
 def environment(project, **more):
-    return {**os.environ, "PYTHONPATH": str(project / "src"), **more}
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [project / "src", ROOT])), **more}
 
 
 def python(project, *arguments, status=0, timeout=1500, **options):

@@ -1,6 +1,7 @@
 """Start a private local Ray, or join a cluster."""
 
 import atexit
+import inspect
 import json
 import logging
 import os
@@ -22,11 +23,13 @@ from ray._common.utils import get_default_system_temp_dir
 from ray._private import ray_constants
 from ray._private.state import state as cluster_state
 
-from ..environ import environ
-from ..errors import UserError
+from masked_rnn.environ import environ
+from masked_rnn.errors import UserError
+from masked_rnn.project import Project
+
 from .reaper import reap_after_exit
 
-_PACKAGE = Path(__file__).parents[1]
+_RUNTIME = Path(__file__).parents[1]
 _INHERITED = ("TF_USE_LEGACY_KERAS", "RLLIB_TEST_NO_TF_IMPORT", "RLLIB_TEST_NO_TORCH_IMPORT")
 # Ray's sockets lie 68 characters deeper, and the path of a socket is limited.
 _LONGEST_TEMP_FOLDER = 35 if sys.platform == "darwin" else 39
@@ -87,8 +90,8 @@ def start_private_ray() -> None:
     )
 
 
-def join_cluster(address: str, env_file: Path | None) -> None:
-    """Connect, and ship this package and the project's folder, less what .gitignore names."""
+def join_cluster(address: str, project: Project, env_file: Path | None) -> None:
+    """Connect, and ship the runtime, the project's package and its folder, less .gitignore's files."""
     _require_listener(address)
     if env_file is not None and not env_file.resolve().is_relative_to(Path.cwd()):
         raise UserError(
@@ -97,7 +100,7 @@ def join_cluster(address: str, env_file: Path | None) -> None:
         )
     runtime_env: dict[str, Any] = {
         "working_dir": str(Path.cwd()),
-        "py_modules": [str(_PACKAGE)],
+        "py_modules": [str(_RUNTIME), str(Path(inspect.getfile(project.custom)).parent)],
         "excludes": ["/runs", ".venv", ".git", "__pycache__"],
     }
     # Under `ray job submit`, Ray refuses whatever the job has set already.

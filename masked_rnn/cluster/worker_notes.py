@@ -16,10 +16,12 @@ logger = logging.getLogger(__name__)
 
 
 @functools.cache
-def send_notes() -> None:
+def send_notes(package: str) -> None:
+    """Those of the runtime, and of the project's `package`."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter(f"{_PREFIX}%(message)s"))
-    logging.getLogger(__name__.partition(".")[0]).addHandler(handler)
+    for name in ("masked_rnn", package):
+        logging.getLogger(name).addHandler(handler)
 
 
 @contextmanager

@@ -10,24 +10,25 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import MaskError, UserError
-from ..network.spec import MASK
-from ..settings import Settings
-from ..settings.advice import suggest_memory
-from ..settings.limits import check_sizes, short_sequences
-from ..several import HAS_GAMES, SeveralPlayers, for_games
-from ..wrapping.canonical import CanonicalEnv
-from ..wrapping.figures import Figures, means
-from ..wrapping.group import Outcome
-from ..wrapping.notices import (
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.envs.group import Outcome
+from masked_rnn.envs.notices import (
     describe_choices,
     describe_source,
     flattened_tables,
     legal_absent_rows,
     notices,
 )
-from ..wrapping.seeds import seed_globals
-from ..wrapping.survey import Survey, needs_copies, play_randomly, survey_of, try_another_copy
+from masked_rnn.envs.seeds import seed_globals
+from masked_rnn.envs.survey import Survey, needs_copies, play_randomly, survey_of, try_another_copy
+from masked_rnn.errors import MaskError, SeveralPlayers, UserError
+from masked_rnn.settings import Settings
+from masked_rnn.settings.advice import suggest_memory
+from masked_rnn.settings.limits import check_sizes, short_sequences
+from masked_rnn.spec import MASK
+from masked_rnn.steps.figures import Figures, means
+
+from . import check_game
 from .console import Console, spell
 from .layers import describe_network
 from .options import settings_from
@@ -51,10 +52,8 @@ def run(arguments: Namespace, console: Console) -> int:
     try:
         _examine(settings, console, remember)
     except SeveralPlayers:
-        if not HAS_GAMES:
-            raise
         try:
-            if survey := for_games("commands.check_game").examine(settings, console, remember):
+            if survey := check_game.examine(settings, console, remember):
                 _check_training(settings, survey, console)
         except UserError as fault:
             remember(fault)
@@ -129,7 +128,9 @@ def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[
 def _check_training(settings: Settings, survey: Survey, console: Console) -> None:
     if settings.rllib:
         with console.noise_to(Path(os.devnull)):
-            from ..config import algorithm_config  # imports RLlib, which is slow, but starts no Ray
+            from masked_rnn.rllib.config import (
+                algorithm_config,  # imports RLlib, which is slow, but starts no Ray
+            )
 
             algorithm_config(settings, survey)
     elif notice := short_sequences(settings, seats=survey.seats):

@@ -5,19 +5,20 @@ from contextlib import closing
 
 import numpy as np
 
-from ..errors import UserError, some_of
-from ..games.cast import Role
-from ..games.opponents import opponent_in_judging, opponent_in_training
-from ..games.survey import RandomPlay, describe_teams, teams_of
-from ..network.spec import SEAT
-from ..settings import Settings
-from ..settings.advice import suggest_memory
-from ..settings.limits import check_sizes
-from ..wrapping.figures import means
-from ..wrapping.layout import Layout
-from ..wrapping.notices import describe_choices, describe_source, flattened_tables
-from ..wrapping.statistics import Statistics
-from ..wrapping.survey import Survey
+from masked_rnn.envs.notices import describe_choices, describe_source, flattened_tables
+from masked_rnn.envs.survey import Survey
+from masked_rnn.errors import UserError, some_of
+from masked_rnn.games.cast import Role
+from masked_rnn.games.survey import RandomPlay, describe_teams, teams_of
+from masked_rnn.judging.opponents import opponent_in_judging, opponent_in_training
+from masked_rnn.settings import Settings
+from masked_rnn.settings.advice import suggest_memory
+from masked_rnn.settings.limits import check_sizes
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spec import SEAT
+from masked_rnn.steps.figures import means
+from masked_rnn.steps.statistics import Statistics
+
 from .console import Console, spell
 from .layers import describe_network
 

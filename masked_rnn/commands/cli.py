@@ -2,22 +2,29 @@
 
 import argparse
 import importlib
-from collections.abc import Sequence
+import traceback
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 
-from ..errors import FAILURES, UserError, describe, is_from_custom, root_cause
+from masked_rnn.errors import FAILURES, UserError, describe, root_cause
+from masked_rnn.project import Project
+
 from .console import Console
 from .stopping import Stopper
 
 _BROKEN_PIPE = 128 + 13  # as if SIGPIPE had ended it
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
-    with Console() as console, Stopper(console) as stopper:
+def run_command(
+    name: str, load_project: Callable[[], Project], argv: Sequence[str] | None = None
+) -> int:
+    """`name` is that of the project's package. Gives the exit status."""
+    arguments = _parser(name).parse_args(argv)
+    with Console(name) as console, Stopper(console) as stopper:
         arguments.stopper = stopper
         try:
-            status = _run(arguments, console, stopper)
+            status = _run(load_project, arguments, console, stopper)
         except OSError as error:
             if not console.is_gone(error):
                 raise
@@ -25,11 +32,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 128 + stopper.signal if stopper.signal else status
 
 
-def _run(arguments: argparse.Namespace, console: Console, stopper: Stopper) -> int:
+def _run(
+    load_project: Callable[[], Project],
+    arguments: argparse.Namespace,
+    console: Console,
+    stopper: Stopper,
+) -> int:
+    project = None
     try:
-        # Imported late, so that each command pays only for what it uses.
-        command = importlib.import_module(f".{arguments.command}", __package__)
-        return int(command.run(arguments, console))
+        arguments.project = project = load_project()
+        with project.without_other_frameworks():
+            # Imported late, so that each command pays only for what it uses.
+            command = importlib.import_module(f".{arguments.command}", __package__)
+            return int(command.run(arguments, console))
     except UserError as fault:
         console.note("\n".join([f"error: {fault}", *getattr(fault, "__notes__", [])]))
         return 2
@@ -39,14 +54,22 @@ def _run(arguments: argparse.Namespace, console: Console, stopper: Stopper) -> i
     except FAILURES as error:
         if stopper.signal:  # which Ray may answer with sys.exit, or with its own death
             return 130
-        if not is_from_custom(cause := root_cause(error)):
+        if project is None:
+            console.note(f"error: The project cannot be imported. {describe(error)}")
+        elif _passed_through(project.custom, cause := root_cause(error)):
+            console.note(f"error: custom.py failed. {describe(cause)}")
+        else:
             raise
-        console.note(f"error: custom.py failed. {describe(cause)}")
         return 2
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=__name__.partition(".")[0])
+def _passed_through(module: ModuleType, error: BaseException) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_globals is vars(module) for frame, _ in frames)
+
+
+def _parser(name: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=name)
     commands = parser.add_subparsers(dest="command", required=True)
 
     changes = argparse.ArgumentParser(add_help=False)

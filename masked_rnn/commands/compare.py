@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import UserError
-from ..judging.scores import interval_of_gap
-from ..settings.reader import load_stored_settings
-from ..settings.schema import EvalSettings
-from ..storage.metrics import Row, read_rows
-from ..storage.pictures import draw, results_in
-from ..storage.resumes import by_name, read_resumes
-from ..storage.run import Run
+from masked_rnn.errors import UserError
+from masked_rnn.judging.plots import draw, results_in
+from masked_rnn.judging.scores import interval_of_gap
+from masked_rnn.project import Project
+from masked_rnn.settings.reader import load_stored_settings
+from masked_rnn.settings.schema import EvalSettings
+from masked_rnn.storage.metrics import Row, read_rows
+from masked_rnn.storage.resumes import by_name, read_resumes
+from masked_rnn.storage.run import Run
+
 from .console import Console, table
 from .options import require_suffix
 
@@ -31,7 +33,10 @@ class _Read(NamedTuple):
 
 def run(arguments: Namespace, console: Console) -> int:
     require_suffix("--out", arguments.out, ".png")
-    runs = [_read(folder) for folder in {path.resolve(): path for path in arguments.runs}.values()]
+    runs = [
+        _read(arguments.project, folder)
+        for folder in {path.resolve(): path for path in arguments.runs}.values()
+    ]
     groups = _grouped(runs, console)
     names = results_in([row for run in runs for row in run.rows])
     metric = _shared_metric(runs)
@@ -54,13 +59,15 @@ def run(arguments: Namespace, console: Console) -> int:
     return 0
 
 
-def _read(folder: Path) -> _Read:
+def _read(project: Project, folder: Path) -> _Read:
     run = Run(folder)
     if not (run.config.is_file() and (rows := read_rows(folder))):
         raise UserError(
             f"{folder} holds no run with a finished iteration. Name folders that train wrote."
         )
-    settings: dict[str, Any] = by_name(load_stored_settings(run.config)) | run.read_origin()
+    settings: dict[str, Any] = (
+        by_name(load_stored_settings(project, run.config)) | run.read_origin()
+    )
     for resume in read_resumes(folder):  # its config.toml has only the latest values
         for name, change in resume["changes"].items():
             if name not in ("train.steps", "train.seed"):

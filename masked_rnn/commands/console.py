@@ -11,13 +11,16 @@ from typing import Any, Self, TextIO
 
 from tqdm import tqdm
 
-from ..storage.files import writing
+from masked_rnn.storage.files import writing
 
 _STDOUT, _STDERR = 1, 2
 
 
 class Console:
-    """While it is open, other output goes to standard error, and this package's notices show."""
+    """While it is open, other output goes to standard error, and notices show."""
+
+    def __init__(self, package: str) -> None:
+        self._loggers = [logging.getLogger(name) for name in ("masked_rnn", package)]
 
     def __enter__(self) -> Self:
         self._stack = ExitStack()
@@ -28,9 +31,9 @@ class Console:
         handler = logging.StreamHandler(self.err)
         handler.setFormatter(logging.Formatter("note: %(message)s%(log)s"))
         handler.addFilter(self._name_log)
-        package_logger = logging.getLogger(__name__.partition(".")[0])
-        package_logger.addHandler(handler)
-        self._stack.callback(package_logger.removeHandler, handler)
+        for logger in self._loggers:
+            logger.addHandler(handler)
+            self._stack.callback(logger.removeHandler, handler)
         return self
 
     def __exit__(self, *exception: Any) -> None:

@@ -5,39 +5,44 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
 
-from ..errors import UserError
-from ..judging.arena import Arena, arena_for
-from ..judging.episodes_file import write_episodes
-from ..judging.players import Chance, Player, Rule, Trained
-from ..judging.scores import paired_difference
-from ..network.runtime import use_threads
-from ..settings.fixed import require_same_network
-from ..settings.schema import EvalSettings
-from ..storage.policy import StoredPolicy
-from ..storage.run import Run
-from ..wrapping.figures import Figures
+from masked_rnn.errors import UserError
+from masked_rnn.judging.arena import Arena
+from masked_rnn.judging.episodes_file import write_episodes
+from masked_rnn.judging.match import arena_for
+from masked_rnn.judging.players import Chance, Player, Rule, Trained
+from masked_rnn.judging.scores import paired_difference
+from masked_rnn.settings.fixed import require_same_network
+from masked_rnn.settings.schema import EvalSettings
+from masked_rnn.steps.figures import Figures
+from masked_rnn.storage.policy import StoredPolicy
+from masked_rnn.storage.run import Run
+
 from .console import Console, spell, table
 from .options import require_suffix, settings_from
 
 
 def run(arguments: Namespace, console: Console) -> int:
     _check_options(arguments)
-    policy = StoredPolicy.load(Run(arguments.run).best if arguments.best else arguments.run)
+    project = arguments.project
+    policy = StoredPolicy.load(
+        project, Run(arguments.run).best if arguments.best else arguments.run
+    )
     stored = policy.settings.model_copy(update={"eval": EvalSettings()})
-    changes = Namespace(env=arguments.env, set=arguments.set, against=arguments.against)
-    settings = settings_from(changes, stored)
+    settings = settings_from(
+        Namespace(**vars(arguments) | {"seed": None}), stored
+    )  # not train.seed
     if arguments.against is not None and not policy.layout.players:
         raise UserError("--against is for games, and this env has one player. Use --baseline.")
     if settings.eval != stored.eval:
         raise UserError("[eval] is for training. Here, use --set env.kwargs.KEY=... or --episodes.")
     require_same_network(policy.settings, settings, "in evaluate")
-    use_threads(settings.train.threads)
+    project.framework.use_threads(settings.train.threads)
     players: dict[str, Player] = {"policy": Trained(policy, arguments.sample)}
     if (rule := arguments.baseline) is not None:
         players["baseline"] = Chance() if rule == "random" else Rule(rule, "baseline")
     place = settings, policy.layout, (arguments.seed,), arguments.max_steps
     if arguments.video:
-        from ..judging.video import record
+        from masked_rnn.judging.video import record
 
         console.note(
             f"Wrote the first episode to {record(arguments.video, players['policy'], *place)}."

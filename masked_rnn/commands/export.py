@@ -7,33 +7,36 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import UserError
-from ..network import ONNX_CONVERTER
-from ..storage.files import write_atomically
-from ..storage.policy import StoredPolicy
-from ..wrapping.normalizing import Normalizer
+from masked_rnn.agent import load_network
+from masked_rnn.errors import UserError
+from masked_rnn.steps.normalizing import Normalizer
+from masked_rnn.storage.files import write_atomically
+from masked_rnn.storage.policy import StoredPolicy
+
 from .console import Console
 from .options import require_suffix
 
 
 def run(arguments: Namespace, console: Console) -> int:
-    policy = StoredPolicy.load(arguments.run).for_player(arguments.player, "--player")
+    framework, stored = (
+        arguments.project.framework,
+        StoredPolicy.load(arguments.project, arguments.run),
+    )
+    policy = stored.for_player(arguments.player, "--player")
     require_suffix("--out", arguments.out, ".onnx")
-    for package in ("onnx", ONNX_CONVERTER):
+    for package in ("onnx", framework.ONNX_CONVERTER):
         if importlib.util.find_spec(package) is None:
             raise UserError(f'export needs {package}. Install it: pip install -e ".[export]"')
 
     with tempfile.TemporaryDirectory() as scratch, console.noise_to(Path(os.devnull)):
         import onnx
 
-        from ..agent import load_network
-        from ..network.runtime import write_onnx
-        from ..wrapping.onnx_graph import describe_interface, wrap_network
+        from masked_rnn.export.graph import describe_interface, wrap_network
 
         # The exporter would take a side of 1 as fixed.
         rows = dict.fromkeys(policy.layout.named_sets, 2)
         network = load_network(replace(policy, layout=policy.layout.with_rows(rows)))
-        write_onnx(network, file := Path(scratch, "network.onnx"))
+        framework.write_onnx(network, file := Path(scratch, "network.onnx"))
         layout = policy.layout.for_acting()
         normalizer = Normalizer(layout, policy.settings.env, policy.statistics)
         seat = layout.seat_of(arguments.player)

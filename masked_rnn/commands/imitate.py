@@ -4,26 +4,29 @@ import time
 from argparse import Namespace
 from contextlib import closing
 
-import torch
+from masked_rnn.errors import UserError
+from masked_rnn.imitation.demonstrations import record_teacher
+from masked_rnn.judging.arena import Arena
+from masked_rnn.judging.held_out import HELD_OUT
+from masked_rnn.judging.players import Rule, Trained
+from masked_rnn.steps.figures import means
+from masked_rnn.storage.metrics import History
+from masked_rnn.storage.policy import StoredPolicy
+from masked_rnn.storage.run import Run
 
-from ..errors import UserError
-from ..judging.arena import Arena
-from ..judging.held_out import HELD_OUT
-from ..judging.lessons import take_lessons
-from ..judging.players import Rule, Trained
-from ..network.cloning import fit
-from ..network.model import Network
-from ..network.runtime import use_threads
-from ..network.weights import get_weights
-from ..storage.metrics import History
-from ..storage.policy import StoredPolicy
-from ..storage.run import Run
-from ..wrapping.figures import means
 from .console import Console, spell, table
 from .options import command_for, settings_from
 
 
 def run(arguments: Namespace, console: Console) -> int:
+    project = arguments.project
+    if project.framework_name != "torch":
+        raise UserError(
+            "imitate needs torch. Move there with `copier update --data framework=torch`, or clone "
+            "in a torch project: train --init-from takes its run here too."
+        )
+    from masked_rnn.imitation.cloning import fit, new_network
+
     started, settings = time.monotonic(), settings_from(arguments)
     if arguments.epochs < 1:
         raise UserError(f"--epochs must be 1 or more, not {arguments.epochs}.")
@@ -32,18 +35,16 @@ def run(arguments: Namespace, console: Console) -> int:
     train, names = settings.train, list(settings.env.info_paths)
     teacher = Rule(arguments.teacher, "teacher")
     with console.progress("teacher", train.steps, "steps") as progress:
-        lessons = take_lessons(teacher, settings, progress.update)
+        shown = record_teacher(teacher, settings, progress.update)
 
-    torch.manual_seed(train.seed)
-    use_threads(train.threads)
-    network = Network(lessons.layout.network_spec(settings))
+    network = new_network(settings, shown.layout)
     run = Run(arguments.out) if arguments.out else Run.new()
     with run.held():
         run.require_unused()  # again, now that no other command can fill it
         epochs = fit(
             network,
-            lessons.columns,
-            lessons.lengths,
+            shown.columns,
+            shown.lengths,
             settings.model.max_seq_len,
             train.minibatch_size,
             train.lr,
@@ -54,7 +55,7 @@ def run(arguments: Namespace, console: Console) -> int:
             # Not by the value's loss, which on noisy returns is lowest before the policy is learned.
             if not best or figures["policy_loss"] < best["policy_loss"]:
                 policy = StoredPolicy(
-                    settings, lessons.layout, get_weights(network), lessons.statistics
+                    settings, shown.layout, project.framework.get_weights(network), shown.statistics
                 )
                 if not best:
                     run.write_config(settings)
@@ -63,7 +64,7 @@ def run(arguments: Namespace, console: Console) -> int:
                 policy.save(run.policy)
                 best = figures
 
-        with closing(Arena(settings, lessons.layout, HELD_OUT)) as arena:
+        with closing(Arena(settings, shown.layout, HELD_OUT)) as arena:
             ours, theirs = (
                 means(list(arena.play(player, settings.eval.episodes)), names)
                 for player in (Trained(policy), teacher)
@@ -75,7 +76,7 @@ def run(arguments: Namespace, console: Console) -> int:
     lines = [
         *([name, spell(value)] for name, value in row.items() if "length" not in name),
         ["results", str(run.folder)],
-        ["next", command_for("train --init-from", run.folder)],
+        ["next", command_for(project, "train --init-from", run.folder)],
     ]
     console.result(f"Cloned {arguments.teacher} from {train.steps:,} steps.\n{table(lines)}")
     return 0

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..errors import UserError, describe
-from ..network.spec import SEAT
-from ..settings import Settings
-from ..wrapping.normalizing import Normalizer
-from ..wrapping.survey import Survey
+from masked_rnn.envs.survey import Survey
+from masked_rnn.errors import UserError, describe
+from masked_rnn.settings import Settings
+from masked_rnn.spec import SEAT
+from masked_rnn.steps.normalizing import Normalizer
 
 # Two passes of other sizes tell which axis of a layer is the batch, which time, and which both.
 _PASSES = (2, 3), (5, 7)
@@ -14,20 +14,22 @@ _AXES = {"B": (2, 5), "T": (3, 7), "B*T": (6, 35)}
 
 
 def describe_network(settings: Settings, survey: Survey) -> str:
-    from ..network.model import Network  # late: a framework is slow to import
-    from ..network.runtime import layer_shapes
-    from ..network.weights import get_weights
-    from ..rllib.losses import try_losses
-
+    project, framework = settings.project, settings.project.framework
     layout, spec = survey.layout, survey.layout.network_spec(settings)
     step = Normalizer(layout, settings.env, survey.statistics).observation(survey.example)
     try:
-        network = Network(spec)
+        network = project.network(spec)
         first, second = (
-            layer_shapes(network, {n: x[np.zeros(size, int)] for n, x in step.items()}, size[0])
+            framework.layer_shapes(
+                network, {n: x[np.zeros(size, int)] for n, x in step.items()}, size[0]
+            )
             for size in _PASSES
         )
-        try_losses(network, {name: x[np.zeros((1, 7), int)] for name, x in step.items()})
+        if losses := project.custom.LOSSES:
+            project.require_new_stack("LOSSES in custom.py")
+            from masked_rnn.rllib.new.losses import try_losses
+
+            try_losses(network, losses, {n: x[np.zeros((1, 7), int)] for n, x in step.items()})
     except UserError:
         raise
     except Exception as error:
@@ -35,7 +37,7 @@ def describe_network(settings: Settings, survey: Survey) -> str:
             f"The network fails on the env's observations. {describe(error)}"
         ) from error
 
-    weights = sum(array.size for array in get_weights(network).values())
+    weights = sum(array.size for array in framework.get_weights(network).values())
     lines = [f"\nnetwork       {spec.core}, {weights:,} weights, state [B, {network.state_size}]"]
     readers = {f"branch {index}": branch for index, branch in enumerate(spec.branches)}
     for reader, branch in {**readers, "the critic": spec.critic}.items():

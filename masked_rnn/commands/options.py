@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..environ import locate
-from ..errors import UserError
-from ..settings import Settings
-from ..settings.reader import assign, build_settings, read_toml
+from masked_rnn.environ import locate
+from masked_rnn.errors import UserError
+from masked_rnn.project import Project
+from masked_rnn.settings import Settings
+from masked_rnn.settings.reader import assign, build_settings, read_toml
 
 _SHORTHANDS = {
     "env": "env.id",
@@ -39,7 +40,7 @@ def settings_from(
         table = read_toml(locate(arguments.config or Path("config.toml")))
     for name, value in (inherited or {}).items():
         assign(table, name, copy.deepcopy(value))
-    return build_settings(table, [*arguments.set, *shorthands])
+    return build_settings(arguments.project, table, [*arguments.set, *shorthands])
 
 
 def require_suffix(option: str, path: Path | None, *suffixes: str) -> None:
@@ -50,6 +51,6 @@ def require_suffix(option: str, path: Path | None, *suffixes: str) -> None:
         )
 
 
-def command_for(before: str, folder: Path, after: str = "") -> str:
+def command_for(project: Project, before: str, folder: Path, after: str = "") -> str:
     """One for the user to type next."""
-    return f"{__name__.partition('.')[0]} {before} {shlex.quote(str(folder))} {after}".strip()
+    return f"{project.package} {before} {shlex.quote(str(folder))} {after}".strip()

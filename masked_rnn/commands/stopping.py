@@ -12,8 +12,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 from typing import Any, Self
 
-from ..rllib.thread_guard import thread_died
-from ..wrapping.watchdog import env_call
+from masked_rnn.envs.watchdog import env_call
+from masked_rnn.rllib.thread_guard import thread_died
+
 from .console import Console
 
 _GRACE_SECONDS = 20.0  # for an iteration to end

@@ -8,17 +8,19 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import UserError
-from ..settings import Settings
-from ..settings.fixed import fixed_settings, require_same_network
-from ..settings.limits import check_sizes
-from ..settings.reader import load_stored_settings, read_toml
-from ..storage.checkpoint import Checkpoint
-from ..storage.policy import StoredPolicy, read_description
-from ..storage.run import Run
-from ..wrapping.layout import Layout
-from ..wrapping.leaves import path_name
-from ..wrapping.survey import Survey, survey_env
+from masked_rnn.envs.survey import Survey
+from masked_rnn.errors import UserError
+from masked_rnn.settings import Settings
+from masked_rnn.settings.fixed import fixed_settings, require_same_network
+from masked_rnn.settings.limits import check_sizes
+from masked_rnn.settings.reader import load_stored_settings, read_toml
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.leaves import path_name
+from masked_rnn.storage.checkpoint import Checkpoint
+from masked_rnn.storage.policy import StoredPolicy, read_description
+from masked_rnn.storage.run import Run
+from masked_rnn.survey import survey_env
+
 from .console import Console
 from .options import settings_from
 
@@ -30,7 +32,7 @@ def run(arguments: Namespace, console: Console) -> int:
     run, settings, before = _choose_run(arguments)
     source = _warm_start(arguments, run, before)
     if source:
-        policy = StoredPolicy.load(source)
+        policy = StoredPolicy.load(settings.project, source)
         if not before:
             settings = settings_from(arguments, inherited=fixed_settings(policy.settings))
         require_same_network(policy.settings, settings, "with --init-from")
@@ -82,7 +84,7 @@ def _choose_run(arguments: Namespace) -> tuple[Run | None, Settings, Settings | 
         raise UserError("--init-from begins a new run, and --resume goes on with one. Drop either.")
     run = run or Run.latest()
     run.require_resumable()
-    stored = load_stored_settings(run.config)
+    stored = load_stored_settings(arguments.project, run.config)
     settings = settings_from(arguments, stored)
     require_same_network(stored, settings, "on --resume")
     return run, settings, stored
@@ -99,7 +101,7 @@ def _as_stored(run: Run, survey: Survey, before: Settings) -> tuple[Survey, Sett
     """The layout and settings of the last save. The run's config.toml may have been edited since."""
     if not (any(run.policy.glob("*.json")) and run.checkpoint.exists()):
         return survey, before
-    saved, layout = read_description(run.policy)
+    saved, layout = read_description(before.project, run.policy)
     rllib = (
         read_toml(run.last_config).get("rllib", {}) if run.last_config.exists() else before.rllib
     )

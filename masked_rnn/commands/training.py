@@ -8,23 +8,25 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..config import algorithm_config
-from ..errors import DivergedError, EnvError, UserError
-from ..judging.decline import find_decline
-from ..judging.held_out import HeldOut
-from ..rllib.algorithm import MaskedAlgorithm
-from ..rllib.cluster import join_cluster, ray_session, start_private_ray
-from ..rllib.worker_notes import relaying_notes
-from ..settings import Settings
-from ..storage.checkpoint import Checkpoint
-from ..storage.keeper import Keeper
-from ..storage.metrics import History
-from ..storage.policy import check_weights_fit
-from ..storage.resumes import count_resumes, read_resumes, record_resume
-from ..storage.run import Run
-from ..wrapping.loading import env_file
-from ..wrapping.seeds import training_seed
-from ..wrapping.survey import Survey
+from masked_rnn.cluster.session import join_cluster, ray_session, start_private_ray
+from masked_rnn.cluster.worker_notes import relaying_notes
+from masked_rnn.envs.loading import env_file
+from masked_rnn.envs.seeds import training_seed
+from masked_rnn.envs.survey import Survey
+from masked_rnn.errors import DivergedError, EnvError, UserError
+from masked_rnn.judging.decline import find_decline
+from masked_rnn.judging.held_out import HeldOut
+from masked_rnn.judging.plots import draw_run
+from masked_rnn.rllib.algorithm import MaskedAlgorithm
+from masked_rnn.rllib.config import algorithm_config
+from masked_rnn.settings import Settings
+from masked_rnn.storage.autosave import Autosave
+from masked_rnn.storage.checkpoint import Checkpoint
+from masked_rnn.storage.metrics import History
+from masked_rnn.storage.policy import check_weights_fit
+from masked_rnn.storage.resumes import count_resumes, read_resumes, record_resume
+from masked_rnn.storage.run import Run
+
 from .console import Console, spell
 from .options import command_for
 from .stopping import Stopper
@@ -51,7 +53,7 @@ class Training:
             stack.enter_context(ray_session())
             stack.enter_context(relaying_notes())
             if address:
-                join_cluster(address, env_file(self.settings.env.id))
+                join_cluster(address, self.settings.project, env_file(self.settings.env.id))
             else:
                 start_private_ray()
             self.stopper.listen()
@@ -70,28 +72,28 @@ class Training:
             if before:
                 record_resume(folder, done, before, self.settings)
             self.folder.write_config(self.settings)
-            self._keeper = Keeper(self.folder, self.settings, self.survey.layout)
-            self._keeper.keep(algorithm.snapshot(time.monotonic() - self.started))
-            self._keeper.save()
+            self._autosave = Autosave(self.folder, self.settings, self.survey.layout)
+            self._autosave.keep(algorithm.snapshot(time.monotonic() - self.started))
+            self._autosave.save()
             self._history = stack.enter_context(closing(History(folder, done)))
             self._train_and_finish(algorithm)
 
     def _train_and_finish(self, algorithm: MaskedAlgorithm) -> None:
         self._finishing, self._is_reported = threading.Lock(), False
         try:
-            with self.stopper.patient(self._keeper.save, self._finish):
+            with self.stopper.patient(self._autosave.save, self._finish):
                 self._iterate(algorithm)
         except BaseException as error:
             if self.stopper.signal:  # it may have ended Ray as well, or closed the terminal
                 return self._finish()
             if isinstance(error, DivergedError):
-                self._keeper.distrust_latest()
+                self._autosave.distrust_latest()
             self._save_and_draw()
             if isinstance(error, EnvError):
                 error.add_note('If it fails only now and then, set env.on_error = "restart".')
             if isinstance(error, UserError):
                 error.add_note(
-                    f"The run is saved as it was after {self._keeper.steps:,} steps, and its log is "
+                    f"The run is saved as it was after {self._autosave.steps:,} steps, and its log is "
                     f"{self.folder.log}. To go on: {self._command('train --out', '--resume')}"
                 )
             raise
@@ -123,7 +125,7 @@ class Training:
                 now = time.monotonic()
                 # Now, if the next iteration would end too late.
                 if (now - last_save) + (now - began) >= train.checkpoint_seconds:
-                    self._keeper.save()
+                    self._autosave.save()
                     last_save = now
                 bar.total = max(train.steps, algorithm.steps)
                 progress = self._results_of_games() or {"return": _number(summary["return_mean"])}
@@ -134,10 +136,10 @@ class Training:
         row = {"steps": state.steps, "seconds": state.seconds} | summary
         try:
             if self._held_out and self._held_out.is_due(before, state.steps):
-                row |= self._held_out.judge(self._keeper.policy_of(state), self.folder.best)
+                row |= self._held_out.judge(self._autosave.policy_of(state), self.folder.best)
         finally:  # the iteration is finished, whatever becomes of its evaluation
             self._history.append(row)
-            self._keeper.keep(state)
+            self._autosave.keep(state)
 
     def _results_of_games(self) -> dict[str, str]:
         """Against fixed opponents. In self-play, a zero-sum return is 0 however well it is played."""
@@ -149,8 +151,8 @@ class Training:
         return shown
 
     def _save_and_draw(self) -> None:
-        self._keeper.save()
-        self._history.draw(self.settings.env.id)
+        self._autosave.save()
+        draw_run(self.folder.folder, self.settings.env.id, self._history.read())
 
     def _finish(self) -> None:
         with self._finishing:  # the stopper's thread may come here too
@@ -161,7 +163,7 @@ class Training:
 
     def _report(self) -> None:
         folder, stopped = self.folder.folder, bool(self.stopper.signal)
-        rows = [row for row in self._history.read() if row["steps"] <= self._keeper.steps]
+        rows = [row for row in self._history.read() if row["steps"] <= self._autosave.steps]
         last = rows[-1] if rows else {"steps": 0, "seconds": 0, "return_mean": None}
         if self.stopper.where:
             self.console.note(f"Interrupted{self.stopper.where}.")
@@ -209,7 +211,7 @@ class Training:
             )
 
     def _command(self, before: str, after: str = "") -> str:
-        return command_for(before, self.folder.folder, after)
+        return command_for(self.settings.project, before, self.folder.folder, after)
 
 
 def _number(value: Any) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import UserError
+from masked_rnn.errors import UserError
 
 TRACES, FREQUENCIES, HORIZON = 8, 64, 200.0  # unless model.core_options has others
 CHUNK = 32  # steps

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .spec import Stage
+from masked_rnn.spec import Stage
 
 
 class Lookup(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .spec import ArraySpec
+from masked_rnn.spec import ArraySpec
 
 SCALING = ":scaling"  # after an image's name: the arguments of `standardise`, stacked
 TAIL_WIDTH = 5.0

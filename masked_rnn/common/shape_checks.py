@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import UserError
+from masked_rnn.errors import UserError
 
 
 def output_size_of(encoder: Any) -> int:

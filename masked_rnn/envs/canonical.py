@@ -4,14 +4,17 @@ from typing import Any
 
 import gymnasium as gym
 
-from ..errors import FAILURES, EnvError, Report, env_failed, raise_fault, warn_once
-from ..settings import Settings
+from masked_rnn.errors import FAILURES, EnvError, Report, env_failed, raise_fault, warn_once
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.steps.masks import ENDS_EPISODE, MaskJudge, MaskReader
+
 from . import copies
 from .context import FIRST, Place
 from .guarded import GuardedEnv
-from .layout import Layout
-from .masks import ENDS_EPISODE, MaskJudge, MaskReader
+from .layout import layout_of
 from .seat import Seat
+from .watchdog import calls_the_env
 
 
 class CanonicalEnv(GuardedEnv, Seat):
@@ -29,6 +32,7 @@ class CanonicalEnv(GuardedEnv, Seat):
         self.leaves = self.layout.leaves
         self.arrays, self.mask = [], self.masks.all_legal
 
+    @calls_the_env("step()")
     def advance(self, env_action: Any) -> None:
         self.steps += 1
         try:
@@ -59,10 +63,11 @@ class CanonicalEnv(GuardedEnv, Seat):
         else:
             self.restart()
 
+    @calls_the_env("constructor")
     def _make(self, given: gym.Env | None = None) -> None:
         settings = self.settings
         env = copies.make_copy(settings, self.place) if given is None else given
-        layout = Layout.of(env, settings, self._like)
+        layout = layout_of(env, settings, self._like)
         if self.made:
             self.layout.require_alike(layout)
         self.layout = self._like = layout
@@ -71,6 +76,7 @@ class CanonicalEnv(GuardedEnv, Seat):
         self.judge = MaskJudge(settings.env, layout.actions, env) if is_unmasked else None
         self._hold(env)
 
+    @calls_the_env("reset()")
     def _reset(self, seed: int | None) -> None:
         self.terminated, self.truncated, self.mind = False, False, None
         try:

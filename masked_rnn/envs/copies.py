@@ -6,11 +6,13 @@ from typing import Any
 
 import gymnasium as gym
 
-from ..errors import FAILURES, CopyError, UserError, env_failed, warn_once
-from ..settings import Settings
+from masked_rnn.errors import FAILURES, CopyError, UserError, env_failed, warn_once
+from masked_rnn.settings import Settings
+
 from .context import Place
 from .conventions import innermost
 from .loading import load_env, with_own_wrapper
+from .watchdog import calls_the_env
 
 _holders: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by id of the env
 _spares: dict[str, gym.Env] = {}
@@ -46,6 +48,7 @@ def close_spare() -> None:
         close_env(_spares.popitem()[1])
 
 
+@calls_the_env("close()")
 def close_env(env: gym.Env) -> None:
     """Its work is done, so a failure here costs nothing."""
     try:
@@ -76,4 +79,4 @@ def _identity(env: gym.Env) -> int:
 
 
 def _recipe(settings: Settings) -> str:
-    return repr((settings.env, settings.custom))
+    return repr((settings.env, settings.custom, settings.project.custom))

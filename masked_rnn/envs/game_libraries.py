@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import UserError, did_you_mean
+from masked_rnn.errors import UserError, did_you_mean
 
 
 def factory_for(env_id: str) -> Callable[..., Any]:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import EmptyMaskError, UserError
+from masked_rnn.errors import EmptyMaskError, UserError
+from masked_rnn.steps.figures import Figures
+from masked_rnn.steps.packing import Observation, Packer
+
 from .canonical import CanonicalEnv
-from .figures import Figures
-from .packing import Observation, Packer
 
 
 class Outcome(NamedTuple):

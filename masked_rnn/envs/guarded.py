@@ -6,8 +6,9 @@ from typing import Any
 
 import gymnasium as gym
 
-from ..errors import EnvError, Report, UserError, describe, warn_once
-from ..settings import Settings
+from masked_rnn.errors import EnvError, Report, UserError, describe, warn_once
+from masked_rnn.settings import Settings
+
 from . import copies
 from .context import Place
 from .conventions import layers

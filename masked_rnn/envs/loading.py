@@ -15,20 +15,33 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import get_env_id
 
-from .. import custom
-from ..environ import locate, starting_folder
-from ..errors import FAILURES, UserError, describe, did_you_mean, env_failed
-from ..settings import EnvSettings, Settings
-from ..several import ADD_GAMES, HAS_GAMES, SeveralPlayers, for_games
+from masked_rnn.environ import locate, starting_folder
+from masked_rnn.errors import (
+    FAILURES,
+    SeveralPlayers,
+    UserError,
+    describe,
+    did_you_mean,
+    env_failed,
+)
+from masked_rnn.settings import EnvSettings, Settings
+
 from .context import FIRST, Place, call_factory
 from .conventions import modernised
+from .game_libraries import factory_for
 
 _GAME_LIBRARIES = ("pettingzoo", "open_spiel")
+_GAME_CLASSES = (
+    ("ray.rllib.env.multi_agent_env", "MultiAgentEnv"),
+    ("pettingzoo.utils.env", "AECEnv"),
+    ("pettingzoo.utils.env", "ParallelEnv"),
+)
 
 
 def load_env(settings: EnvSettings, place: Place = FIRST) -> gym.Env:
-    fix = "This command takes one player." if HAS_GAMES else ADD_GAMES
-    several = SeveralPlayers(f"{settings.id!r} is a multi-agent env. {fix}")
+    several = SeveralPlayers(
+        f"{settings.id!r} is a multi-agent env. This command takes one player."
+    )
     if _names_a_game(settings.id):
         raise several
     if is_game(env := make_as_it_is(settings, place)):
@@ -54,11 +67,10 @@ def make_as_it_is(settings: EnvSettings, place: Place) -> Any:
 def is_game(env: Any) -> bool:
     """PettingZoo's, RLlib's or OpenSpiel's."""
     inner = getattr(env, "unwrapped", env)
+    # An env of such a class has imported its module, and no other env should have to.
+    classes = tuple(getattr(sys.modules[m], name) for m, name in _GAME_CLASSES if m in sys.modules)
     return (
-        any(
-            cls.__name__ in ("MultiAgentEnv", "AECEnv", "ParallelEnv")
-            for cls in type(inner).__mro__
-        )
+        isinstance(inner, classes)
         or hasattr(inner, "possible_agents")
         or hasattr(env, "new_initial_state")
     )
@@ -67,7 +79,7 @@ def is_game(env: Any) -> bool:
 def with_own_wrapper(env: Any, settings: Settings) -> Any:
     was_game = is_game(env)
     try:
-        env = custom.wrap_env(env, settings.custom)
+        env = settings.project.custom.wrap_env(env, settings.custom)
     except FAILURES as error:
         raise env_failed("wrap_env of custom.py failed.", error) from error
     if not was_game:
@@ -116,7 +128,7 @@ def _require_spaces(env: Any, source: str) -> None:
 
 def _find_factory(settings: EnvSettings) -> Callable[..., gym.Env]:
     if _names_a_game(settings.id):
-        return for_games("games.libraries").factory_for(settings.id)
+        return factory_for(settings.id)
     source, _, name = settings.id.rpartition(":")
     if settings.id.endswith(".py"):
         raise UserError(f"Name the class or function too, as in {settings.id}:make_env.")

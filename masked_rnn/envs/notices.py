@@ -5,16 +5,25 @@ from collections.abc import Iterator, Sequence
 import gymnasium as gym
 import numpy as np
 
-from ..network.spec import EMBEDDING_SIZE, MASK, PRESENT, SEAT
-from ..settings import Settings
-from .action_order import describe_mask
-from .channels import doubts
-from .layout import Layout
-from .leaves import as_key, as_path, as_toml, entries, is_text, is_within, path_name, walk
-from .masks import MaskReader
-from .own_encoders import unused_encoders
-from .packing import Observation
-from .sets import by_row_number, pick_setting
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.action_order import describe_mask
+from masked_rnn.spaces.channels import doubts
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.leaves import (
+    as_key,
+    as_path,
+    as_toml,
+    entries,
+    is_text,
+    is_within,
+    path_name,
+    walk,
+)
+from masked_rnn.spaces.own_encoders import unused_encoders
+from masked_rnn.spaces.sets import by_row_number, pick_setting
+from masked_rnn.spec import EMBEDDING_SIZE, MASK, PRESENT, SEAT
+from masked_rnn.steps.masks import MaskReader
+from masked_rnn.steps.packing import Observation
 
 _MANY_CATEGORIES = 50_000
 _PLACES = {
@@ -38,7 +47,7 @@ def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[st
             unread_keys.add(path if is_shared else path[:1])
     for path in sorted(unread_keys, key=str):
         yield f"{path_name(path)} is left out. To use it, add its key to env.branch_keys."
-    yield from unused_encoders(layout.own_encoders, read)
+    yield from unused_encoders(layout.own_encoders, read, settings)
 
     picking = [axis for axis, key in entries(settings.env.pick_from) if key]
     for name, table in layout.for_acting().named_sets.items():

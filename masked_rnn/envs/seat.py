@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import FAILURES, UserError, env_failed
-from ..settings import Settings
-from .bounds import bounds_of
-from .figures import Figures, read_info
-from .layout import Layout
-from .leaves import Leaf
-from .masks import MaskJudge, MaskReader
-from .packing import check_reward, copy_array
+from masked_rnn.errors import FAILURES, UserError, env_failed
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.leaves import Leaf
+from masked_rnn.steps.bounds import bounds_of
+from masked_rnn.steps.figures import Figures, read_info
+from masked_rnn.steps.masks import MaskJudge, MaskReader
+from masked_rnn.steps.packing import check_reward, copy_array
 
 
 class Seat:

@@ -1,29 +1,22 @@
 """Play the env at random, to learn its layout and scales and to meet its faults early."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import EnvError, UserError
-from ..settings import Settings
-from ..settings.schema import PlayerSettings
-from ..several import HAS_GAMES, SeveralPlayers, for_games
+from masked_rnn.errors import EnvError, UserError
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.steps.packing import Observation
+from masked_rnn.steps.statistics import Statistics, StatisticsRecorder
+
 from .canonical import CanonicalEnv
 from .context import Place
-from .copies import copy_failed, keep_as_spare
+from .copies import copy_failed
 from .group import EnvGroup, Outcome
-from .layout import Layout
-from .notices import notices
-from .packing import Observation
-from .seeds import keeping_globals, seed_globals, training_seed
-from .statistics import Statistics, StatisticsRecorder
-
-_STEPS = 256
-
-logger = logging.getLogger(__name__)
+from .seeds import keeping_globals, training_seed
 
 
 @dataclass(frozen=True)
@@ -33,28 +26,6 @@ class Survey:
     example: Observation  # one packed step, each array in a dtype that holds all that was seen
     seats: int = 1  # the most that were taken at once
     turns: float = 1.0  # in a game, a seat's mean number of decisions
-
-
-def survey_env(settings: Settings) -> Survey:
-    seed_globals(settings.train.seed)
-    try:
-        env = CanonicalEnv(settings)
-    except SeveralPlayers:
-        if not HAS_GAMES:
-            raise
-        return for_games("games.survey").survey_game(settings)
-    with closing(env):
-        if settings.players != PlayerSettings():
-            logger.warning("[players] has no effect: the env has one player.")
-        for notice in notices(env.layout, env.env.observation_space, settings):
-            logger.warning(notice)
-        survey = survey_of(env.layout, play_randomly(env, _STEPS, settings.train.seed))
-        workers = settings.rllib.get("num_env_runners", settings.train.workers)
-        if needs_copies(settings):
-            try_another_copy(env)
-        elif not workers or settings.eval.every_steps:
-            keep_as_spare(env.release(), settings)
-        return survey
 
 
 def needs_copies(settings: Settings) -> bool:

@@ -6,26 +6,37 @@ import sys
 import threading
 import time
 import traceback
-from types import FrameType
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import TypeVar
 
 PATIENCE_SECONDS = 15.0
-_WRAPPERS = tuple(
-    f"{__name__.rpartition('.wrapping')[0]}.{name}." for name in ("wrapping", "games")
-)
-_CALLS = {"_make": "constructor", "_reset": "reset()", "advance": "step()", "close": "close()"}
+
+_Function = TypeVar("_Function", bound=Callable)
+_RUNTIME = __name__.partition(".")[0]
+_calls: dict[CodeType, str] = {}
 
 logger = logging.getLogger(__name__)
+
+
+def calls_the_env(name: str) -> Callable[[_Function], _Function]:
+    """Marks a function, and leaves it as it is. `name` is what it calls, for the message."""
+
+    def mark(function: _Function) -> _Function:
+        _calls[function.__code__] = name
+        return function
+
+    return mark
 
 
 def env_call(frame: FrameType | None) -> tuple[FrameType, str, str] | None:
     """If `frame` lies within a call to an env: the call's frame, its name, and the place."""
     places: list[str] = []
     for outer, line in traceback.walk_stack(frame) if frame else ():
-        module = outer.f_globals.get("__name__", "")
-        if not module.startswith(_WRAPPERS):
+        if outer.f_code in _calls and places:
+            return outer, _calls[outer.f_code], ", from ".join(places[:3])
+        if outer.f_globals.get("__name__", "").partition(".")[0] != _RUNTIME:
             places.append(f"{outer.f_code.co_filename}:{line}")
-        elif outer.f_code.co_name in _CALLS and places:
-            return outer, _CALLS[outer.f_code.co_name], ", from ".join(places[:3])
     return None
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from ..network.scaling import TAIL_WIDTH
-from ..network.spec import MASK, PRESENT, SEAT, NetworkSpec
-from .action_parts import Part
-from .layout import PREV_ACTION, PREV_AMOUNTS, PREV_REWARD, Layout
-from .normalizing import Normalizer
+from masked_rnn.common.scaling import TAIL_WIDTH
+from masked_rnn.spaces.action_parts import Part
+from masked_rnn.spaces.layout import PREV_ACTION, PREV_AMOUNTS, PREV_REWARD, Layout
+from masked_rnn.spec import MASK, PRESENT, SEAT, NetworkSpec
+from masked_rnn.steps.normalizing import Normalizer
 
 _Shape = Sequence[int | str]  # a name stands for a side that may vary
 

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from ..errors import FAILURES, UserError, env_failed
-from ..network.spec import SEAT
-from ..settings import Settings
-from ..wrapping.layout import Layout
-from ..wrapping.leaves import ABSENT, as_path, changed, children, look_up
-from ..wrapping.masks import MaskReader, suggests_a_mask
-from ..wrapping.packing import Observation, Packer
-from ..wrapping.statistics import StatisticsRecorder
+from masked_rnn.envs.layout import layout_of
+from masked_rnn.errors import FAILURES, UserError, env_failed
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.leaves import ABSENT, as_path, changed, children, look_up
+from masked_rnn.spec import SEAT
+from masked_rnn.steps.masks import MaskReader, suggests_a_mask
+from masked_rnn.steps.packing import Observation, Packer
+from masked_rnn.steps.statistics import StatisticsRecorder
+
 from .turns import Game, OpenSpiel
 
 _USUAL_KEYS = ("observation", "observations")  # PettingZoo's, and RLlib's
@@ -91,12 +93,12 @@ class Cast:
         settings = _fitted_keys(self._settings, game, view.observation_space)
         env: Any = view
         if not stored:
-            layout = changed(Layout.of(env, settings), needs_mask=_has_mask(view, settings))
+            layout = changed(layout_of(env, settings), needs_mask=_has_mask(view, settings))
             return self._add(len(self.roles), layout, view, settings)
         faults = []
         for index, layout in (named or stored).items():
             try:
-                live = changed(Layout.of(env, settings, layout), players=layout.players)
+                live = changed(layout_of(env, settings, layout), players=layout.players)
                 return self._add(index, layout.fitted_to(live), view, settings)
             except UserError as fault:
                 faults.append(fault)

@@ -6,19 +6,20 @@ from contextlib import closing
 
 import numpy as np
 
-from ..errors import EnvError, Report, UserError, did_you_mean, raise_fault, some_of
-from ..network.spec import MASK
-from ..settings import Settings
-from ..wrapping.context import Place
-from ..wrapping.copies import copy_failed
-from ..wrapping.figures import Figures
-from ..wrapping.layout import Layout
-from ..wrapping.leaves import changed
-from ..wrapping.notices import notices
-from ..wrapping.packing import Observation
-from ..wrapping.seeds import training_seed
-from ..wrapping.statistics import Moments, Statistics
-from ..wrapping.survey import Survey, needs_copies
+from masked_rnn.envs.context import Place
+from masked_rnn.envs.copies import copy_failed
+from masked_rnn.envs.notices import notices
+from masked_rnn.envs.seeds import training_seed
+from masked_rnn.envs.survey import Survey, needs_copies
+from masked_rnn.errors import EnvError, Report, UserError, did_you_mean, raise_fault, some_of
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.leaves import changed
+from masked_rnn.spec import MASK
+from masked_rnn.steps.figures import Figures
+from masked_rnn.steps.packing import Observation
+from masked_rnn.steps.statistics import Moments, Statistics
+
 from .cast import Cast, Role
 from .table import GameSeat, Lineup, Table
 from .turn_taking import play_a_turn
@@ -43,6 +44,12 @@ class RandomPlay:
     def __init__(
         self, settings: Settings, report: Report = raise_fault, layout: Layout | None = None
     ) -> None:
+        if not settings.project.is_new_stack:
+            raise UserError(
+                f"{settings.env.id!r} is a multi-agent env, which needs torch on RLlib's new API "
+                "stack. Move there with `copier update --data players=multi --data framework=torch "
+                "--data api_stack=new --data algorithm=ppo`."
+            )
         if (settings.train.algorithm, settings.train.runner) != ("ppo", "batched"):
             raise UserError('A game needs train.algorithm = "ppo" and train.runner = "batched".')
         if settings.env.mask == "method":

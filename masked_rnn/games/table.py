@@ -6,7 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import (
+from masked_rnn.envs.context import FIRST, Place
+from masked_rnn.envs.guarded import GuardedEnv
+from masked_rnn.envs.loading import is_game, make_as_it_is, with_own_wrapper
+from masked_rnn.envs.seat import Seat
+from masked_rnn.envs.watchdog import calls_the_env
+from masked_rnn.errors import (
     FAILURES,
     EmptyMaskError,
     EnvError,
@@ -16,14 +21,11 @@ from ..errors import (
     raise_fault,
     warn_once,
 )
-from ..settings import Settings
-from ..wrapping.context import FIRST, Place
-from ..wrapping.figures import Figures
-from ..wrapping.guarded import GuardedEnv
-from ..wrapping.loading import is_game, make_as_it_is, with_own_wrapper
-from ..wrapping.masks import ENDS_EPISODE, MaskJudge
-from ..wrapping.packing import Observation, check_reward
-from ..wrapping.seat import Seat
+from masked_rnn.settings import Settings
+from masked_rnn.steps.figures import Figures
+from masked_rnn.steps.masks import ENDS_EPISODE, MaskJudge
+from masked_rnn.steps.packing import Observation, check_reward
+
 from .cast import Cast, Role
 from .turns import Game, Turn, as_game
 
@@ -105,6 +107,7 @@ class Table(GuardedEnv):
         self._may_run_out = settings.env.empty_mask == "end_episode"
         self._make()
 
+    @calls_the_env("step()")
     def advance(self) -> None:
         """Plays the `action` of each seat that is due. Renews `due` and `left`."""
         actions = {seat.key: seat.action for seat in self.due}
@@ -128,6 +131,7 @@ class Table(GuardedEnv):
         mean = sum(ours) / len(ours) if ours else None
         return {"return": mean, "length": self.steps} | self._last_info
 
+    @calls_the_env("constructor")
     def _make(self) -> None:
         env = make_as_it_is(self.settings.env, self.place)
         if not is_game(env):
@@ -136,6 +140,7 @@ class Table(GuardedEnv):
             )
         self._hold(as_game(with_own_wrapper(env, self.settings)))
 
+    @calls_the_env("reset()")
     def _reset(self, seed: int | None) -> None:
         for _ in range(_MOST_EMPTY_EPISODES):
             self.seats: dict[Any, GameSeat] = {}

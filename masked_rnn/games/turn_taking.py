@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import EnvError, UserError
+from masked_rnn.errors import EnvError, UserError
+
 from .table import GameSeat, Table
 
 

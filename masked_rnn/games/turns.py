@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from ..errors import UserError, some_of, warn_once
-from ..wrapping.packing import check_reward
+from masked_rnn.errors import UserError, some_of, warn_once
+from masked_rnn.steps.packing import check_reward
 
 _MOST_IDLE_STEPS = 100_000
 _NO_PLAYERS = {"__all__", "__common__"}  # RLlib's keys

@@ -7,18 +7,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import diverged
-from .distributions import Choices
-from .model import Network, Output
-from .padding import RealSteps
-from .runtime import as_tensors
-from .spec import TAKEN
+from masked_rnn.errors import diverged
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spec import TAKEN
+from masked_rnn.torch import BaseNetwork, Output
+from masked_rnn.torch.distributions import Choices
+from masked_rnn.torch.framework import as_tensors, use_threads
+from masked_rnn.torch.padding import RealSteps
 
 _VALUE_WEIGHT = 0.5
 
 
+def new_network(settings: Settings, layout: Layout) -> BaseNetwork:
+    torch.manual_seed(settings.train.seed)
+    use_threads(settings.train.threads)
+    return settings.project.network(layout.network_spec(settings))
+
+
 def fit(
-    network: Network,
+    network: BaseNetwork,
     columns: dict[str, Any],
     lengths: Sequence[int],
     max_seq_len: int,
@@ -62,7 +70,7 @@ def fit(
 
 
 def _unroll(
-    network: Network,
+    network: BaseNetwork,
     observation: dict[str, np.ndarray],
     episodes: list[range],
     longest: int,
@@ -87,7 +95,7 @@ def _unroll(
         playing = [(rest[longest:], state) for (rest, _), state in after if len(rest) > longest]
 
 
-def _misfit(network: Network, logits: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+def _misfit(network: BaseNetwork, logits: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
     """Each step's loss, and whether the likeliest action is the teacher's."""
     choices, actions = network.spec.choices, actions.reshape(len(actions), -1)
     chosen, amounts = actions.tensor_split([len(choices)], dim=1)

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UserError
-from ..settings import Settings
-from ..settings.limits import check_sizes
-from ..wrapping.canonical import CanonicalEnv
-from ..wrapping.copies import keep_as_spare
-from ..wrapping.group import EnvGroup, Outcome
-from ..wrapping.layout import Layout
-from ..wrapping.normalizing import Normalizer
-from ..wrapping.notices import notices
-from ..wrapping.seeds import seed_globals, training_seed
-from ..wrapping.statistics import Statistics, StatisticsRecorder
-from ..wrapping.survey import needs_copies
-from .players import Rule
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.envs.copies import keep_as_spare
+from masked_rnn.envs.group import EnvGroup, Outcome
+from masked_rnn.envs.notices import notices
+from masked_rnn.envs.seeds import seed_globals, training_seed
+from masked_rnn.envs.survey import needs_copies
+from masked_rnn.errors import UserError
+from masked_rnn.judging.players import Rule
+from masked_rnn.settings import Settings
+from masked_rnn.settings.limits import check_sizes
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.steps.normalizing import Normalizer
+from masked_rnn.steps.statistics import Statistics, StatisticsRecorder
 
 _MOST_BYTES = 2 * 2**30  # of observations, which are held about three times over
 
@@ -28,14 +28,14 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Lessons:
+class Demonstrations:
     layout: Layout
     statistics: Statistics
     columns: dict[str, Any]  # observation, actions and returns, with the episodes end to end
     lengths: list[int]
 
 
-def take_lessons(teacher: Rule, settings: Settings, on_step: Callable[[], Any]) -> Lessons:
+def record_teacher(teacher: Rule, settings: Settings, on_step: Callable[[], Any]) -> Demonstrations:
     seed_globals(settings.train.seed)
     with closing(CanonicalEnv(settings)) as env:
         layout = env.layout
@@ -78,7 +78,7 @@ def take_lessons(teacher: Rule, settings: Settings, on_step: Callable[[], Any]) 
             normalizer.rewards(np.array(rewards)), terminated, lengths, settings.gamma
         ),
     }
-    return Lessons(layout, statistics, columns, lengths)
+    return Demonstrations(layout, statistics, columns, lengths)
 
 
 def _require_room(outcome: Outcome, steps: int) -> None:

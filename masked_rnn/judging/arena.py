@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import EnvError, UserError, warn_once
-from ..settings import Settings
-from ..several import for_games
-from ..storage.policy import StoredPolicy
-from ..wrapping.canonical import CanonicalEnv
-from ..wrapping.context import Place
-from ..wrapping.figures import Figures
-from ..wrapping.group import EnvGroup
-from ..wrapping.layout import Layout
-from ..wrapping.seat import Seat
-from ..wrapping.seeds import evaluation_seed, seed_globals
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.envs.context import Place
+from masked_rnn.envs.group import EnvGroup
+from masked_rnn.envs.seat import Seat
+from masked_rnn.envs.seeds import evaluation_seed, seed_globals
+from masked_rnn.errors import EnvError, UserError, warn_once
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.steps.figures import Figures
+from masked_rnn.storage.policy import StoredPolicy
+
 from .players import Player
 from .scores import score
 
@@ -161,13 +161,6 @@ class Arena:
             ended.get(row, {}) | {"start": starts[row], "illegal_actions": known(illegal[row])}
             for row in range(len(envs))
         ]
-
-
-def arena_for(
-    settings: Settings, layout: Layout, series: Keys, max_steps: int | None = None
-) -> Arena:
-    kind = for_games("games.match").Match if layout.players else Arena
-    return kind(settings, layout, series, max_steps)
 
 
 def digest(seat: Seat) -> int:

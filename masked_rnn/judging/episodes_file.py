@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..storage.files import write_atomically
-from ..wrapping.figures import Figures
+from masked_rnn.steps.figures import Figures
+from masked_rnn.storage.files import write_atomically
 
 
 def write_episodes(

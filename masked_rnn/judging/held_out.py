@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import UserError, warn_once
-from ..network.runtime import keeping_randomness
-from ..settings import Settings
-from ..storage.policy import StoredPolicy
-from ..wrapping.figures import Figures
-from ..wrapping.layout import Layout
-from ..wrapping.seeds import keeping_globals
-from .arena import arena_for
+from masked_rnn.envs.seeds import keeping_globals
+from masked_rnn.errors import UserError, warn_once
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.steps.figures import Figures
+from masked_rnn.storage.policy import StoredPolicy
+
+from .match import arena_for
 from .players import Trained
 
 # Apart from those of `evaluate`, so that it judges the best policy on what did not choose it.
@@ -29,7 +29,7 @@ class HeldOut:
         self._starts: list[int] = []
         self._is_game = bool(layout.players)
         try:
-            with _apart():
+            with _apart(self._settings):
                 self._arena = arena_for(
                     settings.with_kwargs(settings.eval.kwargs), layout, HELD_OUT
                 )
@@ -47,7 +47,7 @@ class HeldOut:
     def recall(self, folder: Path) -> None:
         """The stored best plays again: a resume may have changed the instances or the metric."""
         if StoredPolicy.exists(folder):
-            figures = self._play(StoredPolicy.load(folder))
+            figures = self._play(StoredPolicy.load(self._settings.project, folder))
             self.figure = self._settings.eval.settled("exploitability" in figures).figure
             self.best = figures.get(self.figure)
 
@@ -68,7 +68,7 @@ class HeldOut:
         self._arena.close()
 
     def _play(self, policy: StoredPolicy) -> Figures:
-        with _apart():
+        with _apart(self._settings):
             if self._player:
                 self._player.renew(policy)
             else:
@@ -86,10 +86,10 @@ class HeldOut:
 
 
 @contextmanager
-def _apart() -> Iterator[None]:
+def _apart(settings: Settings) -> Iterator[None]:
     """Training goes on with the random numbers that it would have drawn anyway."""
     try:
-        with keeping_randomness(), keeping_globals():
+        with settings.project.framework.keeping_randomness(), keeping_globals():
             yield
     except UserError as fault:
         fault.add_note("This is the env of [eval], made with eval.kwargs.")

@@ -5,23 +5,24 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..errors import warn_once
-from ..judging.arena import Arena, Keys, digest, known
-from ..judging.players import Player
-from ..judging.scores import interval
-from ..settings import Settings
-from ..storage.policy import StoredPolicy
-from ..wrapping.context import Place
-from ..wrapping.figures import Figures, numbers
-from ..wrapping.layout import Layout
-from ..wrapping.seeds import evaluation_seed
-from .cast import Cast
+from masked_rnn.envs.context import Place
+from masked_rnn.envs.seeds import evaluation_seed
+from masked_rnn.errors import warn_once
+from masked_rnn.games.cast import Cast
+from masked_rnn.games.survey import teams_of
+from masked_rnn.games.table import Lineup, Table
+from masked_rnn.games.turn_taking import play_a_turn
+from masked_rnn.games.turns import OpenSpiel
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.steps.figures import Figures, numbers
+from masked_rnn.storage.policy import StoredPolicy
+
+from .arena import Arena, Keys, digest, known
 from .exploitability import exploitability
 from .opponents import as_player, opponent_in_judging, sides_of
-from .survey import teams_of
-from .table import Lineup, Table
-from .turn_taking import play_a_turn
-from .turns import OpenSpiel
+from .players import Player
+from .scores import interval
 
 
 class Match(Arena):
@@ -119,6 +120,12 @@ class Match(Arena):
             rates[f"{outcome}_rate"] = float(test.statistic)
             rates[f"{outcome}_rate_ci"] = list(map(float, test.proportion_ci(method="wilson")))
         return rates
+
+
+def arena_for(
+    settings: Settings, layout: Layout, series: Keys, max_steps: int | None = None
+) -> Arena:
+    return (Match if layout.players else Arena)(settings, layout, series, max_steps)
 
 
 def _returns(episodes: Sequence[Figures]) -> Figures:

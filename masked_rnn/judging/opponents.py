@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from ..environ import locate
-from ..errors import UserError, did_you_mean
-from ..judging.players import Chance, Player, Rule, Trained
-from ..settings import Settings
-from ..storage.policy import StoredPolicy
-from ..wrapping.layout import Layout
-from ..wrapping.loading import find_callable
-from .survey import teams_of
+from masked_rnn.environ import locate
+from masked_rnn.envs.loading import find_callable
+from masked_rnn.errors import UserError, did_you_mean
+from masked_rnn.games.survey import teams_of
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.storage.policy import StoredPolicy
+
+from .players import Chance, Player, Rule, Trained
 
 Opponent = StoredPolicy | str  # it can be sent to a worker
 
@@ -20,7 +21,7 @@ def opponent_in_training(settings: Settings, layout: Layout) -> Opponent | None:
     """None for the policy itself, and for its copies."""
     if (name := settings.players.opponents) in ("self", "pool"):
         return None
-    return _find(name, layout, "players.opponents", ("self", "pool", "random"))
+    return _find(name, settings, layout, "players.opponents", ("self", "pool", "random"))
 
 
 def opponent_in_judging(settings: Settings, layout: Layout) -> Opponent | None:
@@ -28,10 +29,12 @@ def opponent_in_judging(settings: Settings, layout: Layout) -> Opponent | None:
     name = settings.players.judge_against
     if name == "auto":
         name = "random" if len(teams_of(layout, settings)) > 1 else "self"
-    return None if name == "self" else _find(name, layout, _JUDGE, ("random", "self"))
+    return None if name == "self" else _find(name, settings, layout, _JUDGE, ("random", "self"))
 
 
-def _find(name: str, layout: Layout, setting: str, words: tuple[str, ...]) -> Opponent:
+def _find(
+    name: str, settings: Settings, layout: Layout, setting: str, words: tuple[str, ...]
+) -> Opponent:
     """`words` are those that `setting` takes, for the message."""
     folder = locate(Path(name).expanduser())
     if name == "random" or (":" in name and not folder.is_dir()):
@@ -44,7 +47,7 @@ def _find(name: str, layout: Layout, setting: str, words: tuple[str, ...]) -> Op
             f"folder {name}.{did_you_mean(name, words)}"
         )
     try:
-        policy = StoredPolicy.load(folder)
+        policy = StoredPolicy.load(settings.project, folder)
     except UserError as fault:
         raise UserError(f"{setting} cannot play {name}. {fault}") from fault
     try:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..agent import Agent, decide_each, renew
-from ..errors import FAILURES, UserError, describe
-from ..storage.policy import StoredPolicy
-from ..wrapping.loading import find_callable
-from ..wrapping.seat import Seat
+from masked_rnn.agent import Agent, decide_each, renew
+from masked_rnn.envs.loading import find_callable
+from masked_rnn.envs.seat import Seat
+from masked_rnn.errors import FAILURES, UserError, describe
+from masked_rnn.storage.policy import StoredPolicy
 
 
 class Player:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..environ import environ
-from .files import write_atomically
+from masked_rnn.environ import environ
+from masked_rnn.storage.files import write_atomically
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -36,6 +36,11 @@ def results_in(rows: Rows) -> list[str]:
     names = dict.fromkeys(name for row in rows for name in row)
     of_games = [name for name in _OF_GAMES if f"eval/{name}" in names]
     return ["return_mean", *of_games, *(name for name in names if name.startswith("info/"))]
+
+
+def draw_run(folder: Path, title: str, rows: Rows) -> None:
+    draw(folder / "curve.png", title, {"training": [rows]}, results_in(rows))
+    draw(folder / "diagnostics.png", title, {"training": [rows]}, DIAGNOSTICS)
 
 
 def draw(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..wrapping.figures import Figures, means, numbers
+from masked_rnn.steps.figures import Figures, means, numbers
 
 
 def score(episodes: Sequence[Figures], info_names: Sequence[str]) -> Figures:

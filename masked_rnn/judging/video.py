@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..errors import FAILURES, EnvError, UserError, env_failed
-from ..settings import Settings
-from ..storage.files import write_atomically
-from ..wrapping.layout import Layout
-from .arena import Keys, arena_for
+from masked_rnn.errors import FAILURES, EnvError, UserError, env_failed
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.storage.files import write_atomically
+
+from .arena import Keys
+from .match import arena_for
 from .players import Player
 
 _MOST_STEPS = 1000

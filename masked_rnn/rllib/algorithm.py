@@ -1,4 +1,4 @@
-"""What this project adds to any RLlib algorithm. `backend.py` fills in the rest per API stack."""
+"""What the runtime adds to any RLlib algorithm. `new/` and `old/` fill in the rest."""
 
 import math
 import tempfile
@@ -14,21 +14,22 @@ from ray.exceptions import RayTaskError
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
-from ..errors import UserError, diverged, root_cause
-from ..network.runtime import count_gpus, keeping_randomness, leave_gpus_alone, use_threads
-from ..storage.arrays import read_arrays, write_arrays
-from ..storage.checkpoint import Checkpoint
-from ..storage.files import Arrays
-from ..wrapping.copies import close_spare
-from ..wrapping.figures import Figures
-from ..wrapping.normalizing import Normalizer
-from ..wrapping.seeds import keeping_globals
-from ..wrapping.statistics import Statistics
-from .cluster import require_cpus, require_gpus, start_private_ray
+from masked_rnn.cluster.session import require_cpus, require_gpus, start_private_ray
+from masked_rnn.envs.copies import close_spare
+from masked_rnn.envs.seeds import keeping_globals
+from masked_rnn.errors import UserError, diverged, root_cause
+from masked_rnn.project import Project
+from masked_rnn.steps.figures import Figures
+from masked_rnn.steps.normalizing import Normalizer
+from masked_rnn.steps.statistics import Statistics
+from masked_rnn.storage.arrays import read_arrays, write_arrays
+from masked_rnn.storage.checkpoint import Checkpoint
+from masked_rnn.storage.files import Arrays
+
 from .env_batch import Tally
 from .episodes import episode_reader
-from .pace import Pace
 from .summary import summarise
+from .worker_advice import WorkerAdvice
 
 _STATISTICS_FILE = "statistics.safetensors"
 _MAX_RESTARTS_IN_VAIN = 5  # per worker, with no iteration done in between
@@ -52,15 +53,19 @@ class MaskedAlgorithm(Algorithm):
     def setup(self, config: Any) -> None:
         self._brief_envs()
         settings = self.config.env_config["settings"]
-        if self.config.env_config["main_uses_gpu"] and not (count_gpus() or self.config._fake_gpus):
+        self.project: Project = settings.project
+        framework = self.project.framework
+        if self.config.env_config["main_uses_gpu"] and not (
+            framework.count_gpus() or self.config._fake_gpus
+        ):
             raise UserError(
                 "Training is to use a GPU, but the framework sees no GPU. Set train.gpus = 0, and "
                 "ask for none under [rllib]."
             )
         if not self.config.env_config["main_uses_gpu"]:
-            leave_gpus_alone()
+            framework.leave_gpus_alone()
         self._require_resources()
-        use_threads(settings.train.threads)
+        framework.use_threads(settings.train.threads)
         self.statistics: Statistics = self.config.env_config["survey"].statistics
         self.steps = 0
         self._episodes: deque[Figures] = deque(
@@ -69,7 +74,7 @@ class MaskedAlgorithm(Algorithm):
         self._evaluation: dict[str, Any] = {}
         self._info_names = list(settings.env.info_paths)
         self._restarts_in_vain = 0
-        self._pace = Pace(self.config)
+        self._advice = WorkerAdvice(self.config)
         super().setup(config)
         self._sync_weights()  # on the old stack, remote runners start with weights of their own
         self._share_statistics()
@@ -99,7 +104,7 @@ class MaskedAlgorithm(Algorithm):
             self.steps += tally.steps
             self._restarts_in_vain *= not tally.steps
         self._share_statistics()
-        self._pace.add(tallies, time.perf_counter() - began)
+        self._advice.add(tallies, time.perf_counter() - began)
         evaluation = {f"evaluation/{name}": value for name, value in self._evaluation.items()}
         summary = summarise(tallies, result, self._episodes, self._info_names)
         result["summary"] = (
@@ -111,7 +116,7 @@ class MaskedAlgorithm(Algorithm):
         """On envs of its own. Without `evaluation_interval`, RLlib would take those of training."""
         with ExitStack() as stack:
             if not parallel_train_future:  # or training is drawing numbers meanwhile
-                stack.enter_context(keeping_randomness())
+                stack.enter_context(self.project.framework.keeping_randomness())
                 stack.enter_context(keeping_globals())
             if self.eval_env_runner_group is None:
                 config = self.evaluation_config.copy(copy_frozen=False)

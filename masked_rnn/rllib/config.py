@@ -1,18 +1,19 @@
-"""config.toml -> an ordinary RLlib AlgorithmConfig."""
+"""Settings -> an ordinary RLlib AlgorithmConfig."""
 
+import importlib
 import logging
-import math
 from pathlib import Path
 from typing import Any
 
-from .rllib import backend
-from .rllib.overrides import apply_overrides
-from .rllib.training_env import TrainingEnv
-from .settings import Settings, load_settings
-from .settings.limits import check_sizes, short_sequences
-from .settings.reader import Overrides
-from .several import for_games
-from .wrapping.survey import Survey, survey_env
+from masked_rnn.envs.survey import Survey
+from masked_rnn.errors import FAILURES, UserError, describe
+from masked_rnn.project import Project
+from masked_rnn.settings import Overrides, Settings, load_settings
+from masked_rnn.settings.limits import check_sizes, short_sequences
+from masked_rnn.survey import survey_env
+
+from .overrides import apply_overrides
+from .training_env import TrainingEnv
 
 logger = logging.getLogger(__name__)
 
@@ -20,20 +21,22 @@ logger = logging.getLogger(__name__)
 _STEADY_CORES = ("lstm", "gru", "none")
 
 
-def build_config(path: str | Path = "config.toml", overrides: Overrides = ()) -> Any:
-    """For Ray Tune or a script: `build_config(overrides={"train.lr": 1e-3}).build_algo()`.
-
-    It plays the env for a moment, to learn its spaces. It does not start Ray; `build_algo` does.
-    """
-    settings = load_settings(path, overrides)
+def build_config(
+    project: Project, path: str | Path = "config.toml", overrides: Overrides = ()
+) -> Any:
+    """It plays the env for a moment, to learn its spaces. It does not start Ray; `build_algo` does."""
+    settings = load_settings(project, path, overrides)
     return algorithm_config(settings, survey_env(settings))
 
 
 def algorithm_config(settings: Settings, survey: Survey) -> Any:
-    train = settings.train
+    train, project = settings.train, settings.project
     spec = survey.layout.network_spec(settings)
     check_sizes(settings, spec)
-    algorithm = backend.ALGORITHMS[train.algorithm]
+    stack = importlib.import_module(
+        f".{'new' if project.is_new_stack else 'old'}.algorithms", __package__
+    )
+    algorithm = stack.ALGORITHMS[train.algorithm]
     config = algorithm.get_default_config()
     config.algo_class = algorithm
     config.debugging(seed=train.seed, log_sys_usage=False)
@@ -54,27 +57,26 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
     for_evaluation = {"num_envs_per_env_runner": 1, "env_config": {"evaluating": True}}
     config.evaluation(evaluation_config=for_evaluation)
     config.reporting(min_time_s_per_iteration=None)
-    config.training(
-        lr=train.lr,
-        gamma=train.gamma,
-        entropy_coeff=train.entropy,
-        num_epochs=train.epochs,
-        vf_loss_coeff=0.5,
-        grad_clip=0.5,
-        grad_clip_by="global_norm",
-    )
-    if train.algorithm == "ppo":
-        _configure_ppo(config, settings)
-    else:
-        _configure_vtrace(config, settings)
+    if train.algorithm != "ppo":
+        _deliver_in_fragments(config, settings)
     # A density is no measure of being sure, and self-play has its magnet.
     is_anchored = train.algorithm == "ppo" and not (spec.continuous or survey.layout.players)
     share = 0.2 if spec.core in _STEADY_CORES else 1
     config.env_config["anchor"] = train.anchor * share * is_anchored
-    backend.configure(config, settings, spec)
-    games = for_games("rllib.self_play") if survey.layout.players else None
+    stack.configure(config, settings, spec)
+    games = (
+        importlib.import_module(".new.self_play", __package__) if survey.layout.players else None
+    )
     if games:
         games.configure(config, settings, survey.layout)
+
+    try:
+        project.configure(config, settings)
+    except FAILURES as error:
+        raise UserError(f"configure of config.py failed. {describe(error)}") from error
+    stack.fit_batches(config, settings)
+    if games:
+        games.suit_the_length(config, settings, survey)
     apply_overrides(config, settings.rllib)
     if train.algorithm != "ppo" and config.num_learners > 1:
         # RLlib deals out whole deliveries, and if one learner gets none, all skip the update.
@@ -90,22 +92,7 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
     return config
 
 
-def _configure_ppo(config: Any, settings: Settings) -> None:
-    config.training(
-        train_batch_size=settings.train.batch_size,
-        minibatch_size=settings.train.minibatch_size,
-        lambda_=0.95,
-        clip_param=0.2,
-        use_kl_loss=False,
-        # RLlib's clip, 10, stops the value function from learning wherever it is far off.
-        vf_clip_param=math.inf,
-    )
-    if settings.env.set_keys:
-        # Rows learn their features sooner from the value than from noisy advantages.
-        config.training(vf_loss_coeff=4.0)
-
-
-def _configure_vtrace(config: Any, settings: Settings) -> None:
+def _deliver_in_fragments(config: Any, settings: Settings) -> None:
     """APPO and IMPALA learn from each delivery of samples as a whole."""
     train = settings.train
     fragment = max(settings.model.max_seq_len, train.minibatch_size // train.envs_per_worker)
@@ -116,5 +103,3 @@ def _configure_vtrace(config: Any, settings: Settings) -> None:
         # At RLlib's 0 the main process polls without a pause, and takes a CPU from the others.
         timeout_s_sampler_manager=0.02,
     )
-    if train.algorithm == "appo":
-        config.training(clip_param=0.2)

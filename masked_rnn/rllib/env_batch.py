@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..errors import UserError
-from ..wrapping.canonical import CanonicalEnv
-from ..wrapping.figures import Figures
-from ..wrapping.group import EnvGroup, Outcome
-from ..wrapping.normalizing import Normalizer
-from ..wrapping.statistics import Statistics, StatisticsRecorder
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.envs.group import EnvGroup, Outcome
+from masked_rnn.errors import UserError
+from masked_rnn.steps.figures import Figures
+from masked_rnn.steps.normalizing import Normalizer
+from masked_rnn.steps.statistics import Statistics, StatisticsRecorder
 
 
 @dataclass

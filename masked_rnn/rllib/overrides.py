@@ -9,8 +9,9 @@ import numpy as np
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.utils import force_list
 
-from ..errors import FAILURES, UserError, describe, did_you_mean, nearest
-from ..wrapping.loading import import_module
+from masked_rnn.envs.loading import import_module
+from masked_rnn.errors import FAILURES, UserError, describe, did_you_mean, nearest
+
 from .ineffective import missing_companion, why_ineffective
 
 # What would replace the network or the env wrapper, or has a setting of ours: where to go instead.

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..wrapping.figures import Figures, means, numbers
+from masked_rnn.steps.figures import Figures, means, numbers
+
 from .env_batch import Tally
 
 

@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import UserError, describe, root_cause
+from masked_rnn.errors import UserError, describe, root_cause
 
 
 class ThreadGuard:

@@ -9,21 +9,21 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..errors import EnvError, ObservationError, UserError
-from ..network.runtime import leave_gpus_alone
-from ..network.scaling import as_vector
-from ..settings import Settings
-from ..wrapping.canonical import CanonicalEnv
-from ..wrapping.context import Place
-from ..wrapping.copies import copy_failed
-from ..wrapping.layout import Layout
-from ..wrapping.normalizing import Normalizer
-from ..wrapping.packing import Observation
-from ..wrapping.seeds import evaluation_seed, training_seed
-from ..wrapping.statistics import StatisticsRecorder
-from ..wrapping.survey import Survey
+from masked_rnn.cluster.worker_notes import send_notes
+from masked_rnn.common.scaling import as_vector
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.envs.context import Place
+from masked_rnn.envs.copies import copy_failed
+from masked_rnn.envs.seeds import evaluation_seed, training_seed
+from masked_rnn.envs.survey import Survey
+from masked_rnn.errors import EnvError, ObservationError, UserError
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.steps.normalizing import Normalizer
+from masked_rnn.steps.packing import Observation
+from masked_rnn.steps.statistics import StatisticsRecorder
+
 from .env_batch import EnvBatch, Ledger, Tally
-from .worker_notes import send_notes
 
 _QUIET_SECONDS = 10.0  # making the copies may take this long without a word
 
@@ -56,7 +56,7 @@ class TrainingEnv(gym.Env):
         self._shares_info = config.get("share_info", False)
         self._is_evaluating = config.get("evaluating", False)
         if self._worker and not config.get("runners_use_gpu", True):
-            leave_gpus_alone()
+            self._settings.project.framework.leave_gpus_alone()
         try:
             self.inner = _make(self._settings, config, layout)
             layout.require_alike(self.inner.layout)
@@ -142,7 +142,7 @@ def _make(settings: Settings, context: Any, layout: Layout) -> CanonicalEnv:
     notebook["copies_made"] += 1
     place = Place(notebook.get("worker_index") or 0, index, notebook.get("num_workers") or 0)
     if place.worker_index:
-        send_notes()
+        send_notes(settings.project.package)
     began = time.monotonic()
     try:
         env = CanonicalEnv(settings, place=place, like=layout)

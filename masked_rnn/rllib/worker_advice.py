@@ -14,7 +14,7 @@ _SLOW_STEP = 2e-4  # seconds. Below it, sending the steps costs about what a wor
 logger = logging.getLogger(__name__)
 
 
-class Pace:
+class WorkerAdvice:
     def __init__(self, config: Any) -> None:
         self._workers, self._envs = config.num_env_runners, config.num_envs_per_env_runner
         self._seconds = self._env_seconds = self._steps = 0.0

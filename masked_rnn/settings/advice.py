@@ -2,7 +2,8 @@
 
 import math
 
-from ..network.waves import HORIZON
+from masked_rnn.common.ffm import HORIZON
+
 from .schema import Settings
 
 _SHORT = 10  # steps, which any core learns to bridge

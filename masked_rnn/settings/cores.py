@@ -1,27 +1,27 @@
-"""Settings that only `network/cores.py` can judge. It is imported late: a framework is slow to."""
+"""Settings that only the project's own cores can judge."""
 
 import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-
-def own_core(name: Any) -> str:
-    from ..network.cores import CORES
-
-    if not (isinstance(name, str) and name in CORES):
-        *others, last = map(repr, CORES)
-        raise ValueError(f"should be {', '.join(others)} or {last}")
-    return name
+Cores = Mapping[str, Callable[..., Any]]
 
 
-def checked_options(core: str, options: dict[str, Any]) -> dict[str, Any]:
+def known_core(name: Any, cores: Cores) -> str:
+    for spelling in (name, name.strip().lower()) if isinstance(name, str) else ():
+        if spelling in cores:
+            return spelling
+    *others, last = map(repr, cores)
+    raise ValueError(f"should be {', '.join(others)} or {last}")
+
+
+def checked_options(core: str, options: dict[str, Any], cores: Cores) -> dict[str, Any]:
     """By the names and annotations of the core's own arguments."""
     if not options:
         return options
-    from ..network.cores import CORES
-
-    _spec, _input_size, *own = inspect.signature(CORES[core], eval_str=True).parameters.values()
+    _spec, _input_size, *own = inspect.signature(cores[core], eval_str=True).parameters.values()
     types = {p.name: Any if p.annotation is p.empty else p.annotation for p in own}
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in own):
         types = dict.fromkeys(options, Any) | types

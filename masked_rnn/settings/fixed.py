@@ -3,7 +3,8 @@
 import logging
 from typing import Any
 
-from ..errors import UserError
+from masked_rnn.errors import UserError
+
 from .reader import as_table
 from .schema import Settings
 

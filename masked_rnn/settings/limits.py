@@ -4,11 +4,11 @@ import itertools
 import math
 from typing import NamedTuple
 
-from ..errors import UserError
-from ..network.spec import ImageShape, NetworkSpec, convolutions
-from ..network.waves import checked_size
+from masked_rnn.common.ffm import checked_size
+from masked_rnn.errors import UserError
+from masked_rnn.spec import ImageShape, NetworkSpec, convolutions
+
 from .schema import Settings
-from .stack import IS_NEW_STACK
 
 MAX_WEIGHTS = 500_000_000
 MAX_BYTES = 32 * 10**9  # of one batch or one update
@@ -30,11 +30,10 @@ class Sizes(NamedTuple):
 
 def check_sizes(settings: Settings, spec: NetworkSpec) -> None:
     train = settings.train
-    if not IS_NEW_STACK and (train.gpus > 1 or train.precision != "fp32"):
-        raise UserError(
-            f"train.{'gpus above 1' if train.gpus > 1 else 'precision'} needs torch on RLlib's new "
-            "API stack. Move there with `copier update --data framework=torch --data api_stack=new`."
-        )
+    if train.gpus > 1:
+        settings.project.require_new_stack("train.gpus above 1")
+    if train.precision != "fp32":
+        settings.project.require_new_stack("train.precision")
     sizes = estimate_sizes(settings, spec)
     if sizes.weights > MAX_WEIGHTS:
         raise UserError(
@@ -70,7 +69,7 @@ def estimate_sizes(settings: Settings, spec: NetworkSpec) -> Sizes:
     keys = model.attention_window + model.max_seq_len
     floats = 3 * (sum(widths[1:]) + waves) + blocks * model.attention_heads * 3 * (keys + size)
     floats += spec.observation_size + _COPIES_OF_LOGITS * spec.logits_size
-    floats += sum(_convolved(image) for branch in branches for image in branch.images)
+    floats += sum(_convolved(a.image_shape) for b in branches for a in b.built_in("image"))
     for rows, columns in (array.shape for array in spec.sets):
         per_row = columns * model.set_bins + sum(model.set_hidden)
         floats += 3 * rows * (per_row + set_blocks * (8 * row_size + 4 * rows))
@@ -100,10 +99,10 @@ def short_sequences(settings: Settings, fragment: int | None = None, seats: int 
 
 
 def _bytes_of_a_step(settings: Settings, spec: NetworkSpec) -> int:
-    train = settings.train
+    train, is_new_stack = settings.train, settings.project.is_new_stack
     in_bytes = [a.size for a in spec.arrays if a.kind == "bits" or a.in_bytes]
-    saved = 3 * sum(in_bytes) if IS_NEW_STACK else 0  # the old stack has one vector of floats
-    is_batched = IS_NEW_STACK and train.algorithm == "ppo" and train.runner == "batched"
+    saved = 3 * sum(in_bytes) if is_new_stack else 0  # the old stack has one vector of floats
+    is_batched = is_new_stack and train.algorithm == "ppo" and train.runner == "batched"
     keeps_logits = not is_batched or settings.rllib.get("use_kl_loss")
     return 4 * (spec.observation_size + spec.logits_size * bool(keeps_logits)) - saved
 

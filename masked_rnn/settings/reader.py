@@ -1,6 +1,5 @@
 """Read config.toml and `--set` overrides, and word what is wrong with them."""
 
-import codecs
 import logging
 import re
 import tomllib
@@ -10,9 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from ..custom import CustomSettings
-from ..environ import locate
-from ..errors import UserError, nearest
+from masked_rnn.environ import locate
+from masked_rnn.errors import UserError, nearest
+from masked_rnn.project import Project
+
 from .schema import (
     EnvSettings,
     EvalSettings,
@@ -30,7 +30,6 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "train": TrainSettings,
     "eval": EvalSettings,
     "players": PlayerSettings,
-    "custom": CustomSettings,
 }
 _TEXT_SETTINGS = {
     "env.id",
@@ -57,34 +56,38 @@ Overrides = Iterable[str] | Mapping[str, Any]
 logger = logging.getLogger(__name__)
 
 
-def load_settings(path: str | Path = "config.toml", overrides: Overrides = ()) -> Settings:
+def load_settings(
+    project: Project, path: str | Path = "config.toml", overrides: Overrides = ()
+) -> Settings:
     """`overrides` is `["train.lr=1e-3"]`, as on the command line, or `{"train.lr": 1e-3}`."""
-    return build_settings(read_toml(locate(Path(path))), overrides)
+    return build_settings(project, read_toml(locate(Path(path))), overrides)
 
 
-def build_settings(table: dict[str, Any], overrides: Overrides) -> Settings:
+def build_settings(project: Project, table: dict[str, Any], overrides: Overrides = ()) -> Settings:
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(parse_override, overrides)
     for name, value in pairs:
         assign(table, name, value)
     try:
-        return Settings.model_validate(table)
+        return Settings.model_validate(table, context=project)
     except ValidationError as error:
-        raise UserError("\n".join(map(_explain, error.errors()))) from None
+        raise UserError("\n".join(_explain(each, project) for each in error.errors())) from None
 
 
-def load_stored_settings(path: Path) -> Settings:
+def load_stored_settings(project: Project, path: Path) -> Settings:
     table = read_toml(path)
-    for name in _drop_retired(table):
-        logger.warning("%s has %s, which is passed over.%s", path, name, _nearest_setting(name))
-    return stored_settings(table, path)
+    for name in _drop_retired(table, project):
+        logger.warning(
+            "%s has %s, which is passed over.%s", path, name, _nearest_setting(name, project)
+        )
+    return stored_settings(project, table, path)
 
 
-def stored_settings(table: dict[str, Any], file: Path) -> Settings:
-    _drop_retired(table)
+def stored_settings(project: Project, table: dict[str, Any], file: Path) -> Settings:
+    _drop_retired(table, project)
     if isinstance(table.get("train"), dict):
         table["train"].setdefault("anchor", 0.0)  # a run from before that loss goes on without
     try:
-        return build_settings(table, ())
+        return build_settings(project, table)
     except UserError as fault:
         raise UserError(
             f"{file} has settings that this project does not take. Restore what they need in "
@@ -99,11 +102,17 @@ def as_table(settings: Settings) -> dict[str, Any]:
     return settings.model_dump() | plain
 
 
-def _drop_retired(table: dict[str, Any]) -> list[str]:
+def _sections(project: Project) -> dict[str, type[BaseModel]]:
+    return _SECTIONS | {"custom": project.custom.CustomSettings}
+
+
+def _drop_retired(table: dict[str, Any], project: Project) -> list[str]:
     """A run outlives a key by which no policy acts, and one that the user has removed."""
     dropped = []
     for section in ("train", "eval", "custom"):
-        known = {field.alias or key for key, field in _SECTIONS[section].model_fields.items()}
+        known = {
+            field.alias or key for key, field in _sections(project)[section].model_fields.items()
+        }
         if isinstance(stored := table.get(section), dict):
             dropped += [f"{section}.{key}" for key in stored if key not in known]
             table[section] = {key: value for key, value in stored.items() if key in known}
@@ -112,18 +121,14 @@ def _drop_retired(table: dict[str, Any]) -> list[str]:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise UserError(
             f"Cannot read {path}: {error.strerror}. Run from the project's root, or name a file "
             "with --config."
         ) from None
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
-    text = re.sub(r"\r\n?", "\n", text)
     if marker := CONFLICT_MARKER.search(text):
         line = text.count("\n", 0, marker.start()) + 1
         raise UserError(
@@ -166,11 +171,11 @@ def assign(table: dict[str, Any], name: str, value: Any) -> None:
     table[key] = value
 
 
-def _explain(problem: Mapping[str, Any]) -> str:
+def _explain(problem: Mapping[str, Any], project: Project) -> str:
     name = ".".join(part for part in problem["loc"] if isinstance(part, str))
     message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "extra_forbidden":
-        return f"There is no setting {name}.{_nearest_setting(name)}"
+        return f"There is no setting {name}.{_nearest_setting(name, project)}"
     if problem["type"] == "missing" and name.startswith("custom."):
         return f"{name} is missing. Give it a default in custom.py, which earlier runs need too."
     if problem["type"] == "missing":
@@ -180,9 +185,11 @@ def _explain(problem: Mapping[str, Any]) -> str:
     return f"{name} {_PLAIN_WORDS.get(problem['type'], message)}, not {problem['input']!r}."
 
 
-def _nearest_setting(name: str) -> str:
+def _nearest_setting(name: str, project: Project) -> str:
     """Looks in every section, since a setting under the wrong heading is as common as a typo."""
-    homes = {key: section for section, cls in _SECTIONS.items() for key in cls.model_fields}
+    homes = {
+        key: section for section, cls in _sections(project).items() for key in cls.model_fields
+    }
     key = nearest(name.rpartition(".")[2], [*homes, *Settings.model_fields])
     if key is None and name.startswith("custom."):
         return " Declare it as a field of CustomSettings in custom.py."

@@ -12,15 +12,17 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    SerializeAsAny,
     WrapValidator,
     field_validator,
     model_validator,
 )
 
-from ..custom import CustomSettings
-from ..several import HAS_GAMES
-from .cores import checked_options, own_core
+from masked_rnn.project import Project
 
+from .cores import checked_options, known_core
+
+GAME_METRICS = ("win_rate", "draw_rate", "loss_rate", "exploitability")
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
 
 
@@ -139,7 +141,7 @@ class EnvSettings(_Section):
 
 
 class ModelSettings(_Section):
-    core: Annotated[Literal["lstm", "gru", "attention", "none"], Word] = "lstm"
+    core: str = "lstm"
     hidden: tuple[Width, ...] = Field(default=(64, 64), max_length=32)
     branch_hidden: tuple[Width, ...] = Field(default=(64,), max_length=32)
     activation: Annotated[Literal["tanh", "relu", "elu", "silu"], Word] = "tanh"
@@ -155,19 +157,17 @@ class ModelSettings(_Section):
     set_attention: Whole = Field(default=0, ge=0, le=24)
     set_bins: Whole = Field(default=16, ge=0, le=256)
 
-    @field_validator("core", mode="wrap")
+    @field_validator("core", mode="before")
     @classmethod
-    def _or_a_core_of_ones_own(cls, value: Any, built_in: Any) -> Any:
-        try:
-            return built_in(value)
-        except ValueError:
-            # Not in the list above, where it would conflict with a name that you have added.
-            return "ffm" if _word(value) == "ffm" else own_core(value)
+    def _core_is_the_projects(cls, name: Any, info: Any) -> str:
+        return known_core(name, info.context.cores)
 
     @field_validator("core_options")
     @classmethod
     def _options_fit_the_core(cls, options: dict[str, Any], info: Any) -> dict[str, Any]:
-        return checked_options(info.data["core"], options) if "core" in info.data else options
+        if "core" not in info.data:
+            return options
+        return checked_options(info.data["core"], options, info.context.cores)
 
     @model_validator(mode="after")
     def _heads_divide_the_core(self) -> Self:
@@ -256,13 +256,23 @@ class PlayerSettings(_Section):
 
 
 class Settings(_Section):
+    """Validate it with a `Project` as the context, as `reader.build_settings` does."""
+
     env: EnvSettings
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
     players: PlayerSettings = PlayerSettings()
-    custom: CustomSettings = Field(default={}, validate_default=True)
+    custom: SerializeAsAny[BaseModel] = Field(default={}, validate_default=True)
     rllib: dict[str, Any] = {}
+    _project: Project
+
+    def model_post_init(self, context: Any) -> None:
+        self._project = context
+
+    @property
+    def project(self) -> Project:
+        return self._project
 
     @property
     def gamma(self) -> float:
@@ -275,10 +285,14 @@ class Settings(_Section):
         env = self.env.model_copy(update={"kwargs": self.env.kwargs | kwargs})
         return self.model_copy(update={"env": env})
 
+    @field_validator("custom", mode="before")
+    @classmethod
+    def _custom_is_the_projects(cls, table: Any, info: Any) -> BaseModel:
+        return info.context.custom.CustomSettings.model_validate(table)
+
     @model_validator(mode="after")
     def _metric_is_reported(self) -> Self:
-        known = ["return_mean", "length_mean", *self.env.info_paths]
-        known += ["win_rate", "draw_rate", "loss_rate", "exploitability"] * HAS_GAMES
+        known = ["return_mean", "length_mean", *self.env.info_paths, *GAME_METRICS]
         if self.eval.figure not in known:
             raise ValueError(
                 f"eval.metric is {self.eval.metric!r}, and should be one of {', '.join(known)}, "

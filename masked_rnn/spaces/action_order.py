@@ -6,45 +6,22 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..errors import MaskError, UserError
-from ..settings import EnvSettings
+from masked_rnn.errors import MaskError, UserError
+from masked_rnn.settings import EnvSettings
+
 from .action_parts import Part
 from .actions import Actions
 from .leaves import KeyPath, as_key, as_path, as_toml, changed, suggest_path
 from .mask_formats import own_axes, part_flags, part_masks, shape_of
-from .masks import first_mask
 
 _MOST_ENTRIES = 2**22  # of the masks that bear on one choice, taken together
 _MOST_READINGS = 10_000
 
 
-def arranged_for(env: Any, actions: Actions, settings: EnvSettings) -> Actions:
-    """It resets `env` if it must see a mask."""
-    mask = first_mask(env, actions, settings) if _shapes_matter(actions, settings) else None
-    try:
-        return _arranged(actions, mask, settings)
-    except MaskError:
-        if settings.mask != "none":
-            raise
-        return _arranged(actions, None, settings)  # a broken mask may be why it is turned off
-
-
-def _shapes_matter(actions: Actions, settings: EnvSettings) -> bool:
-    if settings.mask_format == "indices":
-        return False
-    if actions.is_composite:
-        return bool(actions.choices)
-    return (
-        _may_be_joint(actions.parts[0])
-        and settings.mask_format == "flags"
-        and settings.mask != "none"
-    )
-
-
-def _arranged(actions: Actions, mask: Any, settings: EnvSettings) -> Actions:
+def arranged(actions: Actions, mask: Any, settings: EnvSettings) -> Actions:
     """`mask` is one that the env has given, or None."""
     order, form = _given_order(actions, settings), settings.mask_format
-    parts = [changed(p, joint=form == "joint" and _may_be_joint(p)) for p in order or actions.parts]
+    parts = [changed(p, joint=form == "joint" and may_be_joint(p)) for p in order or actions.parts]
     if mask is not None and not actions.is_composite:
         (part,) = parts
         # Either could be a mask per axis too: padded, or with the axes one after the other.
@@ -74,7 +51,7 @@ def arranged_like(actions: Actions, model: Actions) -> Actions:
     return changed(actions, parts=tuple(parts))
 
 
-def _may_be_joint(part: Part) -> bool:
+def may_be_joint(part: Part) -> bool:
     return part.kind == "multi_discrete" and part.axes > 1
 
 
@@ -104,7 +81,7 @@ def _readings(
         return [part]
     shape = part_flags(mask, part).shape
     others = [other for other in others if other.kind == "discrete" and other.path != part.path]
-    joints = [False, True] if form == "flags" and _may_be_joint(part) else [part.joint]
+    joints = [False, True] if form == "flags" and may_be_joint(part) else [part.joint]
     endings = [(end, joint) for joint in joints for end in own_axes(changed(part, joint=joint))]
     found: dict[Part, None] = {}
     for ending, joint in endings:

@@ -9,7 +9,8 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import BaseModel, ConfigDict
 
-from ..errors import UserError
+from masked_rnn.errors import UserError
+
 from .leaves import KeyPath, path_name
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import BaseModel, ConfigDict
 
-from ..errors import UserError
-from ..network.legality import cut, options_of
-from ..network.spec import Stage, mask_size
+from masked_rnn.common.legality import cut, options_of
+from masked_rnn.errors import UserError
+from masked_rnn.spec import Stage, mask_size
+
 from .action_parts import Part
 from .leaves import KeyPath, children, look_up, path_name, require_storable
 

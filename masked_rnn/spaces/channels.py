@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from ..errors import UserError
-from ..settings import EnvSettings
+from masked_rnn.errors import UserError
+from masked_rnn.settings import EnvSettings
+
 from .leaves import Leaf, Names, as_path, entries
 
 

@@ -5,26 +5,21 @@ import itertools
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-import gymnasium as gym
 from pydantic import BaseModel, ConfigDict
 
-from ..errors import UserError, some_of
-from ..network.spec import SEAT, ArraySpec, BranchSpec, NetworkSpec
-from ..settings import Settings
-from ..settings.stack import IS_NEW_STACK
-from .action_order import arranged_for, arranged_like
+from masked_rnn.errors import UserError, some_of
+from masked_rnn.settings import Settings
+from masked_rnn.spec import SEAT, ArraySpec, BranchSpec, NetworkSpec
+
 from .action_parts import Part
 from .actions import Actions
-from .channels import oriented
 from .leaves import (
     KeyPath,
     Leaf,
-    branch_leaves,
     changed,
-    critic_leaves,
 )
-from .own_encoders import keys_with_encoders, own_encoder
-from .sets import Table, find_sets, with_picks, with_sets
+from .own_encoders import own_encoder
+from .sets import Table
 
 PREV_REWARD, PREV_ACTION = "prev_reward", "prev_action"
 PREV_AMOUNTS = "prev_amounts"  # the Boxes of an action that has discrete parts too
@@ -49,28 +44,6 @@ class Layout(BaseModel):
     needs_mask: bool = True  # or else a step without one has only legal actions
     others: tuple["Layout", ...] = ()  # the further roles
     teams: tuple[tuple[str, ...], ...] = ()  # of all roles' players
-
-    @classmethod
-    def of(cls, env: gym.Env, settings: Settings, like: "Layout | None" = None) -> "Layout":
-        """To see the shapes of its masks it may reset `env`, unless it is a further copy of `like`."""
-        actions, space = Actions.of(env.action_space), env.observation_space
-        sets, critic = find_sets(space, settings.env), critic_leaves(space, settings.env)
-        groups = with_sets(tuple(branch_leaves(space, settings.env, critic)), critic, sets)
-        leaves = oriented([*itertools.chain(*groups)], settings.env)
-        *branches, critic = (tuple(leaves[leaf] for leaf in group) for group in groups)
-        layout = cls(
-            actions=arranged_like(actions, like.actions)
-            if like
-            else arranged_for(env, actions, settings.env),
-            branches=tuple(branches),
-            critic=critic,
-            sets=sets,
-            prev_action=settings.model.prev_action,
-            prev_reward=settings.model.prev_reward,
-            own_encoders=keys_with_encoders([leaf.path for leaf in leaves], settings),
-        )
-        seen = {name: table for name, table in layout.named_sets.items() if table.key not in critic}
-        return changed(layout, actions=with_picks(layout.actions, seen, settings.env))
 
     @cached_property
     def roles(self) -> tuple["Layout", ...]:
@@ -178,11 +151,8 @@ class Layout(BaseModel):
         )
 
     def network_spec(self, settings: Settings) -> NetworkSpec:
-        if not IS_NEW_STACK and (feature := self.new_stack_feature()):
-            raise UserError(
-                f"{feature} needs torch on RLlib's new API stack. Move there with "
-                "`copier update --data framework=torch --data api_stack=new`."
-            )
+        if feature := self.new_stack_feature():
+            settings.project.require_new_stack(feature)
         arrays = {
             leaf: ArraySpec(
                 name, leaf.kind, leaf.shape, leaf.sizes, leaf.channels_first, bool(leaf.byte_type)
@@ -194,13 +164,13 @@ class Layout(BaseModel):
         def branch(leaves: tuple[Leaf, ...], *more: ArraySpec) -> BranchSpec:
             by_path = {leaf.path: arrays[leaf] for leaf in leaves}
             own = (own_encoder(key, by_path, settings) for key in self.own_encoders)
-            return BranchSpec.of([*by_path.values(), *more], filter(None, own))
+            return BranchSpec((*by_path.values(), *more), tuple(filter(None, own)))
 
         seat = [ArraySpec(SEAT, "categories", (1,), (len(self.players),))] * self.knows_seat
         shared = {field.name for field in dataclasses.fields(NetworkSpec)}
         return NetworkSpec(
             branches=(branch(self.branches[0], *seat), *map(branch, self.branches[1:])),
-            previous=BranchSpec.of(self._previous()),
+            previous=BranchSpec(tuple(self._previous())),
             critic=branch(self.critic),
             choices=self.actions.choices,
             continuous=self.actions.continuous,

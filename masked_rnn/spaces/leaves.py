@@ -10,9 +10,9 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import BaseModel, ConfigDict
 
-from ..errors import UserError, nearest
-from ..network.spec import Kind
-from ..settings import EnvSettings
+from masked_rnn.errors import UserError, nearest
+from masked_rnn.settings import EnvSettings
+from masked_rnn.spec import Kind
 
 KeyPath = tuple[str | int | tuple[str | int, ...], ...]
 

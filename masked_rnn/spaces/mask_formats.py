@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import MaskError, did_you_mean
+from masked_rnn.errors import MaskError, did_you_mean
+
 from .action_parts import Part
 from .actions import Actions
 from .leaves import KeyPath, path_name

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from .. import custom
-from ..errors import UserError
-from ..network.spec import ArraySpec, OwnEncoderSpec
-from ..settings import Settings
+from masked_rnn.errors import UserError
+from masked_rnn.settings import Settings
+from masked_rnn.spec import ArraySpec, OwnEncoderSpec
+
 from .leaves import KeyPath, as_path, path_name
 
 
 def keys_with_encoders(paths: Sequence[KeyPath], settings: Settings) -> tuple[KeyPath, ...]:
-    keys = map(as_path, custom.ENCODERS)
+    keys = map(as_path, settings.project.custom.ENCODERS)
     return tuple(key for key in keys if any(_rest(key, p, settings) is not None for p in paths))
 
 
@@ -18,7 +18,9 @@ def own_encoder(
     key: KeyPath, branch: Mapping[KeyPath, ArraySpec], settings: Settings
 ) -> OwnEncoderSpec | None:
     """None if the key has no array in this branch."""
-    encoders = {as_path(given): encoder for given, encoder in custom.ENCODERS.items()}
+    encoders = {
+        as_path(given): encoder for given, encoder in settings.project.custom.ENCODERS.items()
+    }
     if key not in encoders:
         raise UserError(
             f"This policy was trained with an encoder of its own for {path_name(key)}. Put that "
@@ -34,13 +36,15 @@ def own_encoder(
     if any(array.kind == "set" for array in arrays.values()):
         raise UserError(
             f"ENCODERS of custom.py has an encoder for {path_name(key)}, where env.set_keys names "
-            "a set. Take it out of either. To change how rows are encoded, edit network/sets.py."
+            "a set. Take it out of either. To change how rows are encoded, replace SetEncoder in network/model.py."
         )
     return OwnEncoderSpec(encoders[key], arrays) if arrays else None
 
 
-def unused_encoders(used: Sequence[KeyPath], paths: Sequence[KeyPath]) -> Iterator[str]:
-    for key in custom.ENCODERS:
+def unused_encoders(
+    used: Sequence[KeyPath], paths: Sequence[KeyPath], settings: Settings
+) -> Iterator[str]:
+    for key in settings.project.custom.ENCODERS:
         if as_path(key) not in used:
             yield (
                 f"ENCODERS[{key!r}] of custom.py is not used. The network reads "

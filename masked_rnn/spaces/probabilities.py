@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UserError
-from ..network.legality import cut
+from masked_rnn.common.legality import cut
+from masked_rnn.errors import UserError
+
 from .actions import Actions
 
 _MOST_COMBINATIONS, _PER_PASS = 2**16, 256

@@ -9,8 +9,9 @@ import gymnasium as gym
 from gymnasium import spaces
 from pydantic import BaseModel, ConfigDict
 
-from ..errors import UserError
-from ..settings import EnvSettings
+from masked_rnn.errors import UserError
+from masked_rnn.settings import EnvSettings
+
 from .action_parts import Part
 from .actions import Actions
 from .leaves import (

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ObservationError, Report
-from .leaves import Leaf
+from masked_rnn.errors import ObservationError, Report
+from masked_rnn.spaces.leaves import Leaf
 
 LARGEST = 1e100  # beyond float32, and its square is still a float64
 

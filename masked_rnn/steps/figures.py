@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ObservationError, did_you_mean, warn_once
+from masked_rnn.errors import ObservationError, did_you_mean, warn_once
 
 Figures = dict[str, Any]  # each a number, text, or None if it is unknown
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import FAILURES, EmptyMaskError, MaskError, Report, raise_fault
-from ..network.legality import cut, options_of
-from ..network.spec import mask_size
-from ..settings import EnvSettings
-from .actions import Actions
-from .leaves import ABSENT, KeyPath, as_path, look_up
-from .mask_formats import INDICES_HINT, flat_mask
+from masked_rnn.common.legality import cut, options_of
+from masked_rnn.errors import FAILURES, EmptyMaskError, MaskError, Report, raise_fault
+from masked_rnn.settings import EnvSettings
+from masked_rnn.spaces.actions import Actions
+from masked_rnn.spaces.leaves import ABSENT, KeyPath, as_path, look_up
+from masked_rnn.spaces.mask_formats import INDICES_HINT, flat_mask
+from masked_rnn.spec import mask_size
 
 _METHOD = "action_masks"
 _ATTEMPTS = 10

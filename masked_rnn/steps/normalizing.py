@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..network.scaling import SCALING, TAIL_WIDTH, standardise
-from ..network.spec import PRESENT
-from ..settings import EnvSettings
-from .layout import Layout
+from masked_rnn.common.scaling import SCALING, TAIL_WIDTH, standardise
+from masked_rnn.settings import EnvSettings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spec import PRESENT
+
 from .packing import Observation
 from .statistics import Moments, Statistics
 

@@ -1,4 +1,4 @@
-"""From what envs give to a batch of named arrays, as `network/spec.py` describes them.
+"""From what envs give to a batch of named arrays, as `spec.py` describes them.
 
 `copy_array` takes one env's array before another env steps. `Packer.pack` does the rest, for
 training on every runner, `check`, `evaluate` and `Agent`.
@@ -10,12 +10,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..errors import ObservationError, Report, raise_fault
-from ..network.spec import MASK, PRESENT
+from masked_rnn.errors import ObservationError, Report, raise_fault
+from masked_rnn.spaces.layout import PREV_ACTION, PREV_AMOUNTS, PREV_REWARD, Layout
+from masked_rnn.spaces.leaves import Leaf, look_up, path_name
+from masked_rnn.spaces.mask_formats import shape_of
+from masked_rnn.spec import MASK, PRESENT
+
 from .bounds import LARGEST, Bounds, spell
-from .layout import PREV_ACTION, PREV_AMOUNTS, PREV_REWARD, Layout
-from .leaves import Leaf, look_up, path_name
-from .mask_formats import shape_of
 
 Observation = dict[str, np.ndarray]
 

@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..network.spec import PRESENT
-from .layout import Layout
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.roles import join_roles, of_role
+from masked_rnn.spec import PRESENT
+
 from .packing import Observation
-from .roles import join_roles, of_role
 
 _OBSERVATIONS, _RETURNS = "observations.", "returns"
 

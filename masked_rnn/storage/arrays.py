@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from ..wrapping.layout import Layout
-from ..wrapping.statistics import Statistics
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.steps.statistics import Statistics
+
 from .files import Arrays, damaged, write_atomically
 from .migrations import FORMAT_VERSION, check_version, migrate_arrays
 

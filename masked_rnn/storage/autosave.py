@@ -3,14 +3,15 @@
 import threading
 from collections import deque
 
-from ..settings import Settings
-from ..wrapping.layout import Layout
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+
 from .checkpoint import Checkpoint
 from .policy import StoredPolicy
 from .run import Run
 
 
-class Keeper:
+class Autosave:
     """Any thread may save: the main one may be stuck in the env."""
 
     def __init__(self, run: Run, settings: Settings, layout: Layout) -> None:

@@ -9,8 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from ..wrapping.layout import Layout
-from ..wrapping.statistics import Statistics
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.steps.statistics import Statistics
+
 from .arrays import read_arrays, write_arrays
 from .files import Arrays
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import UserError
+from masked_rnn.errors import UserError
 
 Arrays = dict[str, np.ndarray]
 

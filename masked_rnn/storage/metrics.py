@@ -1,4 +1,4 @@
-"""A run's history: metrics.jsonl, the same as TensorBoard events, and two pictures."""
+"""A run's history: metrics.jsonl, and the same as TensorBoard events."""
 
 import json
 import time
@@ -11,7 +11,6 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.summary import scalar
 
 from .files import damaged, write_atomically, writing
-from .pictures import DIAGNOSTICS, draw, results_in
 
 Row = dict[str, Any]
 
@@ -54,11 +53,6 @@ class History:
     def close(self) -> None:
         with suppress(OSError):
             self._events.close()
-
-    def draw(self, title: str) -> None:
-        rows = self.read()
-        draw(self._folder / "curve.png", title, {"training": [rows]}, results_in(rows))
-        draw(self._folder / "diagnostics.png", title, {"training": [rows]}, DIAGNOSTICS)
 
     def _write_events(self, row: Row) -> None:
         for name, value in row.items():

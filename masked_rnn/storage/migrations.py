@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UserError
-from ..wrapping.layout import PREV_REWARD, Layout
-from ..wrapping.statistics import Moments, Statistics
+from masked_rnn.errors import UserError
+from masked_rnn.spaces.layout import PREV_REWARD, Layout
+from masked_rnn.steps.statistics import Moments, Statistics
 
 FORMAT_VERSION = 3
 

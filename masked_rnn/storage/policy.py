@@ -12,12 +12,14 @@ from typing import Self
 
 import tomli_w
 
-from ..errors import UserError, some_of
-from ..settings import Settings
-from ..settings.reader import as_table, stored_settings
-from ..wrapping.layout import Layout
-from ..wrapping.roles import of_role
-from ..wrapping.statistics import Statistics
+from masked_rnn.errors import UserError, some_of
+from masked_rnn.project import Project
+from masked_rnn.settings import Settings
+from masked_rnn.settings.reader import as_table, stored_settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.roles import of_role
+from masked_rnn.steps.statistics import Statistics
+
 from .arrays import read_arrays, write_arrays
 from .files import Arrays, damaged, write_atomically
 from .migrations import FORMAT_VERSION, check_version, migrate_description
@@ -72,7 +74,7 @@ class StoredPolicy:
         return (folder / _WEIGHTS).exists()
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, project: Project, path: Path) -> Self:
         """`path` is a run folder, or the `policy/` folder of one."""
         folder = path if (path / _DESCRIPTION).is_file() else path / "policy"
         if not (folder / _DESCRIPTION).is_file():
@@ -80,13 +82,13 @@ class StoredPolicy:
                 f"There is no policy in {path}. Name a folder that `train` wrote, such as "
                 "runs/first, or its policy/ folder."
             )
-        settings, layout = read_description(folder)
+        settings, layout = read_description(project, folder)
         groups = read_arrays(folder / _WEIGHTS, layout, required=("weights", "statistics"))
         statistics = Statistics.from_arrays(groups["statistics"], layout)
         return cls(settings, layout, groups["weights"], statistics)
 
 
-def read_description(folder: Path) -> tuple[Settings, Layout]:
+def read_description(project: Project, folder: Path) -> tuple[Settings, Layout]:
     file = folder / _DESCRIPTION
     try:
         description = json.loads(file.read_bytes())
@@ -96,7 +98,7 @@ def read_description(folder: Path) -> tuple[Settings, Layout]:
         table = (
             tomllib.loads(description[_EXACT]) if _EXACT in description else description["settings"]
         )
-        return stored_settings(table, file), layout
+        return stored_settings(project, table, file), layout
     except UserError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

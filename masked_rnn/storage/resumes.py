@@ -4,8 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..settings import Settings
-from ..settings.reader import as_table
+from masked_rnn.settings import Settings
+from masked_rnn.settings.reader import as_table
+
 from .files import damaged, write_atomically
 
 _FILE = "resumes.jsonl"

@@ -12,9 +12,10 @@ from typing import Self
 import filelock
 import tomli_w
 
-from ..errors import UserError
-from ..settings import Settings
-from ..settings.reader import as_table
+from masked_rnn.errors import UserError
+from masked_rnn.settings import Settings
+from masked_rnn.settings.reader import as_table
+
 from .checkpoint import Checkpoint
 from .files import damaged, write_atomically, writing
 

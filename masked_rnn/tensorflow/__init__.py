@@ -1,10 +1,23 @@
-"""The policy network. It imports only TensorFlow and numpy; start reading at model.py."""
+"""The parts that a TensorFlow network is made of, as Keras 2 layers."""
 
-import os
+from .attention import GatedBlock
+from .base import BaseNetwork, Core
+from .encoders import BranchEncoder, DenseStack, linear, orthogonal
+from .ffm import FFMCore
+from .heads import policy_head
+from .inputs import Observation
+from .logits import illegal_logit
 
-FRAMEWORK = "tensorflow"
-ONNX_CONVERTER = "tf2onnx"
-
-# RLlib needs Keras 2. TensorFlow reads this once, so it must be set before the first import.
-os.environ["TF_USE_LEGACY_KERAS"] = "1"
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+__all__ = [
+    "BaseNetwork",
+    "BranchEncoder",
+    "Core",
+    "DenseStack",
+    "FFMCore",
+    "GatedBlock",
+    "Observation",
+    "illegal_logit",
+    "linear",
+    "orthogonal",
+    "policy_head",
+]

@@ -3,7 +3,7 @@
 import tensorflow as tf
 from tf_keras import initializers, layers
 
-from .masking import illegal_logit
+from .logits import illegal_logit
 
 
 class RelativeAttention(layers.Layer):

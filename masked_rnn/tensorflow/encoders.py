@@ -8,9 +8,17 @@ import numpy as np
 import tensorflow as tf
 from tf_keras import initializers, layers
 
+from masked_rnn.common.shape_checks import check_output, output_size_of
+from masked_rnn.spec import (
+    IMAGE_FEATURES,
+    ArraySpec,
+    BranchSpec,
+    NetworkSpec,
+    OwnEncoderSpec,
+    convolutions,
+)
+
 from .inputs import Observation, per_step
-from .own import check_output, output_size_of
-from .spec import IMAGE_FEATURES, ArraySpec, BranchSpec, NetworkSpec, OwnEncoderSpec, convolutions
 
 ACTIVATIONS = {"tanh": tf.tanh, "relu": tf.nn.relu, "elu": tf.nn.elu, "silu": tf.nn.silu}
 

@@ -1,14 +1,16 @@
-"""The `ffm` core. waves.py has its arithmetic."""
+"""The `ffm` core. `common/ffm.py` has its arithmetic."""
 
 import tensorflow as tf
 from tf_keras import layers
 
+from masked_rnn.common.ffm import CHUNK, FREQUENCIES, HORIZON, TRACES, Waves, waves
+from masked_rnn.spec import NetworkSpec
+
+from .base import Core
 from .encoders import DenseStack, linear
-from .spec import NetworkSpec
-from .waves import CHUNK, FREQUENCIES, HORIZON, TRACES, Waves, waves
 
 
-class FastAndForgetful(layers.Layer):
+class FFMCore(Core):
     """Fast and Forgetful Memory (Morad et al. 2023): traces of the input that fade and turn.
 
     How far a trace has turned tells how long ago it was written, so `read` can pick out any delay.

@@ -1,4 +1,4 @@
-"""What the rest of the package needs from the framework, in terms of numpy."""
+"""What the rest of the runtime needs from the framework, in terms of numpy."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -9,16 +9,21 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from masked_rnn.common.scaling import as_vector
+from masked_rnn.spec import ArraySpec
+
+from .base import BaseNetwork
 from .inputs import split
-from .model import Network
-from .scaling import as_vector
-from .spec import ArraySpec
+from .weights import get_weights as get_weights
 from .weights import named_layers
+from .weights import set_weights as set_weights
+
+ONNX_CONVERTER = "tf2onnx"
 
 Shapes = dict[str, tuple[tuple[int, ...], tuple[int, ...]]]
 
 
-def numpy_forward(network: Network) -> Callable[[Any, np.ndarray], tuple[Any, ...]]:
+def numpy_forward(network: BaseNetwork) -> Callable[[Any, np.ndarray], tuple[Any, ...]]:
     """`Network.call`, from and to arrays."""
     traced = functools.cache(functools.partial(_traced, network))
 
@@ -33,7 +38,7 @@ def numpy_forward(network: Network) -> Callable[[Any, np.ndarray], tuple[Any, ..
     return forward
 
 
-def layer_shapes(network: Network, observation: Mapping[str, np.ndarray], batch: int) -> Shapes:
+def layer_shapes(network: BaseNetwork, observation: Mapping[str, np.ndarray], batch: int) -> Shapes:
     """The shapes of each layer's first input and output."""
     shapes: Shapes = {}
 
@@ -63,7 +68,7 @@ def layer_shapes(network: Network, observation: Mapping[str, np.ndarray], batch:
     return shapes
 
 
-def write_onnx(network: Network, path: Path) -> None:
+def write_onnx(network: BaseNetwork, path: Path) -> None:
     """One step: each of `spec.acting_arrays` as [B,1,*shape], and the state -> logits and state."""
     import tf2onnx
 
@@ -103,7 +108,7 @@ def use_threads(count: int) -> None:
         tf.config.threading.set_inter_op_parallelism_threads(count)
 
 
-def _traced(network: Network, arrays: tuple[ArraySpec, ...], steps: int | None) -> Any:
+def _traced(network: BaseNetwork, arrays: tuple[ArraySpec, ...], steps: int | None) -> Any:
     signature = [
         tf.TensorSpec([None, steps, sum(array.size for array in arrays)], name="observation"),
         tf.TensorSpec([None, network.state_size], name="state"),

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from .spec import ArraySpec
+from masked_rnn.spec import ArraySpec
 
 Observation = Mapping[str, tf.Tensor]  # each is [B,T,*shape]
 

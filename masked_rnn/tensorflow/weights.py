@@ -9,18 +9,20 @@ import numpy as np
 import tensorflow as tf
 from tf_keras import Sequential, layers
 
-from .model import Network
+from .base import BaseNetwork
+from .heads import ChoiceHead
 
 # Per Keras layer: its variables' stored names, and the order of their axes there.
 _STORED: dict[type, dict[str, tuple[str, tuple[int, ...]]]] = {
     layers.Dense: {"kernel": ("weight", (1, 0))},
+    ChoiceHead: {"kernel": ("weight", (1, 0))},
     layers.Conv2D: {"kernel": ("weight", (3, 2, 0, 1))},
     layers.LayerNormalization: {"gamma": ("weight", (0,)), "beta": ("bias", (0,))},
 }
 _RNN_NAMES = ("weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0")
 
 
-def get_weights(network: Network) -> dict[str, np.ndarray]:
+def get_weights(network: BaseNetwork) -> dict[str, np.ndarray]:
     weights = {name: v.numpy().transpose(axes) for name, v, axes in _variables(network)}
     for path, layer in named_layers(network):
         if _is_standard_rnn(layer):
@@ -28,7 +30,7 @@ def get_weights(network: Network) -> dict[str, np.ndarray]:
     return weights
 
 
-def set_weights(network: Network, weights: Mapping[str, np.ndarray]) -> None:
+def set_weights(network: BaseNetwork, weights: Mapping[str, np.ndarray]) -> None:
     for name, variable, axes in _variables(network):
         variable.assign(weights[name].transpose(np.argsort(axes)))
     for path, layer in named_layers(network):
@@ -53,7 +55,7 @@ def named_layers(layer: layers.Layer, path: str = "") -> Iterator[tuple[str, lay
                 )
 
 
-def _variables(network: Network) -> Iterator[tuple[str, tf.Variable, tuple[int, ...]]]:
+def _variables(network: BaseNetwork) -> Iterator[tuple[str, tf.Variable, tuple[int, ...]]]:
     """All but those of an LSTM or GRU. One that no public attribute leads to is numbered."""
     found = set()
     for path, layer in named_layers(network):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .masking import illegal_logit
+from .logits import illegal_logit
 from .padding import RealSteps
 
 

@@ -10,14 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from masked_rnn.common.legality import cut, options_of
+from masked_rnn.spec import MASK, NOISE, TAKEN, NetworkSpec, Stage
+
 from .encoders import ACTIVATIONS, ROWS, CategoryEncoder, linear
-from .heads import GaussianHead
+from .gaussian import Gaussian
 from .inputs import Observation
-from .legality import cut, options_of
-from .masking import apply_mask
-from .merits import Merits
-from .paced import PacedLinear
-from .spec import MASK, NOISE, TAKEN, NetworkSpec, Stage
+from .joint_logits import JointLogits
+from .logits import ApplyMask
+from .scaled_linear import ScaledLinear
 
 
 class ChoiceStage(nn.Module):
@@ -49,7 +50,9 @@ class PickStage(nn.Module):
         self.rows, self.row_size = stage.picks + ROWS, spec.set_hidden[-1]
         self.further = stage.choices[0] - rows
         # A row's logit sums many terms. Slower still, and memory takes long to steer it.
-        self.query = PacedLinear(size, self.row_size, pace=1 / 6, gain=0.001, bias_pace=1 / 2)
+        self.query = ScaledLinear(
+            size, self.row_size, lr_scale=1 / 6, gain=0.001, bias_lr_scale=1 / 2
+        )
         if self.further:
             self.logits = linear(size, self.further, gain=0.01)
         if told:
@@ -72,9 +75,11 @@ class PickStage(nn.Module):
 class BoxStage(nn.Module):
     def __init__(self, stage: Stage, spec: NetworkSpec, size: int, told: int) -> None:
         super().__init__()
-        self.gaussian = GaussianHead(size, stage.continuous)
+        self.gaussian = Gaussian(size, stage.continuous)
         # A mean that chases noise from state to state would hide what earlier choices are worth.
-        self.gaussian.mean = PacedLinear(size, stage.continuous, 1 / 16, gain=0.001, bias_pace=8)
+        self.gaussian.mean = ScaledLinear(
+            size, stage.continuous, 1 / 16, gain=0.001, bias_lr_scale=8
+        )
         if told:
             self.embedding = linear(stage.continuous, told, gain=1.0)
 
@@ -88,15 +93,16 @@ class BoxStage(nn.Module):
         return self.embedding(chosen.to(self.embedding.weight.dtype))
 
 
-class StagedHead(nn.Module):
+class AutoregressiveHead(nn.Module):
     """(x[B,T,F], observation) -> masked logits[B,T,A], and the action [B,T,axes] that they led to.
 
     In both, all discrete axes come first. The logits end with the means, then the log deviations.
     """
 
-    def __init__(self, spec: NetworkSpec, input_size: int) -> None:
+    def __init__(self, spec: NetworkSpec, input_size: int, apply_mask: ApplyMask) -> None:
         super().__init__()
         self.spec, self.activation = spec, ACTIVATIONS[spec.activation]
+        self.apply_mask = apply_mask
         self.stages: Any = nn.ModuleList()
         for index, stage in enumerate(spec.stages):
             kind = PickStage if stage.picks else ChoiceStage if stage.choices else BoxStage
@@ -104,14 +110,14 @@ class StagedHead(nn.Module):
             self.stages.append(kind(stage, spec, input_size + spec.core_size * bool(index), told))
         # A hidden layer, so that what an earlier choice does to a later one depends on the state.
         self.contexts = nn.ModuleList(linear(input_size, spec.core_size) for _ in spec.stages[1:])
-        self.merits = Merits(spec.stages, input_size)
+        self.merits = JointLogits(spec.stages, input_size, apply_mask)  # by its stored name
 
     def forward(self, x: Tensor, observation: Observation) -> tuple[Tensor, Tensor]:
         stages, leading, x = self.spec.stages, x.shape[:2], x.flatten(0, 1)
         steps = {name: array.flatten(0, 1) for name, array in observation.items()}
         sizes = [layer.sizes(steps) for layer in self.stages]
         options = options_of(steps[MASK] > 0, stages, sizes) if self.spec.choices else {}
-        merits = self.merits(x, steps[MASK], sizes) if self.merits.given else {}
+        joint = self.merits(x, steps[MASK], sizes) if self.merits.given else {}
         rows = torch.arange(x.shape[0], device=x.device)
         taken = self._by_stage(steps.get(TAKEN), [len(choices) for choices in sizes])
         noise = self._by_stage(steps.get(NOISE), [sum(choices) for choices in sizes])
@@ -125,10 +131,10 @@ class StagedHead(nn.Module):
                 hidden = self.activation(self.contexts[index - 1](x) + earlier)
                 features = torch.cat([x, hidden], dim=-1)
             own = layer(features, steps)
-            if index in merits:
-                own = own + merits[index].after(rows, chosen)
+            if index in joint:
+                own = own + joint[index].after(rows, chosen)
             if index in options:
-                own = apply_mask(own, options[index].after(rows, chosen))
+                own = self.apply_mask(own, options[index].after(rows, chosen))
             choice = taken[index] if TAKEN in steps else _choose(own, sizes[index], noise[index])
             logits.append(own)
             chosen.append(choice.long() if index in options else choice)

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .masking import illegal_logit
-from .spec import NetworkSpec
+from masked_rnn.spec import NetworkSpec
+
+from .logits import illegal_logit
 
 
 class Choices:
@@ -56,7 +57,7 @@ class Choices:
 
 
 class Mixed:
-    """Scores discrete axes and those of a Box together, as a `StagedHead` lays them out."""
+    """Scores discrete axes and those of a Box together, as an `AutoregressiveHead` lays them out."""
 
     def __init__(self, logits: Tensor, sizes: Sequence[int]) -> None:
         self._axes, width = len(sizes), sum(sizes)
@@ -83,7 +84,7 @@ class Mixed:
 
 
 def noise_for(spec: NetworkSpec, batch: int, device: torch.device) -> Tensor:
-    """With which a `StagedHead` draws one step's actions."""
+    """With which an `AutoregressiveHead` draws one step's actions."""
     gumbel = _gumbel_(torch.empty(batch, 1, sum(spec.choices), device=device))
     return torch.cat([gumbel, torch.randn(batch, 1, spec.continuous, device=device)], dim=-1)
 

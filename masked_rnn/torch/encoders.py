@@ -9,9 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from masked_rnn.common.shape_checks import check_output, output_size_of
+from masked_rnn.spec import (
+    IMAGE_FEATURES,
+    ArraySpec,
+    BranchSpec,
+    NetworkSpec,
+    OwnEncoderSpec,
+    convolutions,
+)
+
 from .inputs import Observation
-from .own import check_output, output_size_of
-from .spec import IMAGE_FEATURES, ArraySpec, BranchSpec, NetworkSpec, OwnEncoderSpec, convolutions
 
 ROWS, POOLED = ":rows", ":pooled"  # after a set's name: what sets.py adds to the observation
 _PIXELS_IN_A_PIECE = 2**17

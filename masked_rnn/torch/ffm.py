@@ -1,16 +1,18 @@
-"""The `ffm` core. waves.py has its arithmetic."""
+"""The `ffm` core. `common/ffm.py` has its arithmetic."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from masked_rnn.common.ffm import CHUNK, FREQUENCIES, HORIZON, TRACES, Waves, waves
+from masked_rnn.spec import NetworkSpec
+
+from .base import Core
 from .encoders import DenseStack, linear
 from .padding import ALL_STEPS, RealSteps
-from .spec import NetworkSpec
-from .waves import CHUNK, FREQUENCIES, HORIZON, TRACES, Waves, waves
 
 
-class FastAndForgetful(nn.Module):
+class FFMCore(Core):
     """Fast and Forgetful Memory (Morad et al. 2023): traces of the input that fade and turn.
 
     How far a trace has turned tells how long ago it was written, so `read` can pick out any delay.

@@ -1,4 +1,4 @@
-"""What the rest of the package needs from the framework, in terms of numpy."""
+"""What the rest of the runtime needs from the framework, in terms of numpy."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from .model import Network
-from .spec import MASK, PRESENT
+from masked_rnn.spec import MASK, PRESENT
+
+from .base import BaseNetwork
+from .weights import get_weights as get_weights
+from .weights import set_weights as set_weights
+
+ONNX_CONVERTER = "onnxscript"
 
 Shapes = dict[str, tuple[tuple[int, ...], tuple[int, ...]]]
 
 
-def numpy_forward(network: Network) -> Callable[[Any, np.ndarray], tuple[Any, ...]]:
+def numpy_forward(network: BaseNetwork) -> Callable[[Any, np.ndarray], tuple[Any, ...]]:
     """`Network.forward` on the CPU, from and to arrays."""
     network.eval()
 
@@ -31,7 +36,7 @@ def as_tensors(observation: Any, device: Any = None) -> Any:
     return {name: torch.as_tensor(array, device=device) for name, array in observation.items()}
 
 
-def layer_shapes(network: Network, observation: Mapping[str, np.ndarray], batch: int) -> Shapes:
+def layer_shapes(network: BaseNetwork, observation: Mapping[str, np.ndarray], batch: int) -> Shapes:
     """The shapes of each layer's first input and output."""
     shapes: Shapes = {}
 
@@ -55,7 +60,7 @@ def layer_shapes(network: Network, observation: Mapping[str, np.ndarray], batch:
 
 
 class _Acting(torch.nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: BaseNetwork) -> None:
         super().__init__()
         self.network = network
 
@@ -65,10 +70,10 @@ class _Acting(torch.nn.Module):
         return output.logits, output.state, *[output.actions] * bool(self.network.spec.stages)
 
 
-def write_onnx(network: Network, path: Path) -> None:
+def write_onnx(network: BaseNetwork, path: Path) -> None:
     """One step: each of `spec.acting_arrays` as [B,1,*shape], and the state -> logits and state.
 
-    A `StagedHead` adds its action. A set may have any number of rows, so give it two or more here.
+    An `AutoregressiveHead` adds its action. A set may have any number of rows, so give it two or more here.
     """
     spec, batch = network.spec, {0: torch.export.Dim.DYNAMIC}
     free = {MASK, *(array.name + end for array in spec.sets for end in ("", PRESENT))}

@@ -1,24 +1,34 @@
-"""The policy head for continuous actions. Discrete ones need only a linear layer."""
+"""Policy heads. Each is `(x[B,T,F], observation) -> (masked logits[B,T,A], actions or None)`."""
 
-import torch
 from torch import Tensor, nn
 
-from .encoders import linear
+from masked_rnn.spec import MASK, NetworkSpec
+
+from .autoregressive import AutoregressiveHead
+from .gaussian import Gaussian
+from .inputs import Observation
+from .logits import ApplyMask
 
 
-class GaussianHead(nn.Module):
-    """x[B,T,F] -> [B,T,2A]: the means, then the logarithms of the deviations.
+def policy_head(spec: NetworkSpec, input_size: int, apply_mask: ApplyMask) -> nn.Module:
+    if spec.stages:
+        return AutoregressiveHead(spec, input_size, apply_mask)
+    if spec.choices:
+        return ChoiceHead(input_size, spec.logits_size, apply_mask)
+    return GaussianHead(input_size, spec.continuous)
 
-    Its unit is half of the action's range. `wrapping/actions.py` clips and rescales to the bounds.
-    """
 
-    def __init__(self, input_size: int, axes: int) -> None:
-        super().__init__()
-        self.mean = linear(input_size, axes, gain=0.01)
-        self.log_std = nn.Parameter(torch.full((axes,), -0.5))
+class ChoiceHead(nn.Linear):
+    def __init__(self, input_size: int, choices: int, apply_mask: ApplyMask) -> None:
+        super().__init__(input_size, choices)
+        nn.init.orthogonal_(self.weight, 0.01)  # so that the first policy is close to uniform
+        nn.init.zeros_(self.bias)
+        self.apply_mask = apply_mask
 
-    def forward(self, x: Tensor) -> Tensor:
-        mean = self.mean(x)
-        # Clipped actions make a wide Gaussian free, so the entropy bonus would grow it for ever.
-        log_std = self.log_std.clamp(-5.0, 1.0).to(mean.dtype)
-        return torch.cat([mean, log_std.expand_as(mean)], dim=-1)
+    def forward(self, x: Tensor, observation: Observation) -> tuple[Tensor, None]:  # type: ignore[override]
+        return self.apply_mask(super().forward(x), observation[MASK]), None
+
+
+class GaussianHead(Gaussian):
+    def forward(self, x: Tensor, observation: Observation) -> tuple[Tensor, None]:  # type: ignore[override]
+        return super().forward(x), None

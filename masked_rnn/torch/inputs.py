@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from .scaling import SCALING, with_tails
-from .spec import NOISE, TAKEN, ArraySpec
+from masked_rnn.common.scaling import SCALING, with_tails
+from masked_rnn.spec import NOISE, TAKEN, ArraySpec
 
 Observation = Mapping[str, Tensor]  # each is [B,T,*shape]
 

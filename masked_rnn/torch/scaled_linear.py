@@ -5,7 +5,7 @@ import math
 from torch import Tensor, nn
 
 
-class PacedLinear(nn.Linear):
+class ScaledLinear(nn.Linear):
     """Adam moves every weight about alike, so weights that count for less move the output less.
 
     Unlike a group of the optimiser, this needs no care in RLlib, schedules or checkpoints.
@@ -15,14 +15,14 @@ class PacedLinear(nn.Linear):
         self,
         input_size: int,
         output_size: int,
-        pace: float,
+        lr_scale: float,
         gain: float = math.sqrt(2),
-        bias_pace: float = 0,
+        bias_lr_scale: float = 0,
     ) -> None:
         super().__init__(input_size, output_size)
-        nn.init.orthogonal_(self.weight, gain / pace)
+        nn.init.orthogonal_(self.weight, gain / lr_scale)
         nn.init.zeros_(self.bias)
-        self.pace, self.bias_pace = pace, bias_pace or pace
+        self.lr_scale, self.bias_lr_scale = lr_scale, bias_lr_scale or lr_scale
 
     def forward(self, x: Tensor) -> Tensor:
-        return nn.functional.linear(x, self.pace * self.weight, self.bias_pace * self.bias)
+        return nn.functional.linear(x, self.lr_scale * self.weight, self.bias_lr_scale * self.bias)

@@ -6,15 +6,16 @@ import math
 import torch
 from torch import Tensor, nn
 
+from masked_rnn.spec import PRESENT, ArraySpec, NetworkSpec
+
 from .encoders import POOLED, ROWS
 from .inputs import Observation
-from .masking import illegal_logit
-from .paced import PacedLinear
-from .spec import PRESENT, ArraySpec, NetworkSpec
+from .logits import illegal_logit
+from .scaled_linear import ScaledLinear
 
 _HEADS = 4
 _BINNED_DEVIATIONS = 4  # from -2 to 2
-_PACE = 1 / 6  # at the full rate, what rows have learned drowns in the noise of later updates
+_LR_SCALE = 1 / 6  # at the full rate, what rows have learned drowns in the noise of later updates
 
 
 def with_bins(x: Tensor, bins: int) -> Tensor:
@@ -35,9 +36,9 @@ class RowAttention(nn.Module):
         super().__init__()
         self.heads = math.gcd(_HEADS, size)
         self.norm = nn.LayerNorm(size)
-        self.projection = PacedLinear(size, 3 * size, _PACE, gain=1.0)
-        self.mix = PacedLinear(2 * size, size, _PACE)
-        self.output = PacedLinear(size, size, _PACE, gain=0.1)
+        self.projection = ScaledLinear(size, 3 * size, _LR_SCALE, gain=1.0)
+        self.mix = ScaledLinear(2 * size, size, _LR_SCALE)
+        self.output = ScaledLinear(size, size, _LR_SCALE, gain=0.1)
 
     def forward(self, rows: Tensor, present: Tensor) -> Tensor:
         normed = self.norm(rows)
@@ -57,7 +58,9 @@ class SetEncoder(nn.Module):
         super().__init__()
         self.name, self.bins = array.name, spec.set_bins
         sizes = [array.shape[1] * (1 + self.bins), *spec.set_hidden]
-        self.dense = nn.ModuleList(PacedLinear(a, b, _PACE) for a, b in itertools.pairwise(sizes))
+        self.dense = nn.ModuleList(
+            ScaledLinear(a, b, _LR_SCALE) for a, b in itertools.pairwise(sizes)
+        )
         self.attention = nn.ModuleList(RowAttention(sizes[-1]) for _ in range(spec.set_attention))
 
     def forward(self, observation: Observation) -> dict[str, Tensor]:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from .model import Network
+from .base import BaseNetwork
 
 
-def get_weights(network: Network) -> dict[str, np.ndarray]:
+def get_weights(network: BaseNetwork) -> dict[str, np.ndarray]:
     return {name: value.cpu().numpy().copy() for name, value in network.state_dict().items()}
 
 
-def set_weights(network: Network, weights: Mapping[str, np.ndarray]) -> None:
+def set_weights(network: BaseNetwork, weights: Mapping[str, np.ndarray]) -> None:
     network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})

@@ -9,10 +9,13 @@ from typing import Any
 
 import ray
 
+from masked_rnn.cluster.session import start_private_ray
+from masked_rnn.envs.loading import find_callable
+from masked_rnn.errors import UserError
+
 from ..cookbook import Recipe
 from ..errors import UsageError
 from ..recipe_search import recipes_for
-from ..template import project_module
 from .report import Finding, Report
 
 _FRAMES, _LINES = 4, 6
@@ -26,7 +29,7 @@ def main(folder: str, target: str, timeout: str, mask_key: str) -> None:
     report = Report(Path(folder), float(timeout))
     try:
         report.begin("starting Ray")
-        project_module("rllib.cluster").start_private_ray()
+        start_private_ray()
         ray.init = lambda *_, **__: None  # the user's own call would fail, or join a cluster
         report.begin("making the config")
         config = _find(target)()
@@ -46,8 +49,8 @@ def main(folder: str, target: str, timeout: str, mask_key: str) -> None:
 def _find(target: str) -> Any:
     sys.argv[:] = [target.rpartition(":")[0]]  # for a script that parses its arguments
     try:
-        make_config = project_module("wrapping.loading").find_callable(target, "doctor")
-    except project_module("errors").UserError as error:
+        make_config = find_callable(target, "doctor")
+    except UserError as error:
         recipes = _recipes_for(error.__cause__) if error.__cause__ else []
         lines = [str(error), *(recipe.pointer for recipe in recipes)]
         raise UsageError("\n".join(lines)) from error

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..template import project_module
+from masked_rnn.spaces.leaves import ABSENT, look_up, path_name
+from masked_rnn.steps.masks import MaskReader
+
 from .report import Report
 from .stack import Stack, Step
 from .witness import Mask, short
@@ -42,14 +44,13 @@ def model(stack: Stack, report: Report) -> None:
 
 
 def given_mask(stack: Stack, mask: Mask, steps: list[Step], report: Report) -> None:
-    leaves = project_module("wrapping.leaves")
-    where = leaves.path_name(mask.place.path, mask.place.source)
+    where = path_name(mask.place.path, mask.place.source)
     report.ok("env", f"it is {where if mask.place.path else 'action_masks()'}")
     if mask.place.source != "observation":
         return report.unchecked("it is not in the observation, so no model gets it", "given")
-    reader = project_module("wrapping.masks").MaskReader(mask.settings, mask.actions)
+    reader = MaskReader(mask.settings, mask.actions)
     for step in steps:
-        if (given := leaves.look_up(step.observation, mask.place.path)) is leaves.ABSENT:
+        if (given := look_up(step.observation, mask.place.path)) is ABSENT:
             return report.unchecked("a connector has reshaped the observation", "given")
         if not np.array_equal(reader.copy(given), step.mask):
             evidence = f"the env gave {short(step.mask)}, and the model gets {short(given)}"

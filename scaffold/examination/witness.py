@@ -8,9 +8,14 @@ import numpy as np
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.env.env_context import EnvContext
 
+from masked_rnn.envs.layout import arranged_for
+from masked_rnn.errors import EmptyMaskError, MaskError, UserError
+from masked_rnn.settings import EnvSettings
+from masked_rnn.spaces.actions import Actions
+from masked_rnn.steps.masks import MaskReader
+
 from ..errors import UsageError
 from ..mask_search import MaskPlace, find_mask
-from ..template import project_module
 from .report import Report
 
 MASK = "doctor_mask"  # in `info`
@@ -25,7 +30,7 @@ class Mask(NamedTuple):
     @property
     def settings(self) -> Any:
         place = self.place
-        return project_module("settings").EnvSettings.model_construct(
+        return EnvSettings.model_construct(
             mask_key=place.path or "-", mask=place.source, mask_format=place.format
         )
 
@@ -41,7 +46,7 @@ class Witness(gym.Wrapper):
         super().__init__(env := create(context))
         self._actions, self._report, self._rng = mask.actions, report, np.random.default_rng(0)
         self._offences = mask.offences
-        self._reader = project_module("wrapping.masks").MaskReader(mask.settings, mask.actions, env)
+        self._reader = MaskReader(mask.settings, mask.actions, env)
 
     def __getattr__(self, name: str) -> Any:
         """For callbacks that read the env's own attributes."""
@@ -68,15 +73,12 @@ class Witness(gym.Wrapper):
 
     def _read(self, observation: Any, info: Any) -> bool:
         """Whether play can go on."""
-        errors = project_module("errors")
         try:
             self._mask = self._reader.check([self._reader.find(observation, info)])[0]
-        except errors.MaskError as fault:
+        except MaskError as fault:
             # Its further sentences advise on a generated project's settings.
             what = f"at step {self._steps} of an episode: {str(fault).partition('. ')[0]}"
-            self._report.fault(
-                "env", what, *["empty_mask"] * isinstance(fault, errors.EmptyMaskError)
-            )
+            self._report.fault("env", what, *["empty_mask"] * isinstance(fault, EmptyMaskError))
             self._mask = self._reader.all_legal
             return False
         return True
@@ -91,8 +93,8 @@ def watch(config: Any, mask_key: str | None, report: Report) -> Mask | None:
         raise UsageError("The config names no env. Call config.environment(...).")
     with closing(env):
         try:
-            actions = project_module("wrapping.actions").Actions.of(env.action_space)
-        except project_module("errors").UserError:
+            actions = Actions.of(env.action_space)
+        except UserError:
             report.unchecked(f"doctor knows no mask for {env.action_space}", *_OF_THE_MASK)
             return None
         if mask_key == "none" or not actions.choices:
@@ -105,10 +107,10 @@ def watch(config: Any, mask_key: str | None, report: Report) -> Mask | None:
         if place.source == "none":
             report.unchecked("no mask was found; name it with --mask-key", *_OF_THE_MASK)
             return None
-        arrange = project_module("wrapping.action_order").arranged_for
+        arrange = arranged_for
         try:
             arranged = arrange(env, actions, mask.settings)
-        except project_module("errors").MaskError:  # the user's model may well read it
+        except MaskError:  # the user's model may well read it
             report.unchecked(f"doctor cannot read this mask of {env.action_space}", *_OF_THE_MASK)
             return None
     mask = mask._replace(actions=arranged)

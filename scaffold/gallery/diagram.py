@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
-from ..template import project_module
+from masked_rnn.common.ffm import checked_size
+from masked_rnn.spec import IMAGE_FEATURES
+from masked_rnn.survey import survey_env
+
 from .example import Example
 
 _CORES = {"lstm": "LSTM", "gru": "GRU", "ffm": "FFM", "attention": "GTrXL"}
@@ -19,7 +22,7 @@ def network_diagram(example: Example) -> str:
         overrides["env.id"] = str(example.folder / source)
     settings = example.settings(overrides)
     with redirect_stdout(sys.stderr):  # some envs print a banner
-        layout = project_module("wrapping.survey").survey_env(settings).layout
+        layout = survey_env(settings).layout
     spec, chart = layout.network_spec(settings), _Chart()
 
     own_layers = spec.branch_hidden if len(spec.branches) > 1 else ()
@@ -94,7 +97,7 @@ def _encoders(chart: _Chart, leaves: tuple[Any, ...], branch: Any, spec: Any) ->
             chart.rows.append(chart.layer("dense, for each row", [source], leaf.shape[0], width))
             ends.append(chart.source("sum, maximum and count", 2 * width + 1, of=chart.rows[-1:]))
         elif leaf.kind == "image":
-            ends.append(chart.layer("CNN", [source], project_module("network.spec").IMAGE_FEATURES))
+            ends.append(chart.layer("CNN", [source], IMAGE_FEATURES))
         else:
             (categories if leaf.kind == "categories" else ends).append(source)
     if categories:
@@ -110,6 +113,6 @@ def _dense(chart: _Chart, ends: list[str], widths: tuple[int, ...], activation: 
 
 def _state(spec: Any) -> int:
     if spec.core == "ffm":
-        return int(project_module("network.waves").checked_size(**spec.core_options))
+        return int(checked_size(**spec.core_options))
     memory = spec.attention_window * (spec.attention_layers * spec.core_size + 1)
     return int({"lstm": 2 * spec.core_size, "gru": spec.core_size, "attention": memory}[spec.core])

@@ -10,9 +10,11 @@ import tomlkit
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from masked_rnn.settings import load_settings
+
 from ..errors import UsageError, did_you_mean
 from ..project import write_project
-from ..template import ROOT, project_module
+from ..template import ROOT, WITHOUT_NETWORK
 
 GALLERY = ROOT / "gallery"
 
@@ -91,7 +93,7 @@ class Example(_Strict):
         return sorted(self.folder.glob("*.py"))
 
     def settings(self, overrides: Mapping[str, Any]) -> Any:
-        return project_module("settings").load_settings(self.folder / "config.toml", overrides)
+        return load_settings(WITHOUT_NETWORK, self.folder / "config.toml", overrides)
 
     def write(self, destination: Path) -> dict[str, Any]:
         """The generated code stays as it is: the example's files go beside it. Gives the answers."""

@@ -12,25 +12,30 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from ..network.optimizer import get_optimizer_state, set_learning_rate, set_optimizer_state
-from ..network.spec import NetworkSpec
-from ..network.weights import get_weights, set_weights
-from ..settings import Settings
-from ..storage.checkpoint import Checkpoint
-from ..storage.files import Arrays
-from ..wrapping.roles import join_roles, of_role
-from .adapter import MaskedModule
-from .algorithm import MaskedAlgorithm, pick_losses
+from masked_rnn.rllib.algorithm import MaskedAlgorithm, pick_losses
+from masked_rnn.rllib.torch.optimizer import (
+    get_optimizer_state,
+    set_learning_rate,
+    set_optimizer_state,
+)
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.roles import join_roles, of_role
+from masked_rnn.spec import NetworkSpec
+from masked_rnn.storage.checkpoint import Checkpoint
+from masked_rnn.storage.files import Arrays
+from masked_rnn.torch.weights import get_weights, set_weights
+
 from .batched import batched_training_step, needs_stock_runner
 from .episode_runner import EpisodeRunner
 from .learners import LEARNERS
+from .module import MaskedModule
 from .runner import BatchedRunner
 
 logger = logging.getLogger(__name__)
 
 
 def module_spec(settings: Settings, spec: NetworkSpec) -> RLModuleSpec:
-    options = {"spec": spec, "max_seq_len": settings.model.max_seq_len}
+    options = {"project": settings.project, "spec": spec, "max_seq_len": settings.model.max_seq_len}
     if settings.train.precision == "bf16":  # not in a CPU sampler beside a GPU: there it is slow
         has_gpu = settings.rllib.get("num_gpus_per_learner", settings.train.gpus)
         options["bf16_on"] = "cuda" if has_gpu else "cpu"
@@ -42,8 +47,6 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
     config.rl_module(rl_module_spec=module_spec(settings, spec))
     learners = train.gpus if train.gpus > 1 else 0  # with none, the main process learns
     config.learners(num_learners=learners, num_gpus_per_learner=min(train.gpus, 1))
-    if learners and train.algorithm == "ppo":  # RLlib counts it per learner
-        config.training(minibatch_size=math.ceil(train.minibatch_size / learners))
     config.framework(torch_ddp_kwargs={"find_unused_parameters": True})  # custom.py may have some
     config.learners(learner_class=LEARNERS[train.algorithm])
     config.resources(num_gpus=0)
@@ -54,6 +57,12 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
         config.training(use_circular_buffer=False, simple_queue_size=2)
         # With the buffer gone, these only set how often the target network is renewed.
         config.circular_buffer_num_batches = config.circular_buffer_iterations_per_batch = 1
+
+
+def fit_batches(config: Any, settings: Settings) -> None:
+    if config.num_learners and config.minibatch_size and settings.train.algorithm == "ppo":
+        # RLlib counts it per learner.
+        config.training(minibatch_size=math.ceil(config.minibatch_size / config.num_learners))
 
 
 class NewStack(MaskedAlgorithm):

@@ -9,10 +9,11 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import metrics as keys
 
-from ..errors import UserError
-from .adapter import MEMORY
-from .episodes import episode_reader
+from masked_rnn.errors import UserError
+from masked_rnn.rllib.episodes import episode_reader
+
 from .minibatches import count_minibatches, deal
+from .module import MEMORY
 
 
 def needs_stock_runner(config: Any) -> str | None:

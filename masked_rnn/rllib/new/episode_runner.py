@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
-from ..wrapping.normalizing import Normalizer
+from masked_rnn.steps.normalizing import Normalizer
 
 
 class EpisodeRunner(SingleAgentEnvRunner):

@@ -11,21 +11,21 @@ from ray.rllib.env import INPUT_ENV_SINGLE_SPACES, INPUT_ENV_SPACES
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.utils import metrics as keys
 
-from ..errors import EnvError, UserError
-from ..games.cast import Cast
-from ..games.opponents import Opponent, as_player, sides_of
-from ..games.table import GameSeat, Lineup, Table
-from ..games.trails import Trails
-from ..games.turn_taking import play_a_turn
-from ..judging.players import Player
-from ..network.transfer import to_device, to_host
-from ..wrapping.context import Place
-from ..wrapping.copies import copy_failed
-from ..wrapping.normalizing import Normalizer
-from ..wrapping.seeds import training_seed
-from ..wrapping.statistics import Statistics
-from .env_batch import Tally
-from .worker_notes import send_notes
+from masked_rnn.cluster.worker_notes import send_notes
+from masked_rnn.envs.context import Place
+from masked_rnn.envs.copies import copy_failed
+from masked_rnn.envs.seeds import training_seed
+from masked_rnn.errors import EnvError, UserError
+from masked_rnn.games.cast import Cast
+from masked_rnn.games.table import GameSeat, Lineup, Table
+from masked_rnn.games.trails import Trails
+from masked_rnn.games.turn_taking import play_a_turn
+from masked_rnn.judging.opponents import Opponent, as_player, sides_of
+from masked_rnn.judging.players import Player
+from masked_rnn.rllib.env_batch import Tally
+from masked_rnn.steps.normalizing import Normalizer
+from masked_rnn.steps.statistics import Statistics
+from masked_rnn.torch.transfer import to_device, to_host
 
 POOL_SHARE = 0.5  # of the episodes; in the others the policy plays itself
 
@@ -53,7 +53,7 @@ class GameRunner(MultiAgentEnvRunner):
         """A fault waits for `collect`: if it were raised, RLlib would restart the worker and go on."""
         worker = self.worker_index or 0
         if worker:
-            send_notes()
+            send_notes(self._settings.project.package)
         try:
             for index in range(self.config.num_envs_per_env_runner):
                 place = Place(worker, index, self.config.num_env_runners)

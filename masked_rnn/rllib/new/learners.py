@@ -13,14 +13,15 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.policy.sample_batch import SampleBatch
 from torch import Tensor
 
-from ..network.anchor import mean_slip
-from ..network.runtime import use_threads
-from ..network.transfer import to_device
-from .adapter import EXTRA_LOSSES
-from .diagnostics import COLUMNS
+from masked_rnn.rllib.diagnostics import COLUMNS
+from masked_rnn.rllib.thread_guard import ThreadGuard
+from masked_rnn.rllib.torch.anchor import mean_slip
+from masked_rnn.torch.framework import use_threads
+from masked_rnn.torch.transfer import to_device
+
 from .minibatches import minibatches
+from .module import EXTRA_LOSSES
 from .readings import Readings
-from .thread_guard import ThreadGuard
 
 _PPO_COLUMNS = (
     Columns.ACTIONS,

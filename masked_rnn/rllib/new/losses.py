@@ -8,28 +8,27 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import custom
-from ..errors import UserError, describe
-from ..network.distributions import Choices
-from ..network.model import Network, Output
-from ..network.optimizer import get_optimizer_state, set_optimizer_state
-from ..network.runtime import as_tensors
-from ..network.spec import TAKEN
-from ..network.steps import Steps
-from ..network.transfer import to_device
-from ..storage.files import Arrays
+from masked_rnn.errors import UserError, describe
+from masked_rnn.rllib.torch.optimizer import get_optimizer_state, set_optimizer_state
+from masked_rnn.spec import TAKEN, Steps
+from masked_rnn.storage.files import Arrays
+from masked_rnn.torch import BaseNetwork, Output
+from masked_rnn.torch.distributions import Choices
+from masked_rnn.torch.framework import as_tensors
+from masked_rnn.torch.transfer import to_device
 
 _WEIGHTS = "loss weights/"  # in a checkpoint
+Losses = Mapping[str, Callable[..., Any]]
 _Column = Callable[[str], Any]
 
 
 class ExtraLosses(nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: BaseNetwork, losses: Losses) -> None:
         super().__init__()
         self._settings = network.spec.custom
         self._losses = {  # `func` is a partial's
             name: loss(network) if isinstance(getattr(loss, "func", loss), type) else loss
-            for name, loss in custom.LOSSES.items()
+            for name, loss in losses.items()
         }
         for name, loss in self._losses.items():
             if isinstance(loss, nn.Module):
@@ -91,7 +90,7 @@ class ExtraLosses(nn.Module):
         )
 
 
-def try_losses(network: Network, observation: Mapping[str, np.ndarray]) -> None:
+def try_losses(network: BaseNetwork, losses: Losses, observation: Mapping[str, np.ndarray]) -> None:
     """On one sequence of observations [1,T,...], with made-up actions and rewards."""
     output = network.run(as_tensors(observation), torch.zeros(1, network.state_size))
     spec, logits = network.spec, output.logits.detach()
@@ -102,4 +101,4 @@ def try_losses(network: Network, observation: Mapping[str, np.ndarray]) -> None:
         actions = Choices(logits, spec.choices).mode() if spec.choices else logits.chunk(2, -1)[0]
     ones = torch.ones(logits.shape[:2])
     columns = {"actions": actions, "rewards": ones}
-    ExtraLosses(network)(output, torch.tensor([ones.numel()]), columns.get)
+    ExtraLosses(network, losses)(output, torch.tensor([ones.numel()]), columns.get)

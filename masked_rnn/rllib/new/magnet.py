@@ -11,14 +11,15 @@ import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import SampleBatch
 
-from ..games.survey import teams_of
-from ..network.masking import illegal_logit
-from ..network.padding import RealSteps
-from ..network.weights import set_weights
-from ..storage.files import Arrays
-from ..wrapping.roles import of_role
-from .adapter import inputs_of
+from masked_rnn.games.survey import teams_of
+from masked_rnn.spaces.roles import of_role
+from masked_rnn.storage.files import Arrays
+from masked_rnn.torch import illegal_logit
+from masked_rnn.torch.padding import RealSteps
+from masked_rnn.torch.weights import set_weights
+
 from .learners import PPOLearner
+from .module import inputs_of
 
 _MAGNET_LOGITS = "magnet_logits"
 # Each turn pays both terms, but a game is won only once. At full weight, long games stay near random.

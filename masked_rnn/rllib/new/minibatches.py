@@ -7,8 +7,9 @@ import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
-from ..network.transfer import to_device
-from .adapter import MEMORY
+from masked_rnn.torch.transfer import to_device
+
+from .module import MEMORY
 
 
 def deal(batch: SampleBatch, learners: int) -> list[SampleBatch]:

@@ -18,10 +18,11 @@ from ray.rllib.core.rl_module.apis import (
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from ..network.distributions import Choices, Mixed, noise_for
-from ..network.model import Network, Output
-from ..network.padding import RealSteps
-from ..network.spec import NOISE, TAKEN
+from masked_rnn.spec import NOISE, TAKEN
+from masked_rnn.torch import BaseNetwork, Output
+from masked_rnn.torch.distributions import Choices, Mixed, noise_for
+from masked_rnn.torch.padding import RealSteps
+
 from .losses import ExtraLosses
 
 MEMORY = "memory"  # the one entry of RLlib's state dict
@@ -43,10 +44,10 @@ class Decision(NamedTuple):
 
 class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceOnlyAPI):
     def setup(self) -> None:
-        spec = self.model_config["spec"]
-        self.network = Network(spec)
+        project, spec = self.model_config["project"], self.model_config["spec"]
+        self.network: BaseNetwork = project.network(spec)
         self.network.bf16_on = self.model_config.get("bf16_on")
-        self.losses = ExtraLosses(self.network)
+        self.losses = ExtraLosses(self.network, project.custom.LOSSES)
         self.action_dist_cls: Any = TorchDiagGaussian
         if spec.stages:
             self.action_dist_cls = type("Staged", (StagedDistribution,), {"sizes": spec.choices})
@@ -61,7 +62,7 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
         return {MEMORY: np.zeros(self.network.state_size, np.float32)}
 
     def act(self, observation: dict[str, Tensor], state: Tensor, explore: bool) -> Output:
-        """One step [B,1,...]. A `StagedHead` has then chosen, since its logits depend on that."""
+        """One step [B,1,...]. An `AutoregressiveHead` has then chosen, since its logits depend on that."""
         if explore and self.network.spec.stages:
             noise = noise_for(self.network.spec, len(state), state.device)
             observation = {**observation, NOISE: noise}
@@ -131,7 +132,7 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
     def make_target_networks(self) -> None:
         self.target = make_target_network(self.network)
 
-    def get_target_network_pairs(self) -> list[tuple[Network, Network]]:
+    def get_target_network_pairs(self) -> list[tuple[BaseNetwork, BaseNetwork]]:
         return [(self.network, self.target)]
 
     def forward_target(self, batch: dict[str, Any]) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from ..errors import UserError, diverged
-from ..network.transfer import to_host
-from .diagnostics import UpdateLog
+from masked_rnn.errors import UserError, diverged
+from masked_rnn.rllib.diagnostics import UpdateLog
+from masked_rnn.torch.transfer import to_host
 
 
 class Readings:

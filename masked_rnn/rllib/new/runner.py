@@ -8,11 +8,12 @@ import tree
 from ray.rllib.core import DEFAULT_MODULE_ID
 from torch import Tensor
 
-from ..errors import UserError
-from ..network.transfer import to_device, to_host
-from .adapter import MaskedModule
-from .env_batch import EnvBatch
+from masked_rnn.errors import UserError
+from masked_rnn.rllib.env_batch import EnvBatch
+from masked_rnn.torch.transfer import to_device, to_host
+
 from .episode_runner import EpisodeRunner
+from .module import MaskedModule
 from .sequences import Rollout, Tick
 
 

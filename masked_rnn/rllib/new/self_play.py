@@ -11,18 +11,20 @@ from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 
-from ..errors import UserError
-from ..games.opponents import opponent_in_training
-from ..games.survey import teams_of
-from ..settings import Settings
-from ..storage.arrays import read_arrays, write_arrays
-from ..storage.checkpoint import Checkpoint
-from ..storage.files import Arrays
-from ..storage.policy import StoredPolicy
-from ..wrapping.layout import Layout
-from ..wrapping.roles import under
-from ..wrapping.statistics import Statistics
-from .backend import NewStack, module_spec
+from masked_rnn.envs.survey import Survey
+from masked_rnn.errors import UserError
+from masked_rnn.games.survey import teams_of
+from masked_rnn.judging.opponents import opponent_in_training
+from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.roles import under
+from masked_rnn.steps.statistics import Statistics
+from masked_rnn.storage.arrays import read_arrays, write_arrays
+from masked_rnn.storage.checkpoint import Checkpoint
+from masked_rnn.storage.files import Arrays
+from masked_rnn.storage.policy import StoredPolicy
+
+from .algorithms import NewStack, module_spec
 from .batched import batched_training_step, needs_stock_runner
 from .game_runner import GameRunner
 from .magnet import MagnetLearner
@@ -53,17 +55,17 @@ def configure(config: Any, settings: Settings, layout: Layout) -> None:
     config.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=modules))
     config.env_runners(env_runner_cls=GameRunner)
     config.learners(learner_class=MagnetLearner)
-    if len(teams_of(layout, settings)) > 1:
-        _suit_the_length(config, config.env_config["survey"].turns)
 
 
-def _suit_the_length(config: Any, turns: float) -> None:
+def suit_the_length(config: Any, settings: Settings, survey: Survey) -> None:
     """A long game's result says little about one move, and the value would learn it by heart.
 
     So advantages look less far ahead, and the value has less say in the shared layers.
     """
-    lambda_ = np.interp(turns, _SHORT_AND_LONG, [config.lambda_, 0.5])
-    value_share = np.interp(turns, _SHORT_AND_LONG, [1.0, 0.2])
+    if len(teams_of(survey.layout, settings)) == 1:
+        return
+    lambda_ = np.interp(survey.turns, _SHORT_AND_LONG, [config.lambda_, 0.5])
+    value_share = np.interp(survey.turns, _SHORT_AND_LONG, [1.0, 0.2])
     config.training(lambda_=float(lambda_), vf_loss_coeff=config.vf_loss_coeff * float(value_share))
 
 

@@ -9,8 +9,9 @@ import torch
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 
-from ..network.transfer import to_device, to_host
-from .adapter import Decision
+from masked_rnn.torch.transfer import to_device, to_host
+
+from .module import Decision
 
 
 class Tick(NamedTuple):

@@ -1,10 +1,12 @@
 """The algorithms and their configuration on RLlib's old API stack."""
 
+import importlib
 import logging
 import queue
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,26 +17,23 @@ from ray.rllib.policy.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.numpy import convert_to_numpy
 
-from ..network.anchor import mean_slip
-from ..network.optimizer import get_optimizer_state, set_learning_rate, set_optimizer_state
-from ..network.spec import NetworkSpec
-from ..network.weights import get_weights, set_weights
-from ..settings import Settings
-from ..storage.checkpoint import Checkpoint
-from ..storage.files import Arrays
-from ..wrapping.normalizing import Normalizer
-from .adapter import NormKeeping, configure_model
-from .algorithm import MaskedAlgorithm, pick_losses
-from .diagnostics import COLUMNS, UpdateLog
-from .losses import try_losses
-from .thread_guard import ThreadGuard
+from masked_rnn.project import Project
+from masked_rnn.rllib.algorithm import MaskedAlgorithm, pick_losses
+from masked_rnn.rllib.diagnostics import COLUMNS, UpdateLog
+from masked_rnn.rllib.thread_guard import ThreadGuard
+from masked_rnn.settings import Settings
+from masked_rnn.spec import NetworkSpec
+from masked_rnn.steps.normalizing import Normalizer
+from masked_rnn.storage.checkpoint import Checkpoint
+from masked_rnn.storage.files import Arrays
 
 logger = logging.getLogger(__name__)
 
 
 def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
-    try_losses()
-    train = settings.train
+    train, project = settings.train, settings.project
+    if project.custom.LOSSES:
+        project.require_new_stack("LOSSES in custom.py")
     exploration = config.exploration_config or {"type": "StochasticSampling"}
     config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
     config.exploration_config = exploration
@@ -45,14 +44,10 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
     config.experimental(_disable_preprocessor_api=True)  # it could swap the keys of a Dict
     config.simple_optimizer = True  # the other one exists for several GPUs
     config.training(model={"max_seq_len": settings.model.max_seq_len})
-    configure_model(config, spec)
+    _for_framework(project, "model_v2").configure_model(config, project, spec)
     if train.algorithm != "ppo":
         # A longer queue only makes samples stale when the learner is the slower side.
         config.learner_queue_size = 1
-        # RLlib first tries the loss on a dummy batch of this size, cut into four sequences.
-        config.train_batch_size = max(4, config.train_batch_size // 4 * 4)
-    elif train.batch_size < 32:
-        config.train_batch_size += -train.batch_size % 4  # likewise
     if train.algorithm != "ppo" and not train.workers:
         logger.warning(
             "%s has no remote runner, so sampling and learning take turns. Set train.workers to "
@@ -61,7 +56,23 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
         )
 
 
+def fit_batches(config: Any, settings: Settings) -> None:
+    """RLlib first tries the loss on a dummy batch of this size, cut into four sequences."""
+    if settings.train.algorithm != "ppo":
+        config.train_batch_size = max(4, config.train_batch_size // 4 * 4)
+    elif config.train_batch_size < 32:
+        config.train_batch_size += -config.train_batch_size % 4
+
+
+def _for_framework(project: Project, module: str) -> ModuleType:
+    return importlib.import_module(f"masked_rnn.rllib.{project.framework_name}.{module}")
+
+
 class _OldStack(MaskedAlgorithm):
+    @property
+    def _adam(self) -> ModuleType:
+        return _for_framework(self.project, "optimizer")
+
     @staticmethod
     def _env_caller(method: str, args: tuple[Any, ...]) -> Callable[[Any], list[Any]]:
         return lambda runner: runner.foreach_env(lambda env: getattr(env.unwrapped, method)(*args))
@@ -83,14 +94,17 @@ class _OldStack(MaskedAlgorithm):
         policy = self.get_policy()
         network = policy.model.network
         with policy._lock:  # APPO and IMPALA learn on another thread
-            return get_weights(network), get_optimizer_state(network, policy._optimizers[0])
+            weights = self.project.framework.get_weights(network)
+            return weights, self._adam.get_optimizer_state(network, policy._optimizers[0])
 
     def _set_learner_state(self, checkpoint: Checkpoint) -> None:
         policy = self.get_policy()
-        set_weights(policy.model.network, checkpoint.weights)
+        self.project.framework.set_weights(policy.model.network, checkpoint.weights)
         if hasattr(policy, "update_target"):
             policy.update_target(1.0)
-        set_optimizer_state(policy.model.network, policy._optimizers[0], checkpoint.optimizer)
+        self._adam.set_optimizer_state(
+            policy.model.network, policy._optimizers[0], checkpoint.optimizer
+        )
         # Schedules follow these counts.
         self._counters[keys.NUM_ENV_STEPS_SAMPLED] = checkpoint.steps
         self._counters[keys.NUM_AGENT_STEPS_SAMPLED] = checkpoint.steps
@@ -107,9 +121,11 @@ class _OldStack(MaskedAlgorithm):
 
     @classmethod
     def get_default_policy_class(cls, config: Any) -> type:
-        finish = cls._finish_trajectory
+        finish, project = cls._finish_trajectory, config.env_config["settings"].project
+        keeping_norms = _for_framework(project, "model_v2").NormKeeping
+        mean_slip = _for_framework(project, "anchor").mean_slip
 
-        class Policy(NormKeeping, super().get_default_policy_class(config)):  # type: ignore[misc]
+        class Policy(keeping_norms, super().get_default_policy_class(config)):  # type: ignore[misc, valid-type]
             reward_scaler: Normalizer | None = None
 
             def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -167,7 +183,7 @@ class _OldStack(MaskedAlgorithm):
         return batch
 
     def _set_learning_rate(self, rate: float) -> None:
-        set_learning_rate(self.get_policy()._optimizers[0], rate)
+        self._adam.set_learning_rate(self.get_policy()._optimizers[0], rate)
 
     def _sync_weights(self) -> None:
         self.env_runner_group.sync_weights()

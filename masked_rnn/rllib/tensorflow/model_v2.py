@@ -8,22 +8,22 @@ from ray.rllib.models import ModelCatalog
 from ray.rllib.models.tf.tf_action_dist import MultiCategorical
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2
 
-from ..network.model import Network
-from ..network.spec import NetworkSpec
+from masked_rnn.project import Project
+from masked_rnn.spec import NetworkSpec
 
 
-def configure_model(config: Any, spec: NetworkSpec) -> None:
+def configure_model(config: Any, project: Project, spec: NetworkSpec) -> None:
     config.framework("tf2", eager_tracing=True)
-    config.training(model={"custom_model": MaskedModel, "custom_model_config": {"spec": spec}})
+    options = {"project": project, "spec": spec}
+    config.training(model={"custom_model": MaskedModel, "custom_model_config": options})
     if len(spec.choices) > 1:
-        ModelCatalog.register_custom_action_dist(__name__, ChoicesDistribution)
         config.training(model={"custom_action_dist": __name__})
 
 
 class MaskedModel(TFModelV2):
-    def __init__(self, *args: Any, spec: NetworkSpec) -> None:
+    def __init__(self, *args: Any, project: Project, spec: NetworkSpec) -> None:
         super().__init__(*args)
-        self.network = Network(spec)
+        self.network = project.network(spec)
 
     def variables(self, as_dict: bool = False) -> Any:
         """RLlib's own search goes by name, and drops variables that share one."""
@@ -74,3 +74,7 @@ class ChoicesDistribution(MultiCategorical):
 
     def kl(self, other: "ChoicesDistribution") -> tf.Tensor:
         return tf.add_n(self.multi_kl(other))
+
+
+# At import, so that a checkpoint opens in a process that has built no config.
+ModelCatalog.register_custom_action_dist(__name__, ChoicesDistribution)

@@ -8,25 +8,25 @@ from ray.rllib.models.torch.torch_action_dist import TorchDistributionWrapper
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from torch import Tensor, nn
 
-from ..errors import diverged
-from ..network.distributions import Choices
-from ..network.model import Network
-from ..network.spec import NetworkSpec
+from masked_rnn.errors import diverged
+from masked_rnn.project import Project
+from masked_rnn.spec import NetworkSpec
+from masked_rnn.torch.distributions import Choices
 
 
-def configure_model(config: Any, spec: NetworkSpec) -> None:
+def configure_model(config: Any, project: Project, spec: NetworkSpec) -> None:
     config.framework("torch")
-    config.training(model={"custom_model": MaskedModel, "custom_model_config": {"spec": spec}})
+    options = {"project": project, "spec": spec}
+    config.training(model={"custom_model": MaskedModel, "custom_model_config": options})
     if spec.choices:
-        ModelCatalog.register_custom_action_dist(__name__, ChoicesDistribution)
         config.training(model={"custom_action_dist": __name__})
 
 
 class MaskedModel(TorchModelV2, nn.Module):
-    def __init__(self, *args: Any, spec: NetworkSpec) -> None:
+    def __init__(self, *args: Any, project: Project, spec: NetworkSpec) -> None:
         nn.Module.__init__(self)
         TorchModelV2.__init__(self, *args)
-        self.network = Network(spec)
+        self.network = project.network(spec)
 
     def get_initial_state(self) -> list[Tensor]:
         return [torch.zeros(self.network.state_size)]  # with no batch axis
@@ -87,3 +87,7 @@ class ChoicesDistribution(TorchDistributionWrapper):
 
     def kl(self, other: "ChoicesDistribution") -> Tensor:
         return self._choices.kl_per_axis(other._choices).sum(dim=-1)
+
+
+# At import, so that a checkpoint opens in a process that has built no config.
+ModelCatalog.register_custom_action_dist(__name__, ChoicesDistribution)

@@ -9,16 +9,8 @@ from typing import Any
 import tensorflow as tf
 from tf_keras import layers
 
-from .attention import GatedBlock
-from .encoders import orthogonal
-from .masking import illegal_logit
-from .memory_traces import FastAndForgetful
-from .spec import NetworkSpec
-
-
-class Core(layers.Layer):
-    output_size: int
-    state_size: int
+from masked_rnn import NetworkSpec
+from masked_rnn.tensorflow import Core, FFMCore, GatedBlock, illegal_logit, orthogonal
 
 
 class LSTMCore(Core):
@@ -87,18 +79,13 @@ class NoCore(Core):
         return x, state
 
 
-CORES = {"lstm": LSTMCore, "gru": GRUCore, "attention": AttentionCore, "none": NoCore}
-
-
-class FFMCore(FastAndForgetful, Core):
-    """Apart from the list above, so that an update merges with what you have added there."""
-
-
-CORES.setdefault("ffm", FFMCore)
-
-
-def build_core(spec: NetworkSpec, input_size: int) -> Core:
-    return CORES[spec.core](spec, input_size, **spec.core_options)
+CORES = {
+    "lstm": LSTMCore,
+    "gru": GRUCore,
+    "attention": AttentionCore,
+    "none": NoCore,
+    "ffm": FFMCore,
+}
 
 
 def _over_time(cell_type: type, size: int, **options: Any) -> layers.RNN:

@@ -2,13 +2,7 @@
 
 import tensorflow as tf
 
-
-def illegal_logit(dtype: tf.DType) -> tf.Tensor:
-    """Low enough for a probability of exactly 0, with room left for sums and differences.
-
-    Not -inf: padding has all-zero masks, and the softmax of a row of -inf is NaN.
-    """
-    return tf.constant(max(float(dtype.min) / 2, -1e18), dtype)
+from masked_rnn.tensorflow import illegal_logit
 
 
 def apply_mask(logits: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
@@ -19,5 +13,5 @@ def apply_mask(logits: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
         raise ValueError(f"logits {logits.shape} and mask {legal.shape} must match")
     # Replace, rather than add: a large enough logit survives any penalty.
     # The clip keeps a legal logit from ever sinking as low.
-    illegal = illegal_logit(logits.dtype)
+    illegal = illegal_logit(logits.dtype)  # finite: with -inf, padding would give NaN
     return tf.where(legal, tf.clip_by_value(logits, illegal / 2, -illegal / 2), illegal)

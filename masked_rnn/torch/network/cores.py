@@ -7,24 +7,8 @@ list it in `CORES`, here or from custom.py. Its keyword arguments come from `mod
 import torch
 from torch import Tensor, nn
 
-from ..errors import UserError
-from .attention import GatedBlock
-from .masking import illegal_logit
-from .memory_traces import FastAndForgetful
-from .own import check_state
-from .padding import ALL_STEPS, RealSteps
-from .spec import NetworkSpec
-
-
-class Core(nn.Module):
-    output_size: int
-    state_size: int
-
-    def over(self, real: RealSteps, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """`forward`, from and to the real steps alone."""
-        y, state = self(real.unpack(x), state)
-        check_state(self, state.shape)
-        return real.pack(y), state
+from masked_rnn import NetworkSpec
+from masked_rnn.torch import ALL_STEPS, Core, FFMCore, GatedBlock, RealSteps, illegal_logit
 
 
 class LSTMCore(Core):
@@ -103,21 +87,13 @@ class NoCore(Core):
         return x, state
 
 
-CORES = {"lstm": LSTMCore, "gru": GRUCore, "attention": AttentionCore, "none": NoCore}
-
-
-class FFMCore(FastAndForgetful, Core):
-    """Apart from the list above, so that an update merges with what you have added there."""
-
-
-CORES.setdefault("ffm", FFMCore)
-
-
-def build_core(spec: NetworkSpec, input_size: int) -> Core:
-    core = CORES[spec.core](spec, input_size, **spec.core_options)
-    if not hasattr(core, "over"):
-        raise UserError(f"{type(core).__name__} must be a subclass of Core, in network/cores.py.")
-    return core
+CORES = {
+    "lstm": LSTMCore,
+    "gru": GRUCore,
+    "attention": AttentionCore,
+    "none": NoCore,
+    "ffm": FFMCore,
+}
 
 
 def _initialised(layer: nn.RNNBase) -> nn.RNNBase:

@@ -3,13 +3,7 @@
 import torch
 from torch import Tensor
 
-
-def illegal_logit(dtype: torch.dtype) -> float:
-    """Low enough for a probability of exactly 0, with room left for sums and differences.
-
-    Not -inf: padding has all-zero masks, and the softmax of a row of -inf is NaN.
-    """
-    return max(torch.finfo(dtype).min / 2, -1e18)
+from masked_rnn.torch import illegal_logit
 
 
 def apply_mask(logits: Tensor, mask: Tensor) -> Tensor:
@@ -19,5 +13,5 @@ def apply_mask(logits: Tensor, mask: Tensor) -> Tensor:
         raise ValueError(f"logits {tuple(logits.shape)} and mask {tuple(mask.shape)} must match")
     # Replace, rather than add: a large enough logit survives any penalty.
     # The clamp keeps a legal logit from ever sinking as low.
-    illegal = illegal_logit(logits.dtype)
+    illegal = illegal_logit(logits.dtype)  # finite: with -inf, padding would give NaN
     return torch.where(mask > 0, logits.clamp(illegal / 2, -illegal / 2), illegal)

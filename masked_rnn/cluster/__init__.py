@@ -1,0 +1,1 @@
+"""Ray's processes: a private local Ray, or a cluster to join."""

@@ -1,0 +1,1 @@
+"""Arithmetic and checks that both frameworks share. It needs numpy alone."""

@@ -1,0 +1,35 @@
+"""The algorithm's settings. A generated config.py holds this very function."""
+
+import math
+from typing import Any
+
+from masked_rnn.settings import Settings
+
+
+def configure(config: Any, settings: Settings) -> None:
+    """`config` is RLlib's, with env and network in place. `[rllib]` of config.toml comes after."""
+    train = settings.train
+    config.training(
+        lr=train.lr,
+        gamma=train.gamma,
+        entropy_coeff=train.entropy,
+        num_epochs=train.epochs,
+        vf_loss_coeff=0.5,
+        grad_clip=0.5,
+        grad_clip_by="global_norm",
+    )
+    if train.algorithm == "ppo":
+        config.training(
+            train_batch_size=train.batch_size,
+            minibatch_size=train.minibatch_size,
+            lambda_=0.95,
+            clip_param=0.2,
+            use_kl_loss=False,
+            # RLlib's clip, 10, stops the value function from learning wherever it is far off.
+            vf_clip_param=math.inf,
+        )
+        if settings.env.set_keys:
+            # Rows learn their features sooner from the value than from noisy advantages.
+            config.training(vf_loss_coeff=4.0)
+    if train.algorithm == "appo":
+        config.training(clip_param=0.2)

@@ -1,0 +1,62 @@
+"""Work out the layout of a live env."""
+
+import itertools
+from typing import Any
+
+import gymnasium as gym
+
+from masked_rnn.errors import MaskError
+from masked_rnn.settings import EnvSettings, Settings
+from masked_rnn.spaces.action_order import arranged, arranged_like, may_be_joint
+from masked_rnn.spaces.actions import Actions
+from masked_rnn.spaces.channels import oriented
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.leaves import branch_leaves, changed, critic_leaves
+from masked_rnn.spaces.own_encoders import keys_with_encoders
+from masked_rnn.spaces.sets import find_sets, with_picks, with_sets
+from masked_rnn.steps.masks import first_mask
+
+
+def layout_of(env: gym.Env, settings: Settings, like: Layout | None = None) -> Layout:
+    """To see the shapes of its masks it may reset `env`, unless it is a further copy of `like`."""
+    actions, space = Actions.of(env.action_space), env.observation_space
+    sets, critic = find_sets(space, settings.env), critic_leaves(space, settings.env)
+    groups = with_sets(tuple(branch_leaves(space, settings.env, critic)), critic, sets)
+    leaves = oriented([*itertools.chain(*groups)], settings.env)
+    *branches, critic = (tuple(leaves[leaf] for leaf in group) for group in groups)
+    layout = Layout(
+        actions=arranged_like(actions, like.actions)
+        if like
+        else arranged_for(env, actions, settings.env),
+        branches=tuple(branches),
+        critic=critic,
+        sets=sets,
+        prev_action=settings.model.prev_action,
+        prev_reward=settings.model.prev_reward,
+        own_encoders=keys_with_encoders([leaf.path for leaf in leaves], settings),
+    )
+    seen = {name: table for name, table in layout.named_sets.items() if table.key not in critic}
+    return changed(layout, actions=with_picks(layout.actions, seen, settings.env))
+
+
+def arranged_for(env: Any, actions: Actions, settings: EnvSettings) -> Actions:
+    """It resets `env` if it must see a mask."""
+    mask = first_mask(env, actions, settings) if _shapes_matter(actions, settings) else None
+    try:
+        return arranged(actions, mask, settings)
+    except MaskError:
+        if settings.mask != "none":
+            raise
+        return arranged(actions, None, settings)  # a broken mask may be why it is turned off
+
+
+def _shapes_matter(actions: Actions, settings: EnvSettings) -> bool:
+    if settings.mask_format == "indices":
+        return False
+    if actions.is_composite:
+        return bool(actions.choices)
+    return (
+        may_be_joint(actions.parts[0])
+        and settings.mask_format == "flags"
+        and settings.mask != "none"
+    )

@@ -1,0 +1,1 @@
+"""Cloning a rule: record what it does, and fit the network to that."""

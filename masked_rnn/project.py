@@ -1,0 +1,86 @@
+"""The one value that joins a project to the runtime."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Literal, Self, get_args
+
+from .environ import environ
+from .errors import UserError
+from .spec import NetworkSpec
+
+BackEnd = Literal["torch-new", "torch-old", "tensorflow"]
+
+_CUSTOM_NAMES = ("CustomSettings", "wrap_env", "ENCODERS", "LOSSES")
+
+
+@dataclass(frozen=True)
+class Project:
+    """Settings carry it, as `settings.project`, to wherever they go: workers and checkpoints too."""
+
+    network: Callable[[NetworkSpec], Any]
+    cores: Mapping[str, Callable[..., Any]]  # what model.core may name
+    custom: ModuleType  # custom.py
+    configure: Callable[[Any, Any], None]  # changes an AlgorithmConfig, given the settings
+    back_end: BackEnd
+
+    def __post_init__(self) -> None:
+        if self.back_end not in get_args(BackEnd):
+            known = ", ".join(map(repr, get_args(BackEnd)))
+            raise UserError(f"back_end is {self.back_end!r}, and should be one of {known}.")
+        for name in _CUSTOM_NAMES:
+            if not hasattr(self.custom, name):
+                raise UserError(
+                    f"custom.py has no attribute {name!r}. Keep {', '.join(_CUSTOM_NAMES)} in it."
+                )
+
+    @property
+    def package(self) -> str:
+        """Which is also the name of its command."""
+        return self.custom.__name__.rpartition(".")[0]
+
+    @property
+    def framework_name(self) -> str:
+        return self.back_end.partition("-")[0]
+
+    @property
+    def framework(self) -> ModuleType:
+        """`torch/framework.py` or `tensorflow/framework.py`, which have the same names."""
+        return importlib.import_module(f"{__package__}.{self.framework_name}.framework")
+
+    @property
+    def is_new_stack(self) -> bool:
+        return self.back_end == "torch-new"
+
+    def require_new_stack(self, feature: str) -> None:
+        if not self.is_new_stack:
+            raise UserError(
+                f"{feature} needs torch on RLlib's new API stack. Move there with "
+                "`copier update --data framework=torch --data api_stack=new`."
+            )
+
+    def without_other_frameworks(self) -> AbstractContextManager[None]:
+        """RLlib imports each that is installed, which takes seconds. Only for a process of our own."""
+        used, unused = ("TORCH", "TF") if self.framework_name == "torch" else ("TF", "TORCH")
+        return environ(
+            **{f"RLLIB_TEST_NO_{used}_IMPORT": None, f"RLLIB_TEST_NO_{unused}_IMPORT": "1"}
+        )
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        custom = _ByName(self.custom.__name__)
+        return type(self), (self.network, self.cores, custom, self.configure, self.back_end)
+
+
+@dataclass(frozen=True)
+class _ByName:
+    """Unpickles as that module. `pickle` takes no module itself."""
+
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self.name,)

@@ -1,0 +1,1 @@
+"""RLlib's new API stack: the RLModule, the learners and the runners."""

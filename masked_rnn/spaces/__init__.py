@@ -1,0 +1,1 @@
+"""The layout of observations and actions: which arrays the network reads, and what it chooses."""

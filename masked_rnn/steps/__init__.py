@@ -1,0 +1,1 @@
+"""From what an env gives at one step to checked, packed and scaled arrays."""

@@ -1,0 +1,41 @@
+"""What must hold for a TensorFlow network. It takes the GPU if there is one."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from masked_rnn.common.scaling import as_vector
+from masked_rnn.steps.packing import Observation
+from masked_rnn.tensorflow.weights import get_weights
+
+from .examples import Example, assert_close, padded
+from .network import CommonInvariants
+
+
+class NetworkInvariants(CommonInvariants):
+    def test_padding_changes_no_loss_or_gradient(self, example: Example, network: Any) -> None:
+        with_other_steps = _loss_and_gradients(network, example.observations, 6)
+        with_zeros = _loss_and_gradients(network, padded(example, 6), 6)
+        for one, other in zip(with_zeros, with_other_steps, strict=True):
+            assert np.isfinite(one).all()
+            assert_close(one, other)
+
+    def test_every_variable_is_stored(self, network: Any) -> None:
+        stored = np.concatenate([weight.ravel() for weight in get_weights(network).values()])
+        assert all(np.isin(variable.numpy(), stored).all() for variable in network.variables)
+
+
+def _loss_and_gradients(
+    network: Any, observations: Observation, real_steps: int
+) -> list[np.ndarray]:
+    vector = as_vector(observations, network.spec.arrays)
+    with tf.GradientTape() as tape:
+        logits, values, _ = network(vector, tf.zeros([len(vector), network.state_size]))
+        log_probs = tf.nn.log_softmax(logits)
+        entropy = -tf.reduce_sum(tf.exp(log_probs) * log_probs, axis=-1)
+        # Multiplied by zero, so that a NaN in the padding shows.
+        is_real = (np.arange(vector.shape[1]) < real_steps).astype(np.float32)
+        loss = tf.reduce_mean((entropy + values**2) * is_real)
+    gradients = tape.gradient(loss, network.trainable_variables, unconnected_gradients="zero")
+    return [tf.convert_to_tensor(x).numpy() for x in (loss, *gradients)]

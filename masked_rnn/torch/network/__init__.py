@@ -1,0 +1,1 @@
+"""The policy network. Start reading at model.py."""
