@@ -126,6 +126,8 @@ def _measure(scratch: Path, back_end: str, *arguments: str) -> dict[str, float]:
     project = scratch / back_end
     path = os.pathsep.join([str(project / "src"), str(ROOT)])
     variables = {**os.environ, "PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
+    # As in `train`. RLlib would import each framework that is installed.
+    variables[f"RLLIB_TEST_NO_{'TORCH' if back_end == 'tensorflow' else 'TF'}_IMPORT"] = "1"
     command = [sys.executable, "-m", "benchmarks.measure", *arguments]
     done = subprocess.run(command, cwd=project, env=variables, capture_output=True, text=True)
     for line in done.stdout.splitlines():

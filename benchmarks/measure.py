@@ -94,7 +94,7 @@ def picking(rows: str, *overrides: str) -> dict[str, float]:
 
 def held_out(*overrides: str) -> dict[str, float]:
     """What `[eval]` adds to a run with the default settings, timed within that run."""
-    spent, kind = [], module("judging.held_out").HeldOut
+    spent, kind = [], _runtime("judging.held_out").HeldOut
     judge = kind.judge
 
     def timed(*arguments: Any) -> Any:
@@ -106,7 +106,7 @@ def held_out(*overrides: str) -> dict[str, float]:
     kind.judge = timed
     settings = [f"--set={setting}" for setting in ("eval.every_steps=50k", *overrides)]
     total = _microseconds(
-        lambda: module("commands.cli").main(["train", "--steps=200k", *settings]), calls=1
+        lambda: trainers.of_project("__main__").main(["train", "--steps=200k", *settings]), calls=1
     )
     rest = total / 1e6 - sum(spent)
     return {"evaluation s": sum(spent), "all else s": rest, "added %": 100 * sum(spent) / rest}
@@ -123,34 +123,34 @@ def start_up() -> dict[str, float]:
         return result
 
     def check() -> Any:
-        module("commands.train")
-        settings = module("settings").load_settings()
-        return settings, module("wrapping.survey").survey_env(settings)
+        _runtime("commands.train")
+        settings = trainers.of_project("config").load_settings()
+        return settings, _runtime("survey").survey_env(settings)
 
     settings, survey = stage("read and check", check)
-    stage("import RLlib", lambda: module("commands.training"))
-    stage("start Ray", module("rllib.cluster").start_private_ray)
-    stage("build", module("config").algorithm_config(settings, survey).build_algo)
+    stage("import RLlib", lambda: _runtime("commands.training"))
+    stage("start Ray", _runtime("cluster.session").start_private_ray)
+    stage("build", _runtime("rllib.config").algorithm_config(settings, survey).build_algo)
     return marks | {"total s": sum(marks.values())}
-
-
-def module(name: str) -> Any:
-    return importlib.import_module(f"{trainers.PACKAGE}.{name}")
 
 
 def _untrained(core: str, *overrides: str) -> tuple[Any, Any]:
     """An agent, and a network like its own."""
-    module("network.runtime").use_threads(1)
-    settings = module("settings").load_settings(
-        "config.toml", [*trainers.settings_for(_VECTORS), f"model.core={core}", *overrides]
-    )
-    survey = module("wrapping.survey").survey_env(settings)
-    network = module("network.model").Network(survey.layout.network_spec(settings))
-    weights = module("network.weights").get_weights(network)
-    policy = module("storage.policy").StoredPolicy(
+    changes = [*trainers.settings_for(_VECTORS), f"model.core={core}", *overrides]
+    settings = trainers.of_project("config").load_settings(overrides=changes)
+    project, survey = settings.project, _runtime("survey").survey_env(settings)
+    project.framework.use_threads(1)
+    network = project.network(survey.layout.network_spec(settings))
+    weights = project.framework.get_weights(network)
+    policy = _runtime("storage.policy").StoredPolicy(
         settings, survey.layout, weights, survey.statistics
     )
-    return module("agent").Agent(policy), network
+    return _runtime("agent").Agent(policy), network
+
+
+def _runtime(name: str) -> Any:
+    """Imported only now, so that it is timed, or takes no memory from another trainer."""
+    return importlib.import_module(f"masked_rnn.{name}")
 
 
 def _microseconds(work: Callable[[], Any], calls: int = 100) -> float:

@@ -7,6 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+import masked_rnn
+
 from . import setting
 from .cheap_env import FRAME, CheapEnv
 from .setting import Task
@@ -33,9 +35,12 @@ def settings_for(task: Task) -> list[str]:
     ]
 
 
+def of_project(module: str) -> Any:
+    return importlib.import_module(f"{PACKAGE}.{module}")
+
+
 def build(*overrides: str) -> Any:
-    build_config = importlib.import_module(f"{PACKAGE}.config").build_config
-    return build_config("config.toml", overrides).build_algo()
+    return of_project("config").build_config("config.toml", overrides).build_algo()
 
 
 def generated(task: Task, device: str, *overrides: str) -> Iterate:
@@ -49,8 +54,7 @@ def generated(task: Task, device: str, *overrides: str) -> Iterate:
 
 
 def stock_rllib(task: Task, device: str) -> Iterate:
-    # The same private Ray, and no import of TensorFlow, so that only training differs.
-    importlib.import_module(f"{PACKAGE}.rllib.cluster").start_private_ray()
+    masked_rnn.start_private_ray()  # the same Ray, so that only training differs
     from ray.rllib.algorithms.ppo import PPOConfig
     from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
     from ray.tune import register_env
