@@ -9,6 +9,7 @@ import tomllib
 
 import pytest
 
+from masked_rnn import load_settings
 from scaffold import gallery
 from scaffold.__main__ import main
 from scaffold.errors import UsageError
@@ -18,7 +19,7 @@ from scaffold.gallery.diagram import network_diagram
 from scaffold.gallery.example import GALLERY, Variant, all_examples, find_example
 from scaffold.gallery.pages import example_page, shared_pages
 from scaffold.gallery.results import Results, inputs_of
-from scaffold.template import render
+from scaffold.template import WITHOUT_NETWORK, render
 
 from helpers import long_but, metrics, python, replace_in, sets
 
@@ -89,9 +90,7 @@ def test_the_generated_code_is_not_edited(example, tmp_path):
     project = tomllib.loads((tmp_path / "example/pyproject.toml").read_text())["project"]
     assert set(example.packages) <= set(project["dependencies"])
     # Results are checked against the example's own file, so it must say all that the answers do.
-    written = example_module.project_module("settings").load_settings(
-        tmp_path / "example/config.toml"
-    )
+    written = load_settings(WITHOUT_NETWORK, tmp_path / "example/config.toml")
     assert written == example.settings({})
 
 

@@ -23,7 +23,7 @@ code:
   - file: network/masking.py
     name: apply_mask
     why: Logits and mask must have one shape, so that nothing can broadcast.
-  - file: rllib/adapter.py
+  - file: masked_rnn/rllib/tensorflow/model_v2.py
     name: MaskedModel.forward
     why: The adapter gives RLlib's flat batch its time axis once, for observation and mask together.
 reading: |

@@ -15,7 +15,7 @@ variants:
   - label: LSTM
 references: {best possible: 0.833, best without memory: 0.417}
 code:
-  - file: agent.py
+  - file: masked_rnn/agent.py
     name: Agent.step
     why: The caller holds the state. The mask is checked first, so a sampled or negative one is an error with a name.
 reading: |

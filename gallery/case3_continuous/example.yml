@@ -18,11 +18,11 @@ variants:
 episodes: 500
 references: {knowing the wind: 1, random play: 0}
 code:
-  - file: rllib/adapter.py
+  - file: masked_rnn/rllib/torch/model_v2.py
     name: MaskedModel.forward
     why: The adapter adds the time axis, and passes the lengths so that padding does not count.
-  - file: network/heads.py
-    name: GaussianHead.forward
+  - file: masked_rnn/torch/gaussian.py
+    name: Gaussian.forward
     why: RLlib expects the logarithm of the deviation, not the deviation.
 reading: |
   With memory and the previous step, the return is more than twice that of a policy that reads only the

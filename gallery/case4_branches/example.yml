@@ -18,7 +18,7 @@ variants:
 references: {best possible: 1, best without memory: 0.444}
 code:
   - file: network/model.py
-    name: Network.run
+    name: Network.compute
     why: Encode each branch, join, remember, and only then mask.
 reading: |
   With the mask, each seed picks the right slot nearly every time. With the mask off the policy must

@@ -15,7 +15,7 @@ figure: win_rate
 sample: false
 references: {always the most central column: 0.89}
 code:
-  - file: games/table.py
+  - file: masked_rnn/games/table.py
     name: Table._serve
     why: Each player has a seat of its own. A reward from the other's move reaches it with its next turn.
 reading: |

@@ -20,7 +20,7 @@ baseline: dispatch.py:greedy
 references: {a tuned rule: -10.9}
 lowest: -30
 code:
-  - file: network/stages.py
+  - file: masked_rnn/torch/autoregressive.py
     name: PickStage.forward
     why: A row's logit is the product of its features and a query from the core.
   - file: dispatch.py

@@ -16,7 +16,7 @@ variants:
 figure: exploitability
 references: {equilibrium: 0}
 code:
-  - file: rllib/magnet.py
+  - file: masked_rnn/rllib/new/magnet.py
     name: MagnetLearner.compute_loss_for_module
     why: Two terms beside PPO's loss keep self-play from cycling.
 reading: |

@@ -25,7 +25,7 @@ code:
     name: OneActionPerCell.step
     why: All that the env has to do is to offer the mask.
   - file: network/model.py
-    name: Network.run
+    name: Network.compute
     why: The previous action joins just before the core, and the mask comes after it.
 reading: |
   Memory matters most here. The mask speeds learning up and rules out illegal moves. Without it the policy

@@ -19,9 +19,9 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
 from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
-from minesweeper_agent.rllib.cluster import start_private_ray
-from minesweeper_agent.settings import Settings, load_settings
-from minesweeper_agent.wrapping.loading import load_env
+from masked_rnn import Settings, start_private_ray
+from masked_rnn.envs.loading import load_env
+from minesweeper_agent.config import load_settings
 
 
 class MaskInObservation(gym.Wrapper):

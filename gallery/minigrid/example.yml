@@ -17,7 +17,7 @@ code:
   - file: env.py
     name: PlanesAndMask.observation
     why: The wrapper drops the mission's text, which never changes, and adds a mask.
-  - file: network/encoders.py
+  - file: masked_rnn/torch/encoders.py
     name: ImageEncoder.forward
     why: A CNN sees batch and time as one axis, and gives them back apart.
 reading: |

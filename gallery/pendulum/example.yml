@@ -17,8 +17,8 @@ variants:
 episodes: 200
 references: {random play: 0.26}
 code:
-  - file: network/heads.py
-    name: GaussianHead
+  - file: masked_rnn/torch/gaussian.py
+    name: Gaussian
     why: RLlib reads the second half of the output as logarithms of deviations.
 reading: |
   Without memory the policy cannot tell which way the pendulum is moving, and does far worse. No policy

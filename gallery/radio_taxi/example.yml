@@ -23,7 +23,7 @@ code:
     name: ToldOnce.observe
     why: An address is in one observation only. Taxi's mask passes through in `info`.
   - file: network/model.py
-    name: Network.run
+    name: Network.compute
     why: The mask comes after the core.
 reading: |
   With these settings and steps, it takes both. With the mask alone the driver cannot know where to go, and wanders between the stands. With memory

@@ -15,7 +15,7 @@ variants:
 episodes: 500
 references: {best possible: 7.93}
 code:
-  - file: wrapping/masks.py
+  - file: masked_rnn/steps/masks.py
     name: MaskReader.as_given
     why: The mask is looked up in the observation, in `info`, or through `action_masks()`.
   - file: network/masking.py

@@ -22,6 +22,8 @@ import numpy as np
 from packaging.requirements import Requirement
 from PIL import Image, ImageOps, ImageSequence
 
+import masked_rnn
+
 from ..errors import UsageError
 from ..template import ROOT
 from .example import Example, Variant
@@ -140,7 +142,8 @@ def _shrink(video: Path, small: Path) -> None:
 
 
 def _python(project: Path, *arguments: str) -> str:
-    variables = {**os.environ, "PYTHONPATH": str(project / "src")}
+    packages = project / "src", Path(masked_rnn.__file__).parents[1]
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, packages))}
     done = subprocess.run(
         [sys.executable, *arguments], cwd=project, env=variables, capture_output=True, text=True
     )

@@ -21,5 +21,5 @@ fix: |
   anything imports TensorFlow. Importing RLlib does. On a cluster the workers need it too, through
   `runtime_env={"env_vars": ...}`.
 generated: |
-  `pyproject.toml` pins the two packages together, `network/__init__.py` sets the variable, and `train`
-  passes it to a cluster's workers.
+  The extra `tensorflow` pins the two packages together, the project's `__init__.py` sets the variable,
+  and `train` passes it to a cluster's workers.

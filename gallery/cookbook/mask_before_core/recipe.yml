@@ -20,5 +20,5 @@ fix: |
   [`old_stack_lstm.py`](../old_stack_lstm.py). To keep RLlib's LSTM,
   [put the mask outside it](../state_broadcast/README.md).
 generated: |
-  The mask is the last step of `Network.run`. A generated test draws a million actions against a
-  huge illegal logit, and `train` counts illegal actions in every iteration.
+  The policy head applies the mask, after the core. A generated test gives an illegal action a
+  huge logit and requires that it has no chance, and `train` counts illegal actions in every iteration.

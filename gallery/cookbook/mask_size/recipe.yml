@@ -23,5 +23,5 @@ fix: |
   The mask belongs after the core. Drop `use_lstm`, and put an LSTM between the joined branches and the
   heads. To keep RLlib's LSTM, [put the mask outside it](../state_broadcast/README.md).
 generated: |
-  `Network.run` is encode, join, remember, heads, mask, and `env.mask = "none"` is the switch.
+  `Network.compute` encodes, joins, remembers and only then masks, and `env.mask = "none"` is the switch.
   [This example](../../case4_branches/README.md) is this model as a project.

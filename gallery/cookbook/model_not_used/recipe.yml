@@ -35,4 +35,4 @@ cause: |
 fix: |
   Name your model, and turn on the stack that it is written for: both flags on for an `RLModule`, and both off
   for a `ModelV2`. `type(algorithm.get_module())` or `type(algorithm.get_policy().model)` shows what is in use.
-generated: The stack is an answer, and `rllib/backend.py` sets it together with the model.
+generated: The stack is an answer, and `build_config` sets it together with the model.
