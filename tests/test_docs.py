@@ -1,5 +1,6 @@
 """The manual's links lead somewhere, and its commands and snippets run."""
 
+import importlib
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import pytest
 from gymnasium import spaces
 from test_parts import order_of
 
+from masked_rnn import Settings
 from scaffold import reference
 from scaffold.template import copy_template
 
@@ -76,10 +78,24 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_of_settings_is_current_and_whole():
     assert reference.PAGE.read_text() == reference.settings_page(), "Run `make pages`."
-    sections = reference.project_module("settings").Settings.model_fields
+    sections = Settings.model_fields
     for name in ("env", "model", "train", "eval", "players"):
         for key in sections[name].annotation.model_fields:
             assert f"\n| `{key}` |" in reference.PAGE.read_text()
+
+
+@pytest.mark.parametrize("module", ["masked_rnn", "masked_rnn.torch", "masked_rnn.testing"])
+def test_the_page_of_the_api_lists_each_public_name(module):
+    page, package = (ROOT / "docs/api.md").read_text(), importlib.import_module(module)
+    for name in package.__all__:
+        assert hasattr(package, name) and re.search(rf"`{name}[`(]", page), name
+
+
+@pytest.mark.parametrize("page", MANUAL[2:], ids=lambda page: page.name)
+def test_the_files_that_a_page_names_in_the_runtime_exist(page):
+    folders = "|".join(path.name for path in ROOT.glob("masked_rnn/*/"))
+    for name in re.findall(rf"`((?:{folders})/[\w/]+\.py)`", page.read_text()):
+        assert (ROOT / "masked_rnn" / name).exists(), name
 
 
 def test_no_page_with_commands_is_left_out():
@@ -183,4 +199,4 @@ def test_adding_ones_own_parts(tmp_path, shell, back_end):
     assert "state [B, 128]" in output and " passed" in output
     if back_end == "torch-new":
         assert {"loss/calm", "loss/reward"} <= set(metrics(project / "runs/own")[-1])
-    python(project, "-m", "pytest", "--ignore", "tests/network")
+    python(project, "-m", "pytest")
