@@ -11,6 +11,7 @@ from masked_rnn.settings.advice import suggest_memory
 from masked_rnn.settings.reader import parse_override
 
 from .answers import parse_answer
+from .env_file import place_env
 from .errors import UsageError
 from .inspection import inspect_env
 from .project import next_commands, require_empty, write_project
@@ -38,10 +39,14 @@ def run(arguments: Namespace) -> int:
     except UserError as error:
         raise UsageError(str(error)) from error
     ask = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
-    complete = write_project(arguments.destination, answers, settings, ask)
+    placed = place_env(settings.get("env.id"), arguments.destination)
+    complete = write_project(
+        arguments.destination, answers, settings | placed.settings, ask, placed.files
+    )
+    if placed.notice:
+        print(f"{placed.notice}\n")
     if arguments.env and found.length:
         written = load_settings(WITHOUT_NETWORK, arguments.destination / "config.toml")
-        suggest = suggest_memory
-        print(f"Memory: {suggest(written, found.length, found.seats)}\n")
+        print(f"Memory: {suggest_memory(written, found.length, found.seats)}\n")
     print(next_commands(arguments.destination, complete["package"], extras))
     return 0

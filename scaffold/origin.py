@@ -1,58 +1,84 @@
-"""Record where the template came from, which `copier update` needs to know."""
+"""Where this copy of the template came from. A project takes its runtime and updates from there."""
 
+import functools
 import json
+import subprocess
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-import yaml
-
-from .checkout import clean_commit
-from .template import ROOT
+from packaging.version import Version
 
 _HOW_TO_SET = """\
-`copier update` cannot update this project yet, because {reason}.
-To allow it, add two lines to .copier-answers.yml:
+`copier update` cannot update this project yet, because the scaffolder came from no git repository.
+To allow it, point the runtime at one as the project's README.md says, with these two lines in
+.copier-answers.yml:
     _src_path: the template's git URL, or the absolute path of a clone
-    _commit: the tag or commit that this project was generated from"""
+    _commit: {commit}"""
+_UNCOMMITTED = (
+    "The template had uncommitted changes. `copier update` will take what they did to this "
+    "project for edits of yours."
+)
 
 
-def record_origin(project: Path) -> str | None:
-    """Gives advice for the user if the source and commit are not known."""
-    origin = _from_checkout() if (ROOT / ".git").exists() else _from_install()
-    file = project / ".copier-answers.yml"
-    text = file.read_text(encoding="utf-8")
-    answers = yaml.safe_load(text)
-    del answers["_src_path"]  # a scratch copy
-    if not isinstance(origin, str):
-        answers |= origin
-    heading = text.partition("\n")[0]
-    file.write_text(
-        f"{heading}\n{yaml.safe_dump(answers, allow_unicode=True, indent=4)}", encoding="utf-8"
-    )
-    return _HOW_TO_SET.format(reason=origin) if isinstance(origin, str) else None
+@dataclass(frozen=True)
+class Origin:
+    source: str | None  # a git URL or a folder, as Copier takes it
+    commit: str | None
+    is_dirty: bool = False
+    runtime: str | None = None  # with no source: what follows the name in the requirement
+
+    def as_data(self) -> dict[str, Any]:
+        """For questions/source.jinja, in place of the scratch copy that Copier renders."""
+        data = {"_src_path": self.source, "_commit": self.commit}
+        return data | ({"_runtime_source": self.runtime} if self.runtime else {})
+
+    @property
+    def advice(self) -> str | None:
+        if self.source and self.commit:
+            return _UNCOMMITTED if self.is_dirty else None
+        known = self.commit and f'"{self.commit}"'
+        return _HOW_TO_SET.format(commit=known or "the commit that this project was generated from")
 
 
-def _from_checkout() -> dict[str, str] | str:
-    if commit := clean_commit(ROOT):
-        return {"_src_path": ROOT.resolve().as_posix(), "_commit": commit}
-    return "the template has uncommitted changes, or git cannot read its checkout"
+@functools.cache
+def find_origin(root: Path) -> Origin:
+    """`root` holds copier.yml, in a clone, an unpacked archive or an installed package."""
+    return _of_folder(root) if (root / "pyproject.toml").exists() else _of_install()
 
 
-def _from_install() -> dict[str, str] | str:
+def _of_folder(folder: Path) -> Origin:
+    # Named outright, or git would describe a repository that merely lies around the folder.
+    git = ["git", "--git-dir=.git", "describe", "--tags", "--always", "--dirty= dirty"]
     try:
-        installed = metadata.distribution("masked-rnn-templates")
-    except metadata.PackageNotFoundError:
-        return "this copy of the template is neither a clone nor installed from one"
+        words = subprocess.check_output(git, cwd=folder, stderr=subprocess.DEVNULL, text=True)
+    except (OSError, subprocess.CalledProcessError):
+        return Origin(str(folder), None)
+    commit, *dirty = words.split()
+    return Origin(str(folder), commit, bool(dirty))
+
+
+def _of_install() -> Origin:
+    installed = metadata.distribution("masked-rnn-templates")
     link = json.loads(installed.read_text("direct_url.json") or "{}")
     if "vcs_info" in link:
-        return {"_src_path": f"git+{link['url']}", "_commit": link["vcs_info"]["commit_id"]}
-    if "dir_info" not in link:
-        return "this copy of the template was not installed from git or from a clone"
-    clone = Path(url2pathname(urlsplit(link["url"]).path))
-    if not (clone / ".git").exists():
-        return f"the template was installed from {clone}, where there is no clone"
-    if commit := installed.read_text("extra_metadata/commit"):  # from build_hook.py
-        return {"_src_path": clone.as_posix(), "_commit": commit}
-    return "the template had uncommitted changes when it was installed"
+        return Origin(f"git+{link['url']}", link["vcs_info"]["commit_id"])
+    commit, is_dirty = _built_from(Version(installed.version))
+    url = urlsplit(link.get("url", ""))
+    path = Path(url2pathname(url.path))
+    if not link or (url.scheme == "file" and not path.exists()):
+        return Origin(None, commit, runtime=f"=={installed.version}")
+    if "dir_info" in link:
+        return Origin(str(path), commit, is_dirty)
+    return Origin(None, commit, runtime=f" @ {link['url']}")
+
+
+def _built_from(version: Version) -> tuple[str | None, bool]:
+    """The commit, and whether there were changes on top. The clone may have moved on since."""
+    if version.local is None:  # a release, or the fallback of a build with no git
+        return (None if version.is_devrelease else f"v{version}"), False
+    parts = version.local.split(".")  # as in 1.2.1.dev3+g1a2b3c4d5.d20260131
+    return parts[0].removeprefix("g"), len(parts) > 1

@@ -1,4 +1,4 @@
-"""Write a project: render the template, fill in config.toml, and record the origin."""
+"""Write a project: render the template, and fill in config.toml."""
 
 import shlex
 import shutil
@@ -14,8 +14,8 @@ from masked_rnn.errors import UserError
 from masked_rnn.settings import load_settings
 
 from .errors import UsageError
-from .origin import record_origin
-from .template import WITHOUT_NETWORK, render
+from .origin import find_origin
+from .template import ROOT, WITHOUT_NETWORK, render
 
 
 def require_empty(destination: Path) -> None:
@@ -27,20 +27,29 @@ def require_empty(destination: Path) -> None:
 
 
 def write_project(
-    destination: Path, answers: Mapping[str, Any], settings: Mapping[str, Any], ask: bool = False
+    destination: Path,
+    answers: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    ask: bool = False,
+    files: Mapping[str, Path] | None = None,
 ) -> dict[str, Any]:
-    """`settings` has dotted names. Nothing is written unless all is well. Gives all the answers."""
+    """Nothing is written unless all is well. Gives all the answers.
+
+    `settings` has dotted names, and `files` maps a path in the project to a file to copy there.
+    """
     require_empty(destination)
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch, destination.resolve().name)  # the default of project_name
         complete = render(draft, answers, ask)
         _edit_config(draft / "config.toml", settings)
-        advice = record_origin(draft)
         try:
+            for name, file in (files or {}).items():
+                (draft / name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(file, draft / name)
             shutil.copytree(draft, destination, dirs_exist_ok=True)
         except OSError as error:
             raise UsageError(f"Cannot write {destination}: {error}") from error
-    if advice:
+    if advice := find_origin(ROOT).advice:
         print(f"note: {advice}", file=sys.stderr)
     return complete
 

@@ -11,15 +11,22 @@ import copier
 import yaml
 from copier.errors import CopierError
 
+import masked_rnn
 from masked_rnn import NetworkSpec, Project
 from masked_rnn.default import configure, custom
 
-from .checkout import PARTS
 from .errors import UsageError
+from .origin import find_origin
 
 _HERE = Path(__file__).parent
 INSTALLED = (_HERE / "_data").is_dir()
 ROOT = _HERE / "_data" if INSTALLED else _HERE.parent
+PARTS = (
+    "copier.yml",
+    "questions",
+    "templates",
+    "masked_rnn",
+)  # templates include the runtime's files
 
 
 @functools.cache
@@ -36,16 +43,20 @@ def questions() -> dict[str, dict[str, Any]]:
 def copy_template(folder: Path, *more: str) -> None:
     """Copy the template's parts, and `more` of the repository, into `folder`."""
     for part in (*PARTS, *more):
-        copy = shutil.copytree if (ROOT / part).is_dir() else shutil.copy
-        copy(ROOT / part, folder / part)
+        source = Path(masked_rnn.__file__).parent if part == "masked_rnn" else ROOT / part
+        if source.is_dir():
+            shutil.copytree(source, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copy(source, folder / part)
 
 
 def render(destination: Path, answers: Mapping[str, Any], ask: bool = False) -> dict[str, Any]:
     """Render the files as they are on disk, whatever git has tagged. Gives all the answers."""
+    data = {**answers, **find_origin(ROOT).as_data()}
     with tempfile.TemporaryDirectory() as source:
         copy_template(Path(source))
         try:
-            done = copier.run_copy(source, destination, dict(answers), defaults=not ask, quiet=True)
+            done = copier.run_copy(source, destination, data, defaults=not ask, quiet=True)
         except (ValueError, CopierError, OSError, yaml.YAMLError) as error:
             # Copier names the question whose validator ran, which is not always the faulty one.
             message = str(error)
