@@ -5,17 +5,16 @@ import re
 import numpy as np
 import pytest
 
+from masked_rnn.judging.decline import find_decline
+from masked_rnn.settings.advice import suggest_memory
+from masked_rnn.settings.limits import short_sequences
+from masked_rnn.settings.reader import build_settings
 from scaffold.__main__ import main
-from scaffold.template import project_module
-
-suggest_memory = project_module("settings.advice").suggest_memory
+from scaffold.template import WITHOUT_NETWORK
 
 
 def settings_with(*overrides):
-    reader = project_module("settings.reader")
-    return reader.build_settings(
-        {"env": {"id": "Taxi-v3"}}, dict(map(reader.parse_override, overrides))
-    )
+    return build_settings(WITHOUT_NETWORK, {"env": {"id": "Taxi-v3"}}, overrides)
 
 
 @pytest.mark.parametrize(("length", "sequence"), [(17, 32), (51, 64), (104, 128), (5000, 128)])
@@ -33,7 +32,7 @@ def test_the_suggested_settings_give_sequences_of_that_length(length, sequence, 
     flags = re.findall(r"--set (\S+)", suggest_memory(settings_with(*own), length, seats))
     settings = settings_with(*own, *flags)
     assert (settings.model.core, settings.model.max_seq_len) == ("ffm", sequence)
-    assert project_module("settings.limits").short_sequences(settings, seats=seats) is None
+    assert short_sequences(settings, seats=seats) is None
     after = suggest_memory(settings, length, seats)
     assert "--set" not in after and ("core gru" in after) == (length == 5000 and seats == 1)
 
@@ -54,7 +53,7 @@ def test_new_suggests_a_memory_and_leaves_the_choice(tmp_path, capsys, env_id, c
 
 
 def lost_peak(rows, resumes=(), envs=32):
-    decline = project_module("judging.decline").find_decline(rows, resumes, envs)
+    decline = find_decline(rows, resumes, envs)
     return decline and decline[0]
 
 

@@ -7,9 +7,12 @@ from contextlib import closing
 import pytest
 import yaml
 
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.envs.survey import play_randomly
+from masked_rnn.settings import load_settings
 from scaffold.__main__ import main
 from scaffold.inspection import inspect_env
-from scaffold.template import project_module
+from scaffold.template import WITHOUT_NETWORK
 
 from helpers import ENVS, GAMES, ROOT, TABLES, command, long_but, metrics, sets
 
@@ -84,10 +87,10 @@ def test_what_it_writes_plays_on_every_copy(tmp_path, monkeypatch, name, expecte
     config = new(tmp_path, "--env", f"habits:{name}")
     written = {f"{table}.{k}": v for table, keys in config.items() for k, v in keys.items()}
     assert expected.items() <= written.items()
-    settings = project_module("settings").load_settings(tmp_path / "config.toml")
+    settings = load_settings(WITHOUT_NETWORK, tmp_path / "config.toml")
     for seed in range(settings.train.envs_per_worker):
-        with closing(project_module("wrapping.canonical").CanonicalEnv(settings)) as env:
-            outcomes = project_module("wrapping.survey").play_randomly(env, 100, seed)
+        with closing(CanonicalEnv(settings)) as env:
+            outcomes = play_randomly(env, 100, seed)
             assert any(outcome.episodes for outcome in list(outcomes))
 
 

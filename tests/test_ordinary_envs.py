@@ -11,20 +11,22 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from scaffold.template import project_module
+from masked_rnn import errors
+from masked_rnn.envs import notices, seeds, watchdog
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.envs.context import Place
+from masked_rnn.envs.conventions import modernised
+from masked_rnn.envs.copies import close_spare
+from masked_rnn.envs.group import EnvGroup
+from masked_rnn.envs.survey import play_randomly
+from masked_rnn.settings.reader import build_settings
+from masked_rnn.spaces.actions import Actions
+from masked_rnn.spaces.mask_formats import flat_mask
+from masked_rnn.survey import survey_env
+from scaffold.template import WITHOUT_NETWORK
 
 import habits
 from helpers import ENVS
-
-errors = project_module("errors")
-notices = project_module("wrapping.notices")
-CanonicalEnv = project_module("wrapping.canonical").CanonicalEnv
-EnvGroup = project_module("wrapping.group").EnvGroup
-Actions = project_module("wrapping.actions").Actions
-formats = project_module("wrapping.mask_formats")
-seeds = project_module("wrapping.seeds")
-survey = project_module("wrapping.survey")
-watchdog = project_module("wrapping.watchdog")
 
 
 @pytest.fixture(autouse=True)
@@ -32,17 +34,17 @@ def afresh(monkeypatch):
     errors.warn_once.cache_clear()
     monkeypatch.setattr(habits.Exclusive, "made", False)
     yield
-    project_module("wrapping.copies").close_spare()
+    close_spare()
 
 
 def settings_for(name, *overrides):
     env_id = name if ":" in name or not hasattr(habits, name) else f"habits:{name}"
-    return project_module("settings.reader").build_settings({"env": {"id": env_id}}, overrides)
+    return build_settings(WITHOUT_NETWORK, {"env": {"id": env_id}}, overrides)
 
 
 def play(name, *overrides, steps=50):
     env = CanonicalEnv(settings_for(name, *overrides))
-    return env, list(survey.play_randomly(env, steps, seed=0))
+    return env, list(play_randomly(env, steps, seed=0))
 
 
 def lengths(outcomes):
@@ -55,10 +57,10 @@ def test_the_users_objects_are_never_changed(wrap):
     before = [
         {name: id(value) for name, value in vars(x).items()} for x in (given, given.unwrapped)
     ]
-    modern = project_module("wrapping.conventions").modernised(given)
+    modern = modernised(given)
     assert before == [{n: id(v) for n, v in vars(x).items()} for x in (given, given.unwrapped)]
     env = CanonicalEnv(settings_for("Planner"), env=modern)
-    assert lengths(survey.play_randomly(env, 20, seed=0)) == [5] * 4
+    assert lengths(play_randomly(env, 20, seed=0)) == [5] * 4
     for twin in (pickle.loads(pickle.dumps(given.unwrapped)), copy.deepcopy(modern)):
         twin.step(0)
         assert (twin.unwrapped.clock, given.unwrapped.clock) == (1, 0)
@@ -70,9 +72,9 @@ def test_the_users_objects_are_never_changed(wrap):
 def test_old_conventions_work_under_the_users_wrappers_which_stay_theirs(wrap):
     inner = habits.FromGym()
     timed = gym.wrappers.TimeLimit(inner, 9)
-    modern = project_module("wrapping.conventions").modernised(wrap(timed))
+    modern = modernised(wrap(timed))
     env = CanonicalEnv(settings_for("FromGym", "env.mask=none"), env=modern)
-    assert lengths(survey.play_randomly(env, 13, seed=0)) == [5, 5]
+    assert lengths(play_randomly(env, 13, seed=0)) == [5, 5]
     assert timed._elapsed_steps == 3 and timed.env is inner
 
 
@@ -90,15 +92,15 @@ class Peeks(gym.Wrapper):
 
 @pytest.mark.parametrize("kind", [habits.Echo, habits.FromGym])
 def test_a_wrapper_meets_the_env_itself(kind):
-    modern = project_module("wrapping.conventions").modernised(Peeks(inner := kind()))
+    modern = modernised(Peeks(inner := kind()))
     env = CanonicalEnv(settings_for("Echo", "env.mask=none"), env=modern)
-    assert lengths(survey.play_randomly(env, 10, seed=0)) == [5, 5]
+    assert lengths(play_randomly(env, 10, seed=0)) == [5, 5]
     assert not {"reset", "step"} & set(vars(inner))
 
 
 def test_what_wrap_env_sets_reaches_the_env():
     given = habits.Echo()
-    project_module("wrapping.conventions").modernised(given).length = 3
+    modernised(given).length = 3
     assert given.length == 3
 
 
@@ -119,23 +121,23 @@ def test_a_config_of_none_stays_none_unless_the_env_wants_a_context(tmp_path, bo
 
 def test_copies_that_are_one_object_are_refused_unless_one_is_enough():
     with pytest.raises(errors.UserError, match="very same object.*envs_per_worker = 1"):
-        survey.survey_env(settings_for("the_only_one"))
-    survey.survey_env(settings_for("the_only_one", "train.envs_per_worker=1"))
+        survey_env(settings_for("the_only_one"))
+    survey_env(settings_for("the_only_one", "train.envs_per_worker=1"))
 
 
 @pytest.mark.parametrize("name", ["Exclusive", "Locked"])
 def test_an_env_that_allows_one_copy_names_the_setting_and_works_with_it(name, monkeypatch):
     with pytest.raises(errors.UserError, match="(?s)uses 32 at once.*envs_per_worker = 1"):
-        survey.survey_env(settings_for(name))
+        survey_env(settings_for(name))
     monkeypatch.setattr(habits.Exclusive, "made", False)
     settings = settings_for(name, "train.envs_per_worker=1")
-    survey.survey_env(settings)
+    survey_env(settings)
     CanonicalEnv(settings).close()  # training's
 
 
 @pytest.mark.parametrize("name", ["ForRllib", "OptionalConfig"])
 def test_an_env_for_rllib_gets_a_context(name):
-    place = project_module("wrapping.context").Place(worker_index=2, vector_index=7)
+    place = Place(worker_index=2, vector_index=7)
     CanonicalEnv(settings_for(name), place=place)
     assert habits.ForRllib.places[-1] == (2, 7)
     assert set(lengths(play(name, "env.kwargs.length=3")[1])) == {3}
@@ -172,13 +174,13 @@ def test_a_list_of_actions_and_a_nested_mask(name, overrides):
     ],
 )
 def test_indices_are_the_envs_own_actions(space, listed, flags):
-    assert formats.flat_mask(listed, Actions.of(space), "indices").tolist() == flags
+    assert flat_mask(listed, Actions.of(space), "indices").tolist() == flags
 
 
 @pytest.mark.parametrize("listed", [[0, 3], [0.5], [-2], [True, False, True], "ab"])
 def test_a_list_that_holds_no_actions_is_refused(listed):
     with pytest.raises(errors.MaskError):
-        formats.flat_mask(listed, Actions.of(spaces.Discrete(3)), "indices")
+        flat_mask(listed, Actions.of(spaces.Discrete(3)), "indices")
 
 
 def test_a_list_that_is_read_as_flags_names_the_format():
@@ -231,7 +233,7 @@ def test_a_channel_axis_for_no_image_is_refused():
 
 
 def test_quantities_that_are_declared_as_categories_get_a_notice(caplog):
-    survey.survey_env(settings_for("with_many_categories"))
+    survey_env(settings_for("with_many_categories"))
     assert "60,000 categories" in caplog.text and "as a Box" in caplog.text
 
 
@@ -263,7 +265,7 @@ def test_sys_exit_is_a_fault():
 
 
 def test_a_failed_close_is_only_a_notice(caplog):
-    survey.survey_env(settings_for("Unclosable"))
+    survey_env(settings_for("Unclosable"))
     assert caplog.text.count("close() failed") == 1 and "already gone" in caplog.text
 
 

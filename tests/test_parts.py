@@ -7,15 +7,14 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
 
-from scaffold.template import project_module
+from masked_rnn import errors
+from masked_rnn.envs import notices
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.envs.group import EnvGroup
+from masked_rnn.settings.reader import build_settings
+from scaffold.template import WITHOUT_NETWORK
 
 from tables import Given, Puzzle
-
-errors = project_module("errors")
-notices = project_module("wrapping.notices")
-CanonicalEnv = project_module("wrapping.canonical").CanonicalEnv
-EnvGroup = project_module("wrapping.group").EnvGroup
-build_settings = project_module("settings.reader").build_settings
 
 TRADE = Dict(op=Discrete(3), item=Discrete(5), amount=Box(0, 1))
 TWINS = Dict(a=Discrete(4), b=Discrete(4), c=Discrete(2))
@@ -27,7 +26,7 @@ def ones(*shape):
 
 
 def start(env, *overrides):
-    settings = build_settings({"env": {"id": "given"}}, overrides)
+    settings = build_settings(WITHOUT_NETWORK, {"env": {"id": "given"}}, overrides)
     group = EnvGroup([CanonicalEnv(settings, env=env)])
     group.reset([0])
     return group
@@ -146,7 +145,7 @@ def test_allow_all_opens_only_the_masks_that_leave_nothing():
 @pytest.mark.parametrize("plan", range(60))
 def test_the_count_and_random_play_agree_with_the_env_on_what_is_legal(plan):
     env, rng = Puzzle(plan, small=plan % 4 > 0), np.random.default_rng(plan)
-    settings = build_settings({"env": {"id": "given"}}, env.settings())
+    settings = build_settings(WITHOUT_NETWORK, {"env": {"id": "given"}}, env.settings())
     group = EnvGroup([CanonicalEnv(settings, env=env)])
     group.reset([plan])
     actions = group.envs[0].layout.actions

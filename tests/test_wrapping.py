@@ -4,31 +4,32 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from scaffold.template import project_module
+from masked_rnn.common.scaling import as_vector
+from masked_rnn.envs import notices
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.envs.group import EnvGroup
+from masked_rnn.envs.survey import play_randomly
+from masked_rnn.errors import UserError
+from masked_rnn.settings.reader import build_settings
+from masked_rnn.steps import normalizing, statistics
+from masked_rnn.steps.packing import Packer
+from masked_rnn.survey import survey_env
+from scaffold.template import WITHOUT_NETWORK
 
 from envs import MASK_FORMS
 from faults import FAULTS
 from helpers import ENVS
 
-UserError = project_module("errors").UserError
-notices = project_module("wrapping.notices")
-CanonicalEnv = project_module("wrapping.canonical").CanonicalEnv
-normalizing = project_module("wrapping.normalizing")
-statistics = project_module("wrapping.statistics")
-EnvGroup = project_module("wrapping.group").EnvGroup
-as_vector = project_module("network.scaling").as_vector
-survey = project_module("wrapping.survey")
-
 
 def settings_for(name, more=None, **kwargs):
     env_id = name if "-" in name or ":" in name else f"{ENVS}:{name}"
     table = {"env": {"id": env_id, "kwargs": kwargs}}
-    return project_module("settings.reader").build_settings(table, more or {})
+    return build_settings(WITHOUT_NETWORK, table, more or {})
 
 
 def play(settings, steps=200):
     env = CanonicalEnv(settings)
-    return env, list(survey.play_randomly(env, steps, seed=0))
+    return env, list(play_randomly(env, steps, seed=0))
 
 
 def column(outcomes, name):
@@ -37,7 +38,7 @@ def column(outcomes, name):
 
 def network_input(settings, outcomes):
     """The numbers that encoders get, after the statistics of a survey, as a vector per step."""
-    found = survey.survey_env(settings)
+    found = survey_env(settings)
     normalizer = normalizing.Normalizer(found.layout, settings.env, found.statistics)
     arrays = found.layout.network_spec(settings).arrays
     return np.concatenate([as_vector(normalizer.observation(o), arrays) for o in outcomes])
@@ -90,7 +91,7 @@ def test_the_cures_that_messages_offer_work():
     _, outcomes = play(settings_for("Toy", {"env.empty_mask": "allow_all"}, fault="empty mask"))
     assert column(outcomes, "mask")[3].all()
     env = CanonicalEnv(settings_for("Toy", {"env.empty_mask": "end_episode"}, fault="empty mask"))
-    assert [outcome.done[0] for outcome in survey.play_randomly(env, 3, 0)][:4] == [0, 0, 0, 1]
+    assert [outcome.done[0] for outcome in play_randomly(env, 3, 0)][:4] == [0, 0, 0, 1]
 
 
 def test_an_illegal_action_is_counted():
@@ -144,7 +145,7 @@ def test_a_dead_end_in_a_group_ends_that_episode_alone():
 )
 def test_a_category_is_whole_and_known(value, words):
     layout = CanonicalEnv(settings_for("Toy", rich=spaces.Discrete(3), actions="box")).layout
-    pack = project_module("wrapping.packing").Packer(layout).pack
+    pack = Packer(layout).pack
     assert pack([[np.array(2.0)]], None, [None], None)["obs/observations"].tolist() == [2]
     with pytest.raises(UserError, match=words):
         pack([[np.array(value)]], None, [None], None)
@@ -160,7 +161,7 @@ def test_previous_reward_and_action_are_exact():
 
 def test_arrays_keep_their_names_shapes_and_small_types():
     settings = settings_for("Toy", rich=True)
-    found = survey.survey_env(settings)
+    found = survey_env(settings)
     normalizer = normalizing.Normalizer(found.layout, settings.env, found.statistics)
     arrays = {n: (x.shape[1:], x.dtype) for n, x in normalizer.observation(found.example).items()}
     assert arrays["obs/observations/picture"] == ((3, 9, 5), np.uint8)
@@ -234,7 +235,7 @@ def test_bytes_have_the_moments_of_their_values(axes, count):
 @pytest.mark.parametrize("size", [1e-6, 1.0, 1e6])
 def test_any_scale_is_normalised_alike(size):
     settings = settings_for("Scaled", {"env.mask": "none", "train.gamma": 0}, reward=size)
-    found = survey.survey_env(settings)
+    found = survey_env(settings)
     normalizer = normalizing.Normalizer(found.layout, settings.env, found.statistics)
     observations = network_input(settings, [o.observation for o in play(settings, 256)[1]])[:, :3]
     np.testing.assert_allclose(observations.mean(axis=0), 0, atol=1e-4)
