@@ -23,11 +23,22 @@ _message_after_copy: |
 
 _message_after_update: |
 
-  Copier reports success even when it leaves a conflict. Look, then test:
+  Copier reports success even when it leaves a conflict, and it deletes a file that the template
+  no longer has even if you edited it. Look, install the runtime, list such edits, and test:
 
       git status
       pip install -e ".[dev]"
+      python -m scaffold edits
       pytest
+
+  If this update took the trainer out of src/{{ package }}/, change these imports in your own code:
+
+      the project's    names                         now in
+      network.spec     ArraySpec, NetworkSpec        masked_rnn
+      network.steps    Steps                         masked_rnn
+      errors           MaskError, ObservationError   masked_rnn
+      rllib.cluster    start_private_ray             masked_rnn
+      settings         load_settings                 {{ package }}.config
 
 project_name:
   type: str

@@ -33,6 +33,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--set", action="append", default=[], metavar="SECTION.KEY=VALUE", help="one setting")
 
     add = commands.add_parser(
+        "edits", help="show your edits to the files that `copier update` has deleted"
+    ).add_argument
+    add("project", type=Path, nargs="?", default=Path(), metavar="PROJECT", help="(default: .)")
+
+    add = commands.add_parser(
         "matrix", help="generate, build, test and train each combination"
     ).add_argument
     add("--only", action="append", default=[], metavar="QUESTION=ANSWER", help="a filter")
