@@ -21,6 +21,8 @@ from ray.rllib.utils.torch_utils import convert_to_torch_tensor
 
 from masked_rnn import Settings, start_private_ray
 from masked_rnn.envs.loading import load_env
+
+# isort: split
 from minesweeper_agent.config import load_settings
 
 
