@@ -105,6 +105,9 @@ def main() -> None:
     os.environ["DEVICE"] = arguments.device
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
+    for suite in arguments.suites if arguments.device != "cpu" else ():
+        if any(row.split()[1] != "speed" for row in SUITES[suite].values()):
+            parser.error(f"the suite {suite} measures the CPU alone; drop --device")
 
     with tempfile.TemporaryDirectory() as scratch:
         for name, answers in (BACK_ENDS | {"games": {"players": "multi"}}).items():
@@ -124,7 +127,7 @@ def _measure_suite(scratch: Path, suite: str, repeats: int) -> dict[str, list[di
 
 def _measure(scratch: Path, back_end: str, *arguments: str) -> dict[str, float]:
     project = scratch / back_end
-    path = os.pathsep.join([str(project / "src"), str(ROOT)])
+    path = os.pathsep.join(filter(None, [str(project / "src"), str(ROOT), os.getenv("PYTHONPATH")]))
     variables = {**os.environ, "PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
     # As in `train`. RLlib would import each framework that is installed.
     variables[f"RLLIB_TEST_NO_{'TORCH' if back_end == 'tensorflow' else 'TF'}_IMPORT"] = "1"
