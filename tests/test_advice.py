@@ -1,4 +1,4 @@
-"""What a project says about memory, and about a run that got worse."""
+"""What a project says about memory, about a run that got worse, and about how sure a mean is."""
 
 import re
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from masked_rnn.judging.decline import find_decline
+from masked_rnn.judging.scores import interval, interval_of_gap
 from masked_rnn.settings.advice import suggest_memory
 from masked_rnn.settings.limits import short_sequences
 from masked_rnn.settings.reader import build_settings
@@ -91,3 +92,11 @@ def test_the_first_episodes_after_a_start_and_those_of_another_env_are_no_peak()
     assert not lost_peak(harder, [resume | {"changes": {"env.kwargs.size": {}}}])
     just_resumed = [*harder, {"steps": 101, "episodes": 0, "return_mean": None}]
     assert lost_peak(just_resumed, [{"steps": 100, "changes": {}}])
+
+
+@pytest.mark.filterwarnings("error")
+def test_intervals_agree_with_a_table_of_t_and_bear_samples_with_no_variance():
+    assert interval([1, 2, 3]) == pytest.approx([2 - 4.303 / 3**0.5, 2 + 4.303 / 3**0.5], abs=1e-3)
+    assert interval([7.0] * 5) == [7, 7] and interval([7.0]) is None
+    assert interval_of_gap([5, 5], [2, 2, 2]) == [3, 3]
+    assert interval_of_gap([5, 5, 5], [1, 3]) == pytest.approx([3 - 12.706, 3 + 12.706], abs=1e-3)

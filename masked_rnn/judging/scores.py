@@ -1,7 +1,8 @@
 """From episodes to figures with their uncertainty."""
 
-import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,21 +41,19 @@ def paired_difference(
 
 def interval(values: Sequence[float]) -> list[float] | None:
     """The 95% confidence interval of their mean."""
-    if len(values) < 2:
-        return None
-    return _around(np.mean(values), np.var(values, ddof=1) / len(values), len(values) - 1)
+    from scipy.stats import ttest_1samp  # slow to import
+
+    return _interval_of(ttest_1samp, values, popmean=0) if len(values) > 1 else None
 
 
 def interval_of_gap(first: Sequence[float], second: Sequence[float]) -> list[float]:
     """The same for the difference of two independent means, after Welch."""
-    variances = np.array([np.var(values, ddof=1) / len(values) for values in (first, second)])
-    shares = variances / variances.sum() if variances.any() else np.ones(2)
-    freedom = 1 / (shares**2 / [len(first) - 1, len(second) - 1]).sum()
-    return _around(np.mean(first) - np.mean(second), variances.sum(), freedom)
+    from scipy.stats import ttest_ind
+
+    return _interval_of(ttest_ind, first, second, equal_var=False)
 
 
-def _around(mean: np.floating, variance: np.floating, freedom: float) -> list[float]:
-    from scipy.special import stdtrit  # slow to import
-
-    margin = stdtrit(freedom, 0.975) * math.sqrt(variance)
-    return [float(mean - margin), float(mean + margin)]
+def _interval_of(test: Callable[..., Any], *samples: Sequence[float], **more: Any) -> list[float]:
+    # SciPy warns of samples with no variance. Their interval is one point, which is right.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return list(map(float, test(*samples, **more).confidence_interval(0.95)))
