@@ -4,17 +4,27 @@ import difflib
 import functools
 import logging
 import os
+import signal
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, Self
 
 _LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib")), f"{Path(__file__).parent}{os.sep}")
 
 
 class UserError(ValueError):
     """A fault in the settings, the env or another input. The message names cause and fix."""
+
+    def __init__(self, *args: object, topic: Hashable = None) -> None:
+        """Faults of one type and `topic` are the same one, at another step or with another value."""
+        super().__init__(*args)
+        self.topic = topic
+
+    def within(self, place: str, topic: Hashable = None) -> Self:
+        """The same fault, with `place` before its message."""
+        return type(self)(f"{place}: {self}", topic=(topic, self.topic))
 
 
 class MaskError(UserError):
@@ -27,6 +37,10 @@ class EmptyMaskError(MaskError):
 
 class ObservationError(UserError):
     """An observation or a reward is not what the env declares."""
+
+
+class BoundsError(ObservationError):
+    """An observation lies outside the bounds of its Box."""
 
 
 class EnvError(UserError):
@@ -87,8 +101,9 @@ def describe(error: BaseException) -> str:
 
 
 def env_failed(what: str, error: BaseException) -> EnvError:
-    *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
-    if isinstance(error, SystemExit) and innermost.f_globals.get("__name__", "")[:4] == "ray.":
+    on_sigterm = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
+    frames = traceback.walk_tb(error.__traceback__)
+    if isinstance(error, SystemExit) and any(frame.f_code is on_sigterm for frame, _ in frames):
         raise error  # Ray's answer to SIGTERM, which happened to find the env at work
     return EnvError(f"{what} {describe(error)}")
 

@@ -3,41 +3,36 @@
 import logging
 from contextlib import closing
 
-from .envs.canonical import CanonicalEnv
 from .envs.copies import keep_as_spare
-from .envs.notices import notices
 from .envs.seeds import seed_globals
-from .envs.survey import Survey, needs_copies, play_randomly, survey_of, try_another_copy
-from .errors import SeveralPlayers, UserError
-from .games.survey import survey_game
+from .envs.survey import RandomPlay, SinglePlayerPlay, Survey, needs_copies
+from .errors import Report, SeveralPlayers, raise_fault
+from .games.survey import GamePlay
 from .settings import Settings
-from .settings.schema import GAME_METRICS, PlayerSettings
-
-_STEPS = 256
 
 logger = logging.getLogger(__name__)
 
 
-def survey_env(settings: Settings) -> Survey:
+def random_play(settings: Settings, report: Report = raise_fault) -> RandomPlay:
+    """Makes the env. No step is played yet."""
     seed_globals(settings.train.seed)
     try:
-        env = CanonicalEnv(settings)
+        return SinglePlayerPlay(settings, report)
     except SeveralPlayers:
-        return survey_game(settings)
-    with closing(env):
-        if settings.eval.figure in GAME_METRICS:
-            raise UserError(
-                f"eval.metric is {settings.eval.metric!r}, which is for games, and the env has one "
-                "player. Use return_mean, length_mean or one of env.info_keys."
-            )
-        if settings.players != PlayerSettings():
-            logger.warning("[players] has no effect: the env has one player.")
-        for notice in notices(env.layout, env.env.observation_space, settings):
-            logger.warning(notice)
-        survey = survey_of(env.layout, play_randomly(env, _STEPS, settings.train.seed))
+        return GamePlay(settings, report)
+
+
+def survey_env(settings: Settings) -> Survey:
+    with closing(random_play(settings)) as play:
+        try:
+            play.go_on()
+            play.try_another_copy()
+        finally:  # a notice may explain a fault
+            for notice in play.notices():
+                logger.warning(notice)
+        survey = play.survey()
         workers = settings.rllib.get("num_env_runners", settings.train.workers)
-        if needs_copies(settings):
-            try_another_copy(env)
-        elif not workers or settings.eval.every_steps:
-            keep_as_spare(env.release(), settings)
+        plays_here = not workers or settings.eval.every_steps
+        if plays_here and not (needs_copies(settings) or survey.layout.players):
+            keep_as_spare(play.env.release(), settings)
         return survey

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from masked_rnn.settings import Settings
 from masked_rnn.settings.reader import build_settings
 
-from .mask_search import MaskPlace
 from .template import WITHOUT_NETWORK
+
+_KEYS = ("obs_key", "mask_key", "branch_keys")  # the answers that are settings too
 
 
 @dataclass
@@ -20,15 +22,16 @@ class Findings:
     length: float | None = None  # of a seat's episodes in random play
     seats: int = 1
 
-    def as_settings(self, answers: Mapping[str, Any] | None = None) -> Any:
+    def as_settings(self, answers: Mapping[str, Any] | None = None) -> Settings:
         answers = self.answers if answers is None else answers
-        keys = {f"env.{k}": v for k, v in answers.items() if k.endswith(("_key", "_keys"))}
+        keys = {f"env.{k}": v for k, v in answers.items() if k in _KEYS}
         return build_settings(WITHOUT_NETWORK, {}, keys | self.settings)
 
-    def take_mask(self, place: MaskPlace) -> None:
-        if len(place.path) == 1 and isinstance(place.path[0], str):
-            self.answers["mask_key"] = place.path[0]
-        elif place.path:  # an answer is always text
-            self.settings.setdefault("env.mask_key", list(place.path))
-        if place.format != "flags":
-            self.settings.setdefault("env.mask_format", place.format)
+    def propose(self, name: str, value: Any, reason: str = "") -> bool:
+        """Unless that setting has a value already. Gives whether it was taken."""
+        if name in self.settings:
+            return False
+        self.settings[name] = value
+        if reason:
+            self.reasons[name] = reason
+        return True

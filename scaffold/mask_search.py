@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from masked_rnn.envs.layout import arranged_for
 from masked_rnn.errors import FAILURES, EmptyMaskError, env_failed
+from masked_rnn.games.cast import View
 from masked_rnn.settings import EnvSettings
-from masked_rnn.spaces.leaves import as_path
-from masked_rnn.spaces.mask_formats import flat_mask, flatten_mask, from_flags, part_masks, shape_of
+from masked_rnn.spaces.actions import Actions
+from masked_rnn.spaces.leaves import KeyPath
+from masked_rnn.spaces.mask_formats import flatten_mask, from_flags, part_masks, shape_of
 from masked_rnn.steps.masks import UNLIKE_A_MASK, MaskReader, find_method, mask_like_parts
 
 _FORMATS = ("flags", "indices")
@@ -20,19 +22,26 @@ _FORMATS = ("flags", "indices")
 
 class MaskPlace(NamedTuple):
     source: str
-    path: tuple[Any, ...] = ()
+    path: KeyPath = ()
     format: str = "flags"
     reason: str = ""
 
+    @property
+    def settings(self) -> EnvSettings:
+        """Those that a `MaskReader` needs."""
+        return EnvSettings.model_construct(
+            mask_key=self.path or "-", mask=self.source, mask_format=self.format
+        )
 
-def find_mask(env: Any, actions: Any, given: tuple[Any, ...] | None) -> MaskPlace:
+
+def find_mask(env: gym.Env | View, actions: Actions, given: KeyPath | None) -> MaskPlace:
     """`given` is the path that the user has named, if any."""
     try:
         observation, info = env.reset(seed=0)
     except FAILURES as error:
         raise env_failed("The env's reset() failed.", error) from error
     is_dict = isinstance(env.observation_space, spaces.Dict) and isinstance(observation, Mapping)
-    holders = {"observation": observation if is_dict else {}, "info": info}
+    holders = {"observation": observation if is_dict else {}, "info": info or {}}
     # By how much their names suggest a mask, and then the least nested first.
     ranked = sorted(
         (
@@ -67,7 +76,8 @@ def find_mask(env: Any, actions: Any, given: tuple[Any, ...] | None) -> MaskPlac
         for key in holder:  # surely meant as the mask, whatever it holds
             if re.fullmatch(r"(action.?)?masks?", str(key), re.IGNORECASE):
                 return MaskPlace(source, (key,))
-    guesses = list(readable([place for place in fitting if len(place.path) == 1], "flags"))
+    outermost = [place for place in fitting if len(place.path) == 1]
+    guesses = [] if isinstance(env, View) else list(readable(outermost, "flags"))
     if len(guesses) == 1 and (guesses[0].source == "info" or len(observation) > 1):
         return guesses[0]._replace(
             reason="a guess from its values; --set env.mask=none if it is no mask"
@@ -78,21 +88,7 @@ def find_mask(env: Any, actions: Any, given: tuple[Any, ...] | None) -> MaskPlac
     )
 
 
-def find_mask_at_a_glance(observation: Any, info: Any, actions: Any, key: Any) -> MaskPlace | None:
-    """From one turn of a game. `key` is what the user has named, if anything."""
-    given = None if key is None else as_path(key)
-    parts = [*mask_like_parts(observation), *mask_like_parts(info)]
-    for rank, path, value in sorted(parts, key=lambda part: (part[0], len(part[1]))):
-        if path == given or (given is None and rank < UNLIKE_A_MASK and actions.choices):
-            if _fits_as_flags(value, actions):
-                return MaskPlace("auto", path)
-            with suppress(ValueError):
-                flat_mask(value, actions, "indices")
-                return MaskPlace("auto", path, "indices")
-    return None
-
-
-def mask_after_a_step(env: Any, actions: Any) -> tuple[Any, ...] | None:
+def mask_after_a_step(env: gym.Env, actions: Actions) -> KeyPath | None:
     """The path of one in the `info` of `step()`, for an env whose `reset()` gives none."""
     try:
         env.reset(seed=0)
@@ -104,7 +100,17 @@ def mask_after_a_step(env: Any, actions: Any) -> tuple[Any, ...] | None:
     return next((path for path, value in named if _fits_as_flags(value, actions)), None)
 
 
-def _fits_as_flags(value: Any, actions: Any) -> bool:
+def may_run_out(packed: list[np.ndarray], actions: Actions) -> bool:
+    """In these masks from play, an axis runs down to one choice, and none is always legal."""
+    masks = np.unpackbits(np.unique(packed, axis=0), axis=1, count=actions.mask_size)
+    if actions.has_dependent_masks:
+        axes = [part.reshape(len(masks), -1) for part in actions.by_part(masks).values()]
+    else:
+        axes = np.split(masks, actions.offsets[1:], axis=1)
+    return any(axis.sum(axis=1).min() == 1 and not axis.all(axis=0).any() for axis in axes)
+
+
+def _fits_as_flags(value: Any, actions: Actions) -> bool:
     try:
         if actions.is_composite:  # playing will report a shape that fits nothing
             return bool(part_masks(value, actions))
@@ -114,17 +120,17 @@ def _fits_as_flags(value: Any, actions: Any) -> bool:
         return False
 
 
-def _acts_as_mask(env: Any, actions: Any, place: MaskPlace) -> bool:
+def _acts_as_mask(env: gym.Env | View, actions: Actions, place: MaskPlace) -> bool:
     """It can be read, leaves a choice at times, and the env accepts all that it allows."""
-    settings = EnvSettings.model_construct(
-        mask_key=place.path or "-", mask=place.source, mask_format=place.format
-    )
     rng, counts = np.random.default_rng(0), [0]
-    lists: list[tuple[Any, np.ndarray]] = []
+    lists: list[tuple[KeyPath, np.ndarray]] = []
     try:
-        actions = arranged_for(env, actions, settings)
-        reader = MaskReader(settings, actions, env)
+        actions = arranged_for(env, actions, place.settings)
+        reader = MaskReader(place.settings, actions, env)
         observation, info = env.reset(seed=0)
+        if isinstance(env, View):  # one turn of a game, which cannot be played on
+            reader.check([reader.find(observation, info)])
+            return True
         for _ in range(200):
             try:
                 mask = reader.check([reader.find(observation, info)])[0]
@@ -147,7 +153,7 @@ def _acts_as_mask(env: Any, actions: Any, place: MaskPlace) -> bool:
     return max(counts) > (1 if actions.has_dependent_masks else len(actions.choices))
 
 
-def _lists(mask: Any, actions: Any) -> list[tuple[Any, np.ndarray]]:
+def _lists(mask: Any, actions: Actions) -> list[tuple[KeyPath, np.ndarray]]:
     """Each part's path, and the numbers that its mask holds."""
     found = []
     for path, own in part_masks(mask, actions).items():

@@ -11,7 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.group import EnvGroup
+from masked_rnn.spaces.actions import Actions
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.leaves import Leaf
 from masked_rnn.spaces.sets import axes_that_can_pick, by_row_number
 
 from . import set_signs
@@ -30,16 +34,16 @@ class Step(NamedTuple):
 
 
 class FoundSet(NamedTuple):
-    key: Any  # a leaf of the layout, as columns and flags are
+    key: Leaf
     reason: str
-    columns: list[Any]
-    flags: Any
+    columns: list[Leaf]
+    flags: Leaf | None
     pickers: list[tuple[str, ...]]  # as env.pick_from names them
 
 
 class _Table(NamedTuple):
-    leaf: Any
-    flags: Any
+    leaf: Leaf
+    flags: Leaf | None
     present: np.ndarray
     come_and_go: bool
     has_order: bool  # as a board or a window
@@ -53,8 +57,8 @@ class _Signs(NamedTuple):
     fits_closely: bool
 
 
-def watch(env: Any) -> list[list[Step]]:
-    """Episodes of random legal play, on a `CanonicalEnv`."""
+def watch(env: CanonicalEnv) -> list[list[Step]]:
+    """Episodes of random legal play."""
     if not any(map(_has_rows, env.leaves)):
         return []
     group, rng = EnvGroup([env]), np.random.default_rng(0)
@@ -73,7 +77,7 @@ def watch(env: Any) -> list[list[Step]]:
     return episodes
 
 
-def guess_sets(layout: Any, episodes: Sequence[Sequence[Step]]) -> list[FoundSet]:
+def guess_sets(layout: Layout, episodes: Sequence[Sequence[Step]]) -> list[FoundSet]:
     if not episodes:
         return []
     search = _Search(layout, episodes)
@@ -85,7 +89,7 @@ def guess_sets(layout: Any, episodes: Sequence[Sequence[Step]]) -> list[FoundSet
 class _Search:
     """Each axis of the action and each vector serves one set at most."""
 
-    def __init__(self, layout: Any, episodes: Sequence[Sequence[Step]]) -> None:
+    def __init__(self, layout: Layout, episodes: Sequence[Sequence[Step]]) -> None:
         steps = [step for episode in episodes for step in episode]
         self.layout = layout
         self.goes_on = np.concatenate([np.arange(len(e)) < len(e) - 1 for e in episodes])[:-1]
@@ -138,13 +142,13 @@ class _Search:
         others = [leaf for leaf in columns if leaf != key]
         return self._take(FoundSet(key, reason, others, None, [axis.name]))
 
-    def _table(self, leaf: Any) -> _Table:
+    def _table(self, leaf: Leaf) -> _Table:
         values, flags = self.seen[leaf], self._flags_of(leaf)
         present = self._present(flags or leaf)
         has_order = set_signs.is_board(values) or set_signs.is_window(values, self.goes_on)
         return _Table(leaf, flags, present, set_signs.come_and_go(present, self.goes_on), has_order)
 
-    def _flags_of(self, leaf: Any) -> Any:
+    def _flags_of(self, leaf: Leaf) -> Leaf | None:
         masked = [a for a in self.axes if set_signs.fits(a, leaf.shape[0]) and not a.legal.all()]
         for other in self._beside(leaf):
             if not set_signs.are_flags_of(other, self.seen[other], self.seen[leaf]):
@@ -153,11 +157,11 @@ class _Search:
                 return other
         return None
 
-    def _match(self) -> dict[tuple[str, ...], Any]:
+    def _match(self) -> dict[tuple[str, ...], Leaf]:
         """The table of each axis that picks. A wrong pick cannot be learned, so a tie gives none."""
         pairs = [(self._signs(a, t), a.name, t.leaf) for t in self.tables for a in self.axes]
-        picked: dict[tuple[str, ...], Any] = {}
-        settled: set[Any] = set()
+        picked: dict[tuple[str, ...], Leaf] = {}
+        settled: set[object] = set()
         for signs in sorted({signs for signs, *_ in pairs if signs}, reverse=True):
             rivals = [(a, t) for s, a, t in pairs if s == signs and settled.isdisjoint((a, t))]
             for name, leaf in rivals:
@@ -177,14 +181,14 @@ class _Search:
             return None
         return _Signs(False, self._changes(axis, table.leaf), axis.legal.shape[1] - rows <= 1)
 
-    def _changes(self, axis: Axis, leaf: Any) -> bool:
+    def _changes(self, axis: Axis, leaf: Leaf) -> bool:
         values = np.atleast_3d(self.seen[leaf])
         return set_signs.hits(axis, (values[:-1] != values[1:]).any(axis=2), self.goes_on)
 
-    def _beside(self, leaf: Any) -> list[Any]:
+    def _beside(self, leaf: Leaf) -> list[Leaf]:
         return [other for other in self.vectors if other.shape[0] == leaf.shape[0]]
 
-    def _present(self, leaf: Any) -> Any:
+    def _present(self, leaf: Leaf) -> Any:
         return np.atleast_3d(self.seen[leaf]).any(axis=2)
 
     def _may_pick(self, axis: Axis, values: np.ndarray, present: np.ndarray) -> bool:
@@ -210,12 +214,12 @@ class _Search:
         return found
 
 
-def _has_rows(leaf: Any) -> bool:
+def _has_rows(leaf: Leaf) -> bool:
     is_plain = leaf.kind in ("numbers", "bits") and len(leaf.shape) in (1, 2)
     return is_plain and leaf.shape[0] >= _FEWEST_ROWS
 
 
-def _axes(actions: Any, steps: Sequence[Step]) -> Iterator[Axis]:
+def _axes(actions: Actions, steps: Sequence[Step]) -> Iterator[Axis]:
     """Those that could pick a row."""
     legal = actions.ever_legal(np.array([step.mask for step in steps])) if actions.choices else []
     chosen = np.array([np.ravel(step.action) for step in steps])

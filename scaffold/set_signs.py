@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from masked_rnn.spaces.leaves import Leaf
+
 _FLAG_WORDS = "present|valid|exist|alive|active|visible|occupied|mask"
 _FEW_VALUES = 12  # a board holds no more different ones
 
@@ -58,7 +60,7 @@ def hits(axis: Axis, events: np.ndarray, goes_on: np.ndarray) -> bool:
     return bool(own.size and own.mean() > 0.5 and own.mean() > 2 * events[counted].mean())
 
 
-def are_flags_of(leaf: Any, flags: np.ndarray, table: np.ndarray) -> bool:
+def are_flags_of(leaf: Leaf, flags: np.ndarray, table: np.ndarray) -> bool:
     """They are named so, and do not mark the padding instead."""
     if not (re.search(_FLAG_WORDS, str(leaf.path[-1]), re.I) and np.isin(flags, (0, 1)).all()):
         return False

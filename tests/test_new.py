@@ -6,14 +6,18 @@ from contextlib import closing
 
 import pytest
 import yaml
+from gymnasium.spaces import Discrete
 
 from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.survey import play_randomly
+from masked_rnn.errors import EnvError
 from masked_rnn.settings import load_settings
 from scaffold.__main__ import main
 from scaffold.inspection import inspect_env
 from scaffold.template import WITHOUT_NETWORK
 
+import habits
+from games import Hunt
 from helpers import ENVS, GAMES, ROOT, TABLES, command, long_but, metrics, sets
 
 ONE_COPY = "train.envs_per_worker=1"  # which is quicker to inspect
@@ -143,7 +147,7 @@ def test_answers_as_people_type_them(tmp_path):
         (["--data", "branch_keys=[a"], "must be a list"),
         (["--set", "train.stepz=5"], "train.steps"),
         (["--env", "Taxy-v3"], "Did you mean Taxi-v3?"),
-        (["--env", f"{ENVS}:TwoPlayers"], "reset() or its spaces failed"),
+        (["--env", f"{ENVS}:TwoPlayers"], "reset() failed"),
         (["--env", "open_spiel:kuhn_poker", "--data", "framework=tf"], "needs framework=torch"),
         (["--env", f"{GAMES}:Scripted", "--set", "env.kwargs.fault=nan c"], "for c: "),
         (["--env", "habits:the_only_one"], "very same object"),
@@ -177,6 +181,40 @@ def test_it_recognises_a_game(tmp_path, capsys, env, expected, words):
     config = new(tmp_path, "--env", *env)
     assert "players" in config and expected.items() <= config["env"].items()
     assert words in capsys.readouterr().out
+
+
+class ListsItsMoves(Hunt):
+    """The second player alone has a mask, as a list under a name of its own."""
+
+    def reset(self, seed=None, options=None):
+        return super().reset()[0], {"b": {"legal_moves": [0, 2, 5]}}
+
+    def step(self, actions):
+        assert actions["b"] in (0, 2, 5)
+        return *super().step(actions)[:4], {"b": {"legal_moves": [0, 2, 5]}}
+
+    def action_space(self, agent):
+        return Discrete(8 if agent == "b" else 3)
+
+
+def test_a_mask_is_found_for_any_player_who_is_due():
+    found = inspect_env(f"{__name__}:ListsItsMoves", {}, {})
+    assert found.answers["mask_key"] == "legal_moves"
+    assert found.settings["env.mask_format"] == "indices" and "env.mask" not in found.settings
+
+
+def test_a_cure_is_not_chosen_by_the_words_of_a_fault(monkeypatch):
+    failures = []
+
+    def fail(env):
+        failures.append(env)
+        raise ValueError("see env.check_bounds and env.empty_mask")
+
+    monkeypatch.setattr(habits.Fails, "fail", fail)
+    monkeypatch.setattr("scaffold.mask_search._acts_as_mask", lambda *_: True)
+    with pytest.raises(EnvError):
+        inspect_env("habits:Fails", {}, {"env.kwargs.after": 2})
+    assert len(failures) == 1
 
 
 def test_a_folder_in_use_is_left_alone(tmp_path):

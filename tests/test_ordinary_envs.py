@@ -3,6 +3,8 @@
 import copy
 import logging
 import pickle
+import signal
+import sys
 import threading
 import time
 
@@ -262,6 +264,16 @@ def test_max_episode_steps_truncates_and_replaces_a_registered_limit():
 def test_sys_exit_is_a_fault():
     with pytest.raises(errors.EnvError, match=r"step 3 .*called sys\.exit\(\) \(at .*habits.py"):
         play("Fails", "env.kwargs={how='exits',after=2}")
+
+
+def test_an_exit_in_answer_to_sigterm_is_no_fault_of_the_env(monkeypatch):
+    monkeypatch.setattr(habits.Fails, "fail", lambda env: signal.raise_signal(signal.SIGTERM))
+    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(number))  # as Ray's
+    try:
+        with pytest.raises(SystemExit):
+            play("Fails", "env.kwargs.after=2", "env.on_error=restart")
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def test_a_failed_close_is_only_a_notice(caplog):

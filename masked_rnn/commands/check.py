@@ -1,136 +1,122 @@
 """`check`: play the env at random, and report what the network will see and every fault."""
 
 import os
-import re
-import time
 from argparse import Namespace
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
-from masked_rnn.envs.canonical import CanonicalEnv
-from masked_rnn.envs.group import Outcome
-from masked_rnn.envs.notices import (
-    describe_choices,
-    describe_source,
-    flattened_tables,
-    legal_absent_rows,
-    notices,
-)
-from masked_rnn.envs.seeds import seed_globals
-from masked_rnn.envs.survey import Survey, needs_copies, play_randomly, survey_of, try_another_copy
-from masked_rnn.errors import MaskError, SeveralPlayers, UserError
+from masked_rnn.envs.notices import describe_choices, describe_source
+from masked_rnn.envs.survey import PlayedRole, RandomPlay, Survey
+from masked_rnn.errors import MaskError, UserError, some_of
+from masked_rnn.games.teams import describe_teams, teams_of
+from masked_rnn.judging.opponents import opponent_in_judging, opponent_in_training
 from masked_rnn.settings import Settings
 from masked_rnn.settings.advice import suggest_memory
 from masked_rnn.settings.limits import check_sizes, short_sequences
-from masked_rnn.spec import MASK
-from masked_rnn.steps.figures import Figures, means
+from masked_rnn.spaces.layout import Layout
+from masked_rnn.steps.figures import means
+from masked_rnn.survey import random_play
 
-from . import check_game
 from .console import Console, spell
 from .layers import describe_network
 from .options import settings_from
 
-_STEPS, _SECONDS, _KEPT = 5000, 5.0, 32
+_STEPS, _SECONDS, _MOST_PLAYERS = 5000, 5.0, 16
 
 
 def run(arguments: Namespace, console: Console) -> int:
     settings = settings_from(arguments)
-    seed_globals(settings.train.seed)
-    faults: dict[str, UserError] = {}
+    faults: dict[object, UserError] = {}
 
-    def remember(fault: UserError, in_play: bool = False) -> None:
-        # After a faulty mask, an env that refuses our guess is right to.
-        if in_play and any(isinstance(known, MaskError) for known in faults.values()):
-            return
-        # The same fault at another step, or with another value, is not news.
-        kind = re.sub(r"^At step .*?(?=, for |: )|(?<= )[-\d.]+\b.*", "", str(fault))
-        faults.setdefault(kind, fault)
+    def remember(fault: UserError) -> None:
+        faults.setdefault((type(fault), fault.topic), fault)
 
     try:
-        _examine(settings, console, remember)
-    except SeveralPlayers:
-        try:
-            if survey := check_game.examine(settings, console, remember):
-                _check_training(settings, survey, console)
-        except UserError as fault:
-            remember(fault)
+        with closing(random_play(settings, remember)) as play:
+            console.result(f"env           {settings.env.id}")
+            try:
+                play.go_on(_STEPS, _SECONDS)
+                play.try_another_copy()
+            except UserError as fault:
+                # After a faulty mask, an env that refuses our guess is right to.
+                if not any(isinstance(known, MaskError) for known in faults.values()):
+                    faults[fault] = fault
+            _describe(play, console)
+    except UserError as fault:
+        faults[fault] = fault
     for known in faults.values():
         console.note(f"error: {known}")
     console.result(f"\nFaults: {len(faults)}." if faults else "\nNo faults. Next: train.")
     return 2 if faults else 0
 
 
-def _examine(settings: Settings, console: Console, remember: Callable[..., None]) -> None:
-    with closing(CanonicalEnv(settings, report=remember)) as env:
-        console.result(f"env           {settings.env.id}")
-        console.result(f"observations  {env.env.observation_space}")
-        console.result(f"actions       {env.env.action_space}")
-        for line in describe_choices(env.layout, settings):
-            console.result(f"{'':14}{line}")
-        found = notices(env.layout, env.env.observation_space, settings)
-        for notice in (*found, *flattened_tables(env.layout, settings)):
-            console.note(f"note: {notice}")
-        played: list[Outcome] = []  # the first few
-        try:
-            _play(env, settings, console, played)
-            if needs_copies(settings):
-                try_another_copy(env)
-        except UserError as fault:
-            remember(fault, in_play=True)
-        try:
-            check_sizes(settings, env.layout.network_spec(settings))
-            if played:
-                survey = survey_of(env.layout, played)
-                console.result(describe_network(settings, survey))
-                _check_training(settings, survey, console)
-        except UserError as fault:
-            remember(fault)
+def _describe(play: RandomPlay, console: Console) -> None:
+    settings, roles = play.settings, play.roles()
+    for role in roles:
+        _describe_role(role, console)
+    for notice in play.notices(with_hints=True):
+        console.note(f"note: {notice}")
+    survey = play.survey() if any(role.turns for role in roles) else None
+    if survey and play.is_complete:
+        _describe_play(play, survey.layout, console)
+    for role in roles:
+        check_sizes(settings, role.layout.network_spec(settings))
+    if not survey:
+        return
+    for role, statistics in zip(roles, survey.statistics.roles, strict=True):
+        if role.turns:
+            console.result(describe_network(settings, role.layout, statistics, role.example))
+    if survey.layout.players:
+        opponent_in_training(settings, survey.layout)
+        opponent_in_judging(settings, survey.layout)
+    _check_training(settings, survey, console)
 
 
-def _play(env: CanonicalEnv, settings: Settings, console: Console, played: list[Outcome]) -> None:
-    deadline = time.monotonic() + _SECONDS
-    legal, steps = [], 0
-    episodes: list[Figures] = []
-    for outcome in play_randomly(env, _STEPS, settings.train.seed):
-        if len(played) < _KEPT:
-            played.append(outcome)
-        steps += outcome.stepped[0]
-        episodes += outcome.episodes.values()
-        if MASK in outcome.observation and not outcome.done[0]:
-            legal.append(outcome.observation[MASK].sum())
-        if time.monotonic() > deadline:
-            break
+def _describe_role(role: PlayedRole, console: Console) -> None:
+    if players := role.layout.players:
+        console.result(f"players       {some_of(players)}{' share a policy' * (len(players) > 1)}")
+    console.result(f"observations  {role.env.observation_space}")
+    console.result(f"actions       {role.env.action_space}")
+    for line in describe_choices(role.layout, role.settings):
+        console.result(f"{'':14}{line}")
+    if not role.turns:
+        return console.result("mask          unknown: random play never gave it a turn")
+    console.result(f"mask          {describe_source(role.masks, role.settings)}")
+    if role.masks.source != "none":
+        legal, choices = np.mean(role.legal), role.masks.all_legal.size
+        console.result(f"legal         {legal:.2f} of {choices} on average")
 
-    console.result(f"mask          {describe_source(env.masks, settings)}")
-    if env.masks.source != "none":
-        console.result(f"legal         {np.mean(legal):.2f} of {env.mask.size} on average")
-    found = means(episodes, list(settings.env.info_paths))
-    mean = f", mean return {found['return_mean']:.3g}" if episodes else ""
-    console.result(f"random play   {steps} steps, {len(episodes)} episodes{mean}")
+
+def _describe_play(play: RandomPlay, layout: Layout, console: Console) -> None:
+    settings, players = play.settings, [name for role in layout.roles for name in role.players]
+    found = means(play.episodes, list(settings.env.info_paths))
+    mean = f", mean return {found['return_mean']:.3g}" if play.episodes and not players else ""
+    console.result(f"random play   {play.steps} steps, {len(play.episodes)} episodes{mean}")
+    for player in players[:_MOST_PLAYERS]:
+        if totals := [returns[player] for returns in play.returns if player in returns]:
+            console.result(f"{'':14}{player}: mean return {np.mean(totals):.3g}")
     for name in settings.env.info_paths:
         console.result(f"{'':14}{name} {spell(found[name])}")
-    if episodes:
-        console.result(f"memory        {suggest_memory(settings, found['length_mean'])}")
-    for notice in legal_absent_rows(env.layout, [o.observation for o in played if not o.done[0]]):
-        console.note(f"note: {notice}")
-    if not episodes:
+    if players:
+        console.result(f"teams         {describe_teams(teams_of(layout, settings))}")
+    if play.length:
+        console.result(f"memory        {suggest_memory(settings, play.length, play.seats)}")
+    if play.env.restarts:
+        console.result(f"env restarts  {play.env.restarts}")
+    if not play.episodes:
         console.note(
-            f"note: No episode ended in {steps} steps. Until one does, training has no return to "
-            "report. If the env has no end of its own, set env.max_episode_steps."
+            f"note: No episode ended in {play.steps} steps. Until one does, training has no return "
+            "to report. If the env has no end of its own, set env.max_episode_steps."
         )
-    if env.restarts:
-        console.result(f"env restarts  {env.restarts}")
 
 
 def _check_training(settings: Settings, survey: Survey, console: Console) -> None:
     if settings.rllib:
         with console.noise_to(Path(os.devnull)):
-            from masked_rnn.rllib.config import (
-                algorithm_config,  # imports RLlib, which is slow, but starts no Ray
-            )
+            # It imports RLlib, which is slow, but starts no Ray.
+            from masked_rnn.rllib.config import algorithm_config
 
             algorithm_config(settings, survey)
     elif notice := short_sequences(settings, seats=survey.seats):

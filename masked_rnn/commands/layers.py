@@ -2,21 +2,28 @@
 
 import numpy as np
 
-from masked_rnn.envs.survey import Survey
-from masked_rnn.errors import UserError, describe
+from masked_rnn.errors import UserError, describe, some_of
 from masked_rnn.settings import Settings
+from masked_rnn.spaces.layout import Layout
 from masked_rnn.spec import SEAT
 from masked_rnn.steps.normalizing import Normalizer
+from masked_rnn.steps.packing import Observation
+from masked_rnn.steps.statistics import Statistics
 
 # Two passes of other sizes tell which axis of a layer is the batch, which time, and which both.
 _PASSES = (2, 3), (5, 7)
 _AXES = {"B": (2, 5), "T": (3, 7), "B*T": (6, 35)}
 
 
-def describe_network(settings: Settings, survey: Survey) -> str:
+def describe_network(
+    settings: Settings, layout: Layout, statistics: Statistics, example: Observation
+) -> str:
+    """Of one role."""
     project, framework = settings.project, settings.project.framework
-    layout, spec = survey.layout, survey.layout.network_spec(settings)
-    step = Normalizer(layout, settings.env, survey.statistics).observation(survey.example)
+    spec = layout.network_spec(settings)
+    step = Normalizer(layout, settings.env, statistics).observation(example)
+    if layout.knows_seat:
+        step[SEAT] = np.zeros((1, 1), np.int32)
     try:
         network = project.network(spec)
         first, second = (
@@ -39,6 +46,8 @@ def describe_network(settings: Settings, survey: Survey) -> str:
 
     weights = sum(array.size for array in framework.get_weights(network).values())
     lines = [f"\nnetwork       {spec.core}, {weights:,} weights, state [B, {network.state_size}]"]
+    if layout.players:
+        lines[0] += f", for {some_of(layout.players)}"
     readers = {f"branch {index}": branch for index, branch in enumerate(spec.branches)}
     for reader, branch in {**readers, "the critic": spec.critic}.items():
         own = {array: own.build for own in branch.own for array in own.arrays.values()}

@@ -53,7 +53,7 @@ class GuardedEnv:
 
     def report(self, fault: UserError, whose: str = "") -> None:
         when = f"At step {self.steps} of an episode" if self.steps else "At step 0, after reset()"
-        self._report(type(fault)(f"{when}{whose}: {fault}"))
+        self._report(fault.within(when + whose, topic=whose))
 
     def release(self) -> Any:
         """The env itself, still open. This wrapper is done with it."""

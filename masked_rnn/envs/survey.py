@@ -1,22 +1,35 @@
 """Play the env at random, to learn its layout and scales and to meet its faults early."""
 
-from collections.abc import Iterable, Iterator
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
-from masked_rnn.errors import EnvError, UserError
+from masked_rnn.errors import EnvError, Report, UserError, raise_fault, some_of
 from masked_rnn.settings import Settings
+from masked_rnn.settings.schema import GAME_METRICS, PlayerSettings
 from masked_rnn.spaces.layout import Layout
+from masked_rnn.spec import MASK
+from masked_rnn.steps.figures import Figures, means
+from masked_rnn.steps.masks import MaskReader
 from masked_rnn.steps.packing import Observation
-from masked_rnn.steps.statistics import Statistics, StatisticsRecorder
+from masked_rnn.steps.statistics import Moments, Statistics, StatisticsRecorder
 
 from .canonical import CanonicalEnv
 from .context import Place
 from .copies import copy_failed
 from .group import EnvGroup, Outcome
+from .guarded import GuardedEnv
+from .notices import flattened_tables, legal_absent_rows, notices
 from .seeds import keeping_globals, training_seed
+
+_STEPS, _KEPT = 256, 64
 
 
 @dataclass(frozen=True)
@@ -28,39 +41,167 @@ class Survey:
     turns: float = 1.0  # in a game, a seat's mean number of decisions
 
 
+@dataclass
+class PlayedRole:
+    """What random play has shown of the players who share a network."""
+
+    layout: Layout
+    settings: Settings
+    env: Any  # it has their spaces
+    masks: MaskReader
+    recorder: StatisticsRecorder
+    example: Observation = field(default_factory=dict)  # as in `Survey`
+    turns: list[Observation] = field(default_factory=list)  # the first few
+    legal: list[int] = field(default_factory=list)  # how many choices each turn had
+
+    def see(self, packed: Observation, is_due: bool = True) -> None:
+        for name, array in packed.items():
+            if name not in self.example or not np.can_cast(array.dtype, self.example[name].dtype):
+                self.example[name] = array
+        if is_due and len(self.turns) < _KEPT:
+            self.turns.append(packed)
+        if is_due and MASK in packed:
+            self.legal += packed[MASK].sum(axis=1).tolist()
+
+    def statistics(self) -> Statistics:
+        """It can be called once. A role that never had a turn has them too."""
+        return Statistics(dict.fromkeys(self.layout.measured, Moments())) + self.recorder.drain()
+
+    def notices(self, with_hints: bool) -> Iterator[str]:
+        layout = self.layout
+        yield from notices(layout, self.env.observation_space, self.settings)
+        is_missing = self.masks.source == "none" and not layout.needs_mask
+        if is_missing and layout.actions.choices and self.turns:
+            yield (
+                "No action mask was found, so every action counts as legal. If there is one, name "
+                'it in env.mask_key; env.mask = "none" ends this notice.'
+            )
+        if with_hints:
+            yield from flattened_tables(layout, self.settings)
+            yield from legal_absent_rows(layout, self.turns)
+
+
+class RandomPlay(ABC):
+    """What `train`, `check` and the scaffolder know of an env. One player is one role in one seat."""
+
+    env: GuardedEnv
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.steps, self.seats = 0, 1
+        self.episodes: list[Figures] = []
+        self.returns: list[dict[str, float]] = []  # of each episode of a game, by player
+        self.is_complete = False  # a fault may cut the play short
+
+    @abstractmethod
+    def go_on(self, steps: int = _STEPS, seconds: float = math.inf) -> None:
+        """Play until either is used up."""
+
+    @abstractmethod
+    def roles(self) -> list[PlayedRole]: ...
+
+    @property
+    @abstractmethod
+    def length(self) -> float | None:
+        """A seat's mean number of decisions in an episode, if that is known."""
+
+    def try_another_copy(self) -> None:
+        if needs_copies(self.settings):
+            seed = training_seed(self.settings.train.seed, 1)
+            try:
+                self._start_copy(lambda fault: None, Place(vector_index=1), seed)
+            except EnvError as fault:
+                raise copy_failed(fault, self.settings) from fault
+
+    def survey(self) -> Survey:
+        """It can be called once."""
+        roles = self.roles()
+        statistics = Statistics.of_roles([role.statistics() for role in roles])
+        return Survey(roles[0].layout, statistics, next(filter(None, (r.example for r in roles))))
+
+    def notices(self, with_hints: bool = False) -> Iterator[str]:
+        """Hints are about what may well be meant as it is, so training goes without them."""
+        for role in self.roles():
+            who = f"For {some_of(role.layout.players)}: " if role.layout.players else ""
+            yield from (who + notice for notice in role.notices(with_hints))
+
+    def close(self) -> None:
+        self.env.close()
+
+    @abstractmethod
+    def _start_copy(self, report: Report, place: Place, seed: int) -> None:
+        """Make a further copy, reset it, and close it."""
+
+
+class SinglePlayerPlay(RandomPlay):
+    env: CanonicalEnv
+
+    def __init__(
+        self, settings: Settings, report: Report = raise_fault, env: gym.Env | None = None
+    ) -> None:
+        super().__init__(settings)
+        self.env = copy = CanonicalEnv(settings, report, env=env)
+        recorder = StatisticsRecorder(copy.layout)
+        self._role = PlayedRole(copy.layout, settings, copy.env, copy.masks, recorder)
+
+    def go_on(self, steps: int = _STEPS, seconds: float = math.inf) -> None:
+        if self.settings.eval.figure in GAME_METRICS:
+            raise UserError(
+                f"eval.metric is {self.settings.eval.metric!r}, which is for games, and the env "
+                "has one player. Use return_mean, length_mean or one of env.info_keys."
+            )
+        for _ in self.outcomes(self.env, steps, self.settings.train.seed, seconds):
+            pass
+        self.is_complete = True
+
+    def outcomes(
+        self, copy: CanonicalEnv, steps: int, seed: int, seconds: float
+    ) -> Iterator[Outcome]:
+        """Play any copy of the env, and record it."""
+        deadline = time.monotonic() + seconds
+        for outcome in play_randomly(copy, steps, seed):
+            self._role.masks = copy.masks  # a restart makes a new one
+            self._role.recorder.record(outcome.observation, outcome.discounted)
+            self._role.see(outcome.observation, is_due=not outcome.done[0])
+            self.steps += int(outcome.stepped[0])
+            self.episodes += outcome.episodes.values()
+            yield outcome
+            if time.monotonic() > deadline:
+                return
+
+    def roles(self) -> list[PlayedRole]:
+        return [self._role]
+
+    @property
+    def length(self) -> float | None:
+        return means(self.episodes, [])["length_mean"]
+
+    def try_another_copy(self) -> None:
+        super().try_another_copy()
+        settings, layout = self.settings, self.env.layout
+        if needs_copies(settings) and settings.eval.every_steps and settings.eval.kwargs:
+            try:
+                held_out = settings.with_kwargs(settings.eval.kwargs)
+                with keeping_globals(), closing(CanonicalEnv(held_out, like=layout)) as other:
+                    layout.fitted_to(other.layout)
+                    list(play_randomly(other, 1, settings.train.seed))
+            except UserError as fault:
+                raise fault.within("With eval.kwargs") from fault
+
+    def notices(self, with_hints: bool = False) -> Iterator[str]:
+        if self.settings.players != PlayerSettings():
+            yield "[players] has no effect: the env has one player."
+        yield from super().notices(with_hints)
+
+    def _start_copy(self, report: Report, place: Place, seed: int) -> None:
+        with closing(CanonicalEnv(self.settings, report, place, like=self.env.layout)) as other:
+            self.env.layout.require_alike(other.layout)
+            other.restart(seed)
+
+
 def needs_copies(settings: Settings) -> bool:
     """Whether training has several in one process."""
     return settings.rllib.get("num_envs_per_env_runner", settings.train.envs_per_worker) != 1
-
-
-def try_another_copy(env: CanonicalEnv) -> None:
-    settings = env.settings
-    try:
-        other = CanonicalEnv(settings, lambda fault: None, Place(vector_index=1), like=env.layout)
-        with closing(other):
-            env.layout.require_alike(other.layout)
-            other.restart(training_seed(settings.train.seed, 1))
-    except EnvError as fault:
-        raise copy_failed(fault, settings) from fault
-    if settings.eval.every_steps and settings.eval.kwargs:
-        try:
-            held_out = settings.with_kwargs(settings.eval.kwargs)
-            with keeping_globals(), closing(CanonicalEnv(held_out, like=env.layout)) as other:
-                env.layout.fitted_to(other.layout)
-                list(play_randomly(other, 1, settings.train.seed))
-        except UserError as fault:
-            raise UserError(f"With eval.kwargs: {fault}") from fault
-
-
-def survey_of(layout: Layout, outcomes: Iterable[Outcome]) -> Survey:
-    recorder = StatisticsRecorder(layout)
-    example: Observation = {}
-    for outcome in outcomes:
-        recorder.record(outcome.observation, outcome.discounted)
-        for name, array in outcome.observation.items():
-            if name not in example or not np.can_cast(array.dtype, example[name].dtype):
-                example[name] = array
-    return Survey(layout, recorder.drain(), example)
 
 
 def play_randomly(env: CanonicalEnv, steps: int, seed: int) -> Iterator[Outcome]:

@@ -80,7 +80,7 @@ class Cast:
             try:
                 self.by_player[player] = self._find(game, str(player), view)
             except UserError as fault:
-                raise type(fault)(f"For {player}: {fault}") from fault
+                raise fault.within(f"For {player}") from fault
         return self.by_player[player]
 
     def _find(self, game: Game, name: str, view: View) -> Role:
@@ -111,6 +111,19 @@ class Cast:
 
     def _add(self, index: int, layout: Layout, view: View, settings: Settings) -> Role:
         return self.roles.setdefault(index, Role(index, layout, view, settings))
+
+
+def first_views(game: Game) -> list[View]:
+    """Of the players who are due after a reset, and then of the others. Empty if nobody is due."""
+    try:
+        due = [turn for turn in game.reset(0) if not (turn.terminated or turn.truncated)]
+    except UserError:
+        raise
+    except FAILURES as error:
+        raise env_failed("The env's reset() failed.", error) from error
+    firsts = {turn.player: (turn.observation, turn.info) for turn in due}
+    players = dict.fromkeys([*firsts, *game.players] if due else ())
+    return [View(*_spaces(game, player), firsts.get(player, (None, None))) for player in players]
 
 
 def _spaces(game: Game, player: Any) -> tuple[Space, Space]:

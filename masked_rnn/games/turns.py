@@ -155,7 +155,7 @@ class _InDicts(Game):
                 try:
                     self._owed[key] += check_reward(reward)
                 except UserError as fault:
-                    raise type(fault)(f"For {key}: {fault}") from None
+                    raise fault.within(f"For {key}") from None
             elif key not in _NO_PLAYERS and np.any(reward):
                 strangers.append(repr(key))
         if strangers and not self._has_paid_a_stranger:

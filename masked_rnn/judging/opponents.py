@@ -5,7 +5,7 @@ from pathlib import Path
 from masked_rnn.environ import locate
 from masked_rnn.envs.loading import find_callable
 from masked_rnn.errors import UserError, did_you_mean
-from masked_rnn.games.survey import teams_of
+from masked_rnn.games.teams import teams_of
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.storage.policy import StoredPolicy

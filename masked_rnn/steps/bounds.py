@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from masked_rnn.errors import ObservationError, Report
+from masked_rnn.errors import BoundsError, ObservationError, Report
 from masked_rnn.spaces.leaves import Leaf
 
 LARGEST = 1e100  # beyond float32, and its square is still a float64
@@ -49,18 +49,22 @@ class Bounds:
         if not abs(value) <= LARGEST:
             return ObservationError(
                 f"{name} is not finite: it holds {spell(value)}. Fix the env: look for a "
-                "division by zero, or a value that is never set."
+                "division by zero, or a value that is never set.",
+                topic=(name, "not finite"),
             )
         if low <= value <= high:
             return ObservationError(
-                f"{name} is outside its space: {value:g} is not whole. Declare it as a Box."
+                f"{name} is outside its space: {value:g} is not whole. Declare it as a Box.",
+                topic=(name, "not whole"),
             )
         bounds = f"{low:g} to {high:g}".replace("1e+100", "inf")
-        return ObservationError(
+        what = (
             f"{name} is outside its space: it holds {value:g}, and the bounds are {bounds}. Fix "
             "the value or widen the observation_space"
-            f"{'' if self._is_whole else ', or set env.check_bounds = false'}."
         )
+        if self._is_whole:
+            return ObservationError(f"{what}.", topic=(name, "bounds"))
+        return BoundsError(f"{what}, or set env.check_bounds = false.", topic=name)
 
 
 def bounds_of(leaf: Leaf, space: Any) -> tuple[np.ndarray, np.ndarray]:

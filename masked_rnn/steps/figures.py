@@ -43,7 +43,8 @@ def _read(value: Any, path: tuple[Any, ...], name: str) -> float | str | None:
     except (TypeError, ValueError):
         raise ObservationError(
             f"{name} of env.info_keys must be one number, or text, not {value!r:.80}. Name a "
-            'number within a dict by its path, as in [["costs", "fuel"]].'
+            'number within a dict by its path, as in [["costs", "fuel"]].',
+            topic=name,
         ) from None
     if not math.isfinite(number):
         warn_once(f"An episode ended with {name} = {value}, so its mean leaves such episodes out.")

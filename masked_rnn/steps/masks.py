@@ -62,7 +62,7 @@ class MaskReader:
                 self.source = source
                 return mask
         if self._is_needed:
-            raise MaskError(self._not_found(observation, info))
+            raise MaskError(self._not_found(observation, info), topic="missing")
         return ABSENT
 
     def copy(self, mask: Any) -> np.ndarray:
@@ -152,18 +152,20 @@ class MaskJudge:
 
 
 def _neither_0_nor_1(value: float) -> MaskError:
+    hint = f" {INDICES_HINT}" if value > 1 else ""
     return MaskError(
         f"The action mask holds {value}, but only 0 and 1 are allowed: 1 for legal and 0 for "
         "illegal. For a mask of 0 and -inf that was meant to be added to logits, give `mask == 0`."
-        + f" {INDICES_HINT}"
-        * bool(value > 1)
+        + hint,
+        topic="values",
     )
 
 
 def _empty(axis: str) -> MaskError:
     return EmptyMaskError(
         f"The action mask is empty in mid-episode: no action is legal{axis}. Keep a no-op legal, "
-        'or set env.empty_mask to "allow_all" or "end_episode".'
+        'or set env.empty_mask to "allow_all" or "end_episode".',
+        topic=axis,
     )
 
 

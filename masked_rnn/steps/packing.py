@@ -127,24 +127,29 @@ def copy_array(value: Any, leaf: Leaf) -> np.ndarray:
             found = f"its keys are {list(value)}" if is_dict else f"it is {value!r:.80}"
             raise ObservationError(
                 f"{path_name(leaf.path[:depth])} has no key {key!r}: {found}. Give every key "
-                "that the observation_space declares."
+                "that the observation_space declares.",
+                topic=leaf.path[: depth + 1],
             ) from None
     try:
         array = np.asarray(value).copy()
     except ValueError:  # a ragged list
         array = np.empty(0, object)
     if array.dtype.kind not in "biuf":
-        raise ObservationError(f"{leaf.name} is outside its space: {value!r:.80} is not numeric.")
+        raise ObservationError(
+            f"{leaf.name} is outside its space: {value!r:.80} is not numeric.", topic=(leaf, "type")
+        )
     if array.shape == leaf.shape:
         return array
     if array.shape[:1] == (0,):
         raise ObservationError(
-            f"{leaf.name} is empty. For a set with no rows, give one that is absent."
+            f"{leaf.name} is empty. For a set with no rows, give one that is absent.",
+            topic=(leaf, "empty"),
         )
     if array.squeeze().shape != tuple(side for side in leaf.shape if side != 1):
         raise ObservationError(
             f"{leaf.name} is outside its space: it has shape {array.shape}, and the space has "
-            f"shape {leaf.shape}. Fix the value or the observation_space."
+            f"shape {leaf.shape}. Fix the value or the observation_space.",
+            topic=(leaf, "shape"),
         )
     return array.reshape(leaf.shape)
 
@@ -164,10 +169,13 @@ def check_reward(reward: Any) -> float:
     try:
         value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
     except (TypeError, ValueError):
-        raise ObservationError(f"The reward must be one number, not {reward!r:.80}.") from None
+        raise ObservationError(
+            f"The reward must be one number, not {reward!r:.80}.", topic="reward"
+        ) from None
     if not abs(value) <= LARGEST:
         raise ObservationError(
             f"The reward is not finite: it is {spell(value)}. Fix the env: look for a division "
-            "by zero, and make penalties finite."
+            "by zero, and make penalties finite.",
+            topic="infinite reward",
         )
     return value

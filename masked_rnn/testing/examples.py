@@ -10,7 +10,7 @@ import numpy as np
 
 from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.survey import play_randomly
-from masked_rnn.games.survey import RandomPlay
+from masked_rnn.games.survey import GamePlay
 from masked_rnn.project import Project
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
@@ -69,9 +69,9 @@ def example_of(settings: Settings) -> Example:
 
 def _packed_steps(settings: Settings, layout: Layout) -> list[Observation]:
     if layout.players:
-        with closing(RandomPlay(settings, layout=layout)) as play:
+        with closing(GamePlay(settings, layout=layout)) as play:
             play.go_on()
-            return play.examples[play.cast.roles[0]] * BATCH * STEPS  # in case they are few
+            return play.roles()[0].turns * BATCH * STEPS  # in case they are few
     with closing(CanonicalEnv(settings)) as env:
         return [outcome.observation for outcome in play_randomly(env, BATCH * STEPS, seed=0)]
 

@@ -11,7 +11,7 @@ import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import SampleBatch
 
-from masked_rnn.games.survey import teams_of
+from masked_rnn.games.teams import teams_of
 from masked_rnn.spaces.roles import of_role
 from masked_rnn.storage.files import Arrays
 from masked_rnn.torch import illegal_logit

@@ -13,7 +13,7 @@ from ray.rllib.policy.policy import PolicySpec
 
 from masked_rnn.envs.survey import Survey
 from masked_rnn.errors import UserError
-from masked_rnn.games.survey import teams_of
+from masked_rnn.games.teams import teams_of
 from masked_rnn.judging.opponents import opponent_in_training
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
