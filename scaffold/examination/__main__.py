@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import site
 import sys
 import traceback
 from pathlib import Path
@@ -20,6 +21,7 @@ from .report import Finding, Report
 
 _FRAMES, _LINES = 4, 6
 _OURS = str(Path(__file__).parent)
+_NOT_THE_USERS = (_OURS, *site.getsitepackages(), site.getusersitepackages())
 _MAY_BE_OURS = (
     "\nThat line is doctor's own. If the config trains without doctor, it is not at fault."
 )
@@ -33,7 +35,7 @@ def main(folder: str, target: str, timeout: str, mask_key: str) -> None:
         ray.init = lambda *_, **__: None  # the user's own call would fail, or join a cluster
         report.begin("making the config")
         config = _find(target)()
-        from .course import examine  # only now, since the user's code may set up TensorFlow
+        from .run import examine  # only now, since the user's code may set up TensorFlow
 
         examine(config, mask_key or None, report)
     except UsageError as error:
@@ -74,7 +76,7 @@ def _ending(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
     frames = traceback.extract_tb(error.__traceback__)
-    own = [f for f in frames if "-packages" not in f.filename and not f.filename.startswith(_OURS)]
+    own = [f for f in frames if not f.filename.startswith(_NOT_THE_USERS)]
     shown = [frame for frame in frames if frame in own[-_FRAMES:] or frame is frames[-1]]
     message = "".join(traceback.format_exception_only(error))
     lines = [*traceback.format_list(shown), *message[:1500].splitlines(keepends=True)[:_LINES]]

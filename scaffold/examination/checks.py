@@ -8,9 +8,9 @@ import numpy as np
 from masked_rnn.spaces.leaves import ABSENT, look_up, path_name
 from masked_rnn.steps.masks import MaskReader
 
+from .mask_wrapper import Mask, short
 from .report import Report
 from .stack import Stack, Step
-from .witness import Mask, short
 
 _NO_PROBABILITY = 1e-7
 _WEAKLY_MASKED = 1e-2
@@ -48,7 +48,7 @@ def given_mask(stack: Stack, mask: Mask, steps: list[Step], report: Report) -> N
     report.ok("env", f"it is {where if mask.place.path else 'action_masks()'}")
     if mask.place.source != "observation":
         return report.unchecked("it is not in the observation, so no model gets it", "given")
-    reader = MaskReader(mask.settings, mask.actions)
+    reader = MaskReader(mask.place.settings, mask.actions)
     for step in steps:
         if (given := look_up(step.observation, mask.place.path)) is ABSENT:
             return report.unchecked("a connector has reshaped the observation", "given")

@@ -10,8 +10,8 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.utils.numpy import convert_to_numpy
 
+from .mask_wrapper import MASK
 from .stack import Stack, Step, Update, gap
-from .witness import MASK
 
 _LOGITS = Columns.ACTION_DIST_INPUTS
 

@@ -11,8 +11,8 @@ from ray.rllib.policy.sample_batch import SampleBatch, convert_ma_batch_to_sampl
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.tune.registry import RLLIB_MODEL, _global_registry
 
+from .mask_wrapper import MASK
 from .stack import Stack, Step, Update, gap
-from .witness import MASK
 
 _LOGITS = SampleBatch.ACTION_DIST_INPUTS
 

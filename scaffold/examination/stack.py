@@ -26,9 +26,7 @@ class Stack:
     def __init__(self, algorithm: Any) -> None:
         self.algorithm, self.config = algorithm, algorithm.config
         self.has_infinite_logits = False
-        self.state_effects: list[
-            float
-        ] = []  # how far the initial state would move each step's logits
+        self.state_effects: list[float] = []  # how far the initial state would move the logits
 
     def asked_for(self) -> tuple[type | None, str]:
         """The custom class of the config, and what is wrong if it belongs to the other stack."""

@@ -8,10 +8,10 @@ from ray.rllib.algorithms.ppo import PPOConfig
 
 from ..errors import UsageError
 from . import checks
+from .mask_wrapper import wrap_envs
 from .new_stack import NewStack
 from .old_stack import OldStack
 from .report import CHECKS, Report
-from .witness import watch
 
 _MOST_ENVS = 3  # enough to show a mask that broadcasts
 _STEPS = 512
@@ -25,7 +25,7 @@ def examine(config: Any, mask_key: str | None, report: Report) -> None:
         )
     config = _small(config.copy(copy_frozen=False))
     report.begin("looking for the env's mask")
-    mask = watch(config, mask_key, report)
+    mask = wrap_envs(config, mask_key, report)
     report.begin("building the algorithm")
     algorithm = config.build_algo()
     if config.is_multi_agent:

@@ -10,7 +10,6 @@ from ray.rllib.env.env_context import EnvContext
 
 from masked_rnn.envs.layout import arranged_for
 from masked_rnn.errors import EmptyMaskError, MaskError, UserError
-from masked_rnn.settings import EnvSettings
 from masked_rnn.spaces.actions import Actions
 from masked_rnn.steps.masks import MaskReader
 
@@ -24,29 +23,22 @@ _OF_THE_MASK = ("env", "given", "exploration", "inference", "training")
 
 class Mask(NamedTuple):
     place: MaskPlace
-    actions: Any
+    actions: Actions
     offences: list[str]  # the illegal actions that were taken, in all copies
 
-    @property
-    def settings(self) -> Any:
-        place = self.place
-        return EnvSettings.model_construct(
-            mask_key=place.path or "-", mask=place.source, mask_format=place.format
-        )
 
-
-class Witness(gym.Wrapper):
+class MaskWrapper(gym.Wrapper):
     """The env never gets an illegal action, since it might raise and end the examination."""
 
     # RLlib pickles the env's creator. A class goes by its name, so this stays the same report.
-    brief: tuple[Any, Mask, Report]
+    shared: tuple[Any, Mask, Report]
 
     def __init__(self, context: EnvContext) -> None:
-        create, mask, report = self.brief
+        create, mask, report = self.shared
         super().__init__(env := create(context))
         self._actions, self._report, self._rng = mask.actions, report, np.random.default_rng(0)
         self._offences = mask.offences
-        self._reader = MaskReader(mask.settings, mask.actions, env)
+        self._reader = MaskReader(mask.place.settings, mask.actions, env)
 
     def __getattr__(self, name: str) -> Any:
         """For callbacks that read the env's own attributes."""
@@ -84,8 +76,8 @@ class Witness(gym.Wrapper):
         return True
 
 
-def watch(config: Any, mask_key: str | None, report: Report) -> Mask | None:
-    """If the config's env has a mask, put a `Witness` around each copy."""
+def wrap_envs(config: Any, mask_key: str | None, report: Report) -> Mask | None:
+    """If the config's env has a mask, put a `MaskWrapper` around each copy."""
     if config.is_multi_agent:
         return None
     create = Algorithm._get_env_id_and_creator(config.env, config)[1]
@@ -107,15 +99,14 @@ def watch(config: Any, mask_key: str | None, report: Report) -> Mask | None:
         if place.source == "none":
             report.unchecked("no mask was found; name it with --mask-key", *_OF_THE_MASK)
             return None
-        arrange = arranged_for
         try:
-            arranged = arrange(env, actions, mask.settings)
+            arranged = arranged_for(env, actions, mask.place.settings)
         except MaskError:  # the user's model may well read it
             report.unchecked(f"doctor cannot read this mask of {env.action_space}", *_OF_THE_MASK)
             return None
     mask = mask._replace(actions=arranged)
-    Witness.brief = create, mask, report
-    config.environment(Witness)
+    MaskWrapper.shared = create, mask, report
+    config.environment(MaskWrapper)
     return mask
 
 
