@@ -6,23 +6,27 @@ RUN ?= $(abspath $(wildcard ../shared/bin/loopback))
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test quick long lint benchmark pages setup
+.PHONY: demo test online quick long lint benchmark pages setup
 
 demo: $(VENV)/.demo
 	$(RUN) $(BIN)/python -m scaffold.demo
 
 # Two tests run at once, and threads that wait for a busy core only burn it.
-test quick long: export OMP_NUM_THREADS = 1
-test quick long: export TF_NUM_INTRAOP_THREADS = 1
-test quick long: export TF_NUM_INTEROP_THREADS = 1
+test online quick long: export OMP_NUM_THREADS = 1
+test online quick long: export TF_NUM_INTRAOP_THREADS = 1
+test online quick long: export TF_NUM_INTEROP_THREADS = 1
 
-# Everything that CI runs.
-test: lint
-	RUN="$(RUN)" $(BIN)/python -m pytest -m "online and not long"
+# Everything that CI runs. Each line keeps two cores busy.
+test: setup
+	$(MAKE) --jobs 2 lint online
 	$(RUN) $(BIN)/python -m pytest -n 2 --dist worksteal --durations 10
-	$(RUN) $(BIN)/python -m scaffold matrix --tests rotated
+	$(RUN) $(BIN)/python -m scaffold matrix --pairs --tests once
 
-# For daily work: no Ray, a minute or two.
+# They install packages, so they use RUN only for what starts Ray.
+online: setup
+	RUN="$(RUN)" $(BIN)/python -m pytest -m "online and not long"
+
+# For daily work: no Ray, a few minutes.
 quick: lint
 	$(RUN) $(BIN)/python -m pytest -n 2 -m "not slow and not long and not online"
 

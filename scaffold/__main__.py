@@ -41,14 +41,16 @@ def _parser() -> argparse.ArgumentParser:
         "matrix", help="generate, build, test and train each combination"
     ).add_argument
     add("--only", action="append", default=[], metavar="QUESTION=ANSWER", help="a filter")
+    add("--pairs", action="store_true", help="only a few, in which any two answers meet")
     add("--shard", default="1/1", metavar="I/N", help="part I of N, counted from 1")
     add("--device", choices=["cpu", "gpu"], default="cpu")
     add("--list", action="store_true", help="print the combinations, and run nothing")
     add(
         "--tests",
-        choices=["all", "rotated", "none"],
+        choices=["all", "rotated", "once", "none"],
         default="all",
-        help="whose generated tests to run; rotated: one per back end and core (default: all)",
+        help="whose generated tests to run: all (the default), one project's for each back end "
+        "and core (rotated), or one for each back end (once)",
     )
     add("--junit", type=Path, default=Path("build/matrix.xml"), metavar="FILE", help="the report")
 

@@ -1,5 +1,6 @@
 """Every combination of answers, read from copier.yml so that a new choice cannot go untested."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from .answers import choices_of, spell
 from .template import questions
 
 _ROTATED = "algorithm"  # it changes only a setting, so each combination takes one in turn
-_BACK_END = ("framework", "api_stack", "players")  # the answers that choose code
+_BACK_END = ("framework", "api_stack", "players")  # the answers that choose the trainer
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Combination:
     @property
     def is_possible(self) -> bool:
         return self.answers[_ROTATED] in _possible(_ROTATED, questions()[_ROTATED], self.answers)
+
+    @property
+    def pairs(self) -> set[tuple[Any, Any]]:
+        """The back end counts as an answer too, or one old stack could stand in for the other."""
+        return set(itertools.combinations([*self.answers.items(), self.back_end], 2))
 
     def __str__(self) -> str:
         return " ".join(f"{name}={spell(value)}" for name, value in self.answers.items())
@@ -50,6 +56,16 @@ def all_combinations() -> list[Combination]:
             answers = {**row, _ROTATED: algorithms[(place + turn) % len(algorithms)]}
             combinations.append(Combination(len(combinations) + 1, answers, place == tested))
     return combinations
+
+
+def covering_pairs(combinations: list[Combination]) -> list[Combination]:
+    """A few of them, in which any two answers meet that meet in one of them."""
+    unmet = set().union(*(combination.pairs for combination in combinations))
+    chosen = []
+    while unmet:
+        chosen.append(max(combinations, key=lambda combination: len(combination.pairs & unmet)))
+        unmet -= chosen[-1].pairs
+    return sorted(chosen, key=lambda combination: combination.number)
 
 
 def _possible(name: str, question: dict[str, Any], earlier: dict[str, Any]) -> list[Any]:

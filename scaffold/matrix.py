@@ -14,7 +14,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from .answers import parse_answer, spell
-from .combinations import Combination, all_combinations
+from .combinations import Combination, all_combinations, covering_pairs
 from .errors import UsageError
 
 
@@ -27,7 +27,7 @@ class Outcome:
 
 
 def run(arguments: Namespace) -> int:
-    chosen = select(arguments.only, arguments.shard)
+    chosen = select(arguments.only, arguments.shard, arguments.pairs)
     if arguments.list:
         print(*chosen, sep="\n")
         return 0
@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> int:
     return 1 if failed else 0
 
 
-def select(only: list[str], shard: str) -> list[Combination]:
+def select(only: list[str], shard: str, pairs: bool) -> list[Combination]:
     """Filters on one question are alternatives. `algorithm` replaces the rotated one."""
     wanted: dict[str, list[object]] = {}
     for name, value in map(parse_answer, only):
@@ -67,6 +67,8 @@ def select(only: list[str], shard: str) -> list[Combination]:
         chosen = [replace(c, answers={**c.answers, "algorithm": turn[c.number]}) for c in chosen]
         chosen = [c for c in chosen if c.is_possible]
     chosen = [c for c in chosen if all(c.answers[name] in wanted[name] for name in wanted)]
+    if pairs:
+        chosen = covering_pairs(chosen)
 
     match = re.fullmatch(r"(\d+)/(\d+)", shard)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
@@ -81,14 +83,19 @@ def select(only: list[str], shard: str) -> list[Combination]:
 
 def _run_back_end(combinations: list[Combination], arguments: Namespace) -> list[Outcome]:
     """If the process dies, the combination in hand fails, and a new process takes the rest."""
+    tested = {
+        "all": combinations,
+        "rotated": [c for c in combinations if c.represents_its_core],
+        "once": [max(combinations, key=lambda c: c.answers["action_space"] == "discrete")],
+        "none": [],
+    }[arguments.tests]
     outcomes: list[Outcome] = []
     while remaining := combinations[len(outcomes) :]:
         jobs = [
             {
                 "answers": {**c.answers, "project_name": f"combination_{c.number}"},
                 "gpu": arguments.device == "gpu",
-                "tests": arguments.tests == "all"
-                or (arguments.tests == "rotated" and c.represents_its_core),
+                "tests": c in tested,
             }
             for c in remaining
         ]

@@ -17,7 +17,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pytest
 
+import masked_rnn
 from masked_rnn.testing.updates import record_updates
 
 from .template import render
@@ -53,9 +55,10 @@ class Trial:
         importlib.invalidate_caches()
 
     def train(self) -> None:
-        build_config = importlib.import_module(f"{self._package}.config").build_config
+        config = importlib.import_module(f"{self._package}.config")
         overrides = [*_SMALL, f"train.gpus={int(self._gpu)}"]
-        algorithm = build_config(self._project / "config.toml", overrides).build_algo()
+        with config.PROJECT.without_other_frameworks():
+            algorithm = config.build_config(self._project / "config.toml", overrides).build_algo()
         try:
             before = algorithm.snapshot(0).weights
             updates = record_updates(algorithm)
@@ -72,8 +75,6 @@ class Trial:
         assert not self._gpu or devices == {"cuda"}, f"weights and batches were on {devices}"
 
     def test(self) -> None:
-        import pytest
-
         path, tests = list(sys.path), self._project / "tests"
         try:
             status = pytest.main([str(tests), "-q", "--tb=short", "-p", "no:faulthandler"])
@@ -96,8 +97,9 @@ def main(scratch: Path, jobs: list[dict[str, Any]]) -> None:
     site = scratch / "site"
     site.mkdir()
     sys.path.insert(0, str(site))
-    # For Ray's workers, which start later.
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), os.getenv("PYTHONPATH")]))
+    # For Ray's workers, which start later. The runtime is this one, whatever a wheel asks for.
+    path = [str(site), str(Path(masked_rnn.__file__).parents[1]), os.getenv("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, path))
 
     for job in jobs:
         faulthandler.dump_traceback_later(_SECONDS_PER_JOB, exit=True)

@@ -9,6 +9,8 @@ from scaffold import combinations
 from scaffold.__main__ import main
 from scaffold.template import questions
 
+from helpers import generate, python
+
 
 def listed(capsys, *arguments):
     assert main(["matrix", "--list", *arguments]) == 0
@@ -37,6 +39,27 @@ def test_rotation_covers_every_pair_that_matters():
         for question, count in (("branches", 2), ("action_space", 3), ("algorithm", 3)):
             assert len({c.answers[question] for c in group}) >= count
     assert {"pick", "composite"} <= {c.answers["action_space"] for c in tested}
+
+
+def test_the_few_of_make_test_cover_every_pair_of_answers(capsys):
+    def pairs(lines):
+        return {pair for line in lines for pair in itertools.combinations(line.split(), 2)}
+
+    algorithms = questions()["algorithm"]["choices"].values()
+    possible = [line for name in algorithms for line in listed(capsys, f"--only=algorithm={name}")]
+    few = listed(capsys, "--pairs")
+    assert pairs(few) == pairs(possible) and len(few) <= 32
+    assert sum("framework=torch api_stack=old" in line for line in few) >= 5  # one for each core
+
+
+@pytest.mark.slow
+def test_every_combination_renders_and_passes_ruff(tmp_path):
+    for combination in combinations.all_combinations():
+        generate(tmp_path / str(combination).replace(" ", ","), **combination.answers)
+    checked = python(tmp_path, "-m", "ruff", "check", "--show-files").stdout.splitlines()
+    assert sum(file.endswith("env.py") for file in checked) == 160
+    python(tmp_path, "-m", "ruff", "check")
+    python(tmp_path, "-m", "ruff", "format", "--check")
 
 
 def test_a_new_choice_joins_the_matrix(monkeypatch):

@@ -15,6 +15,6 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # a test updates a project of the first release
+          fetch-depth: 0 # for the version, and to update projects of earlier releases
       - uses: ./.github/actions/setup
       - run: make long
