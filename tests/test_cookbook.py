@@ -13,24 +13,36 @@ from helpers import long_but, with_stock_ray
 pytestmark = pytest.mark.slow
 
 RECIPES = {recipe.name: recipe for recipe in all_recipes()}
+OF_TF = [name for name, recipe in RECIPES.items() if "TensorFlow" in recipe.where]
 
 
 def run(recipe, script, home, status):
-    unused = "TORCH" if "TensorFlow" in recipe.where else "TF"
+    unused = "TORCH" if recipe.name in OF_TF else "TF"
     module = f"gallery.cookbook.{recipe.name}.{script}"
     return with_stock_ray(home, "-m", module, unused=unused, status=status, timeout=600)
 
 
-@pytest.mark.parametrize("name", long_but(RECIPES, "nan_logits", "flags_ignored", "keras_3"))
-def test_broken(name, tmp_path):
-    recipe = RECIPES[name]
-    output = run(recipe, "broken", tmp_path, status=1).stderr
+def assert_fails_as_its_page_says(recipe, output):
     for line in recipe.today.splitlines():
         assert words_of(line) in words_of(output), output[-3000:]
     # The whole log, with its warnings and lines of source, adds no recipe, and leads to this one.
     names = [fitting.name for fitting in recipes_for(output)]
-    assert set(names) <= {fitting.name for fitting in recipes_for(recipe.today)}
+    assert set(names) <= {fitting.name for fitting in recipes_for(recipe.today)}, recipe.name
     assert recipe.name in (names if recipe.silent else names[:1])
+
+
+def test_every_broken_script_of_torch(tmp_path):
+    modules = {f"gallery.cookbook.{name}.broken": name for name in RECIPES if name not in OF_TF}
+    done = with_stock_ray(tmp_path, Path(__file__).with_name("forked.py"), tmp_path, *modules)
+    assert json.loads(done.stdout.splitlines()[-1]) == dict.fromkeys(modules, 1)
+    for module, name in modules.items():
+        assert_fails_as_its_page_says(RECIPES[name], (tmp_path / module).read_text())
+
+
+@pytest.mark.parametrize("name", long_but(RECIPES, *OF_TF))
+def test_a_broken_script_alone(name, tmp_path):
+    """Those of TensorFlow choose their Keras, and so cannot share its import."""
+    assert_fails_as_its_page_says(RECIPES[name], run(RECIPES[name], "broken", tmp_path, 1).stderr)
 
 
 @pytest.mark.long  # most of them learn a task
