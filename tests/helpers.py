@@ -24,6 +24,7 @@ SMALL = [
     "train.minibatch_size=48",
     "train.epochs=1",
 ]
+_GIVEN = set(os.environ)
 
 
 def generate(folder, **answers):
@@ -42,7 +43,9 @@ def sets(*settings):
 
 
 def environment(project, **more):
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, [project / "src", ROOT])), **more}
+    """Less what a Ray in this process has set."""
+    inherited = {k: v for k, v in os.environ.items() if k in _GIVEN or not k.startswith("RAY_")}
+    return {**inherited, "PYTHONPATH": os.pathsep.join(map(str, [project / "src", ROOT])), **more}
 
 
 def python(project, *arguments, status=0, timeout=1500, **options):
@@ -59,7 +62,9 @@ def python(project, *arguments, status=0, timeout=1500, **options):
 def with_stock_ray(home, *arguments, unused="TF", **options):
     """Runs Python in the repository, such that a stock Ray contacts no other host."""
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    variables = {k: v for k, v in os.environ.items() if not k.startswith(("TF_", "RLLIB_"))} | {
+    variables = {
+        k: v for k, v in environment(ROOT).items() if not k.startswith(("TF_", "RLLIB_"))
+    } | {
         "HOME": str(home),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

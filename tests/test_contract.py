@@ -1,34 +1,17 @@
-"""Runs tests/contract inside a generated project: one process, and one Ray, per back end."""
-
-import os
+"""tests/contract on the other back ends, each in a process of its own."""
 
 import pytest
 
 from helpers import ROOT, environment, python
 
-# TensorFlow is slow, and shares the code of these with torch on the old stack.
-SHARED = (
-    "(test_commands.py or test_evaluation.py or test_lost_work.py or test_monitoring.py"
-    " or test_rllib_settings.py or test_warm_starts.py or keeps_the_encoders or neighbouring_seeds"
-    " or remote_runner and (appo or impala)) and not (grad_clip or nan_loss)"
-)
-
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("back_end", "chosen"),
-    [
-        pytest.param("torch-new", "", id="torch-new"),
-        pytest.param("games", "test_seats.py or test_games.py", id="games"),
-        pytest.param("torch-old", "", id="torch-old"),
-        pytest.param("tensorflow", f"not ({SHARED})", id="tensorflow"),
-        pytest.param("tensorflow", SHARED, id="the rest on tensorflow", marks=pytest.mark.long),
-    ],
-)
-def test_the_contract(project_for, back_end, chosen):
-    project = project_for(back_end)
-    path = os.pathsep.join(map(str, [project / "src", project / "tests", ROOT / "tests"]))
-    variables = environment(project, PYTHONPATH=path, BACK_END=back_end)
-    options = ROOT / "tests/contract", "-q", "--tb=short", "-k", chosen
-    done = python(project, "-m", "pytest", *options, env=variables, timeout=3600)
+@pytest.mark.parametrize("back_end", ["tensorflow", "torch-old"])
+@pytest.mark.parametrize("part", ["its adapters", pytest.param("the rest", marks=pytest.mark.long)])
+def test_the_contract(back_end, part):
+    marked = f"{back_end.replace('-', '_')} and not long"
+    chosen = marked if part == "its adapters" else f"not ({marked})"
+    options = "tests/contract", "-q", "--tb=short", "-p", "no:cacheprovider", "-m", chosen
+    variables = environment(ROOT, BACK_END=back_end)
+    done = python(ROOT, "-m", "pytest", *options, env=variables, timeout=3600)
     print(done.stdout.splitlines()[-1])

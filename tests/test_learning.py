@@ -14,8 +14,8 @@ LOOKUP = [f"env.id={ENVS}:Lookup", 'env.obs_key=the "eye"', 'env.branch_keys=["{
 # As `train`, but it stops once a training return is clear of the threshold, to save time.
 UNTIL = """
 import signal, sys
-from my_agent.commands.cli import main
-from my_agent.storage.metrics import History
+from masked_rnn.storage.metrics import History
+from my_agent.__main__ import main
 
 append = History.append
 

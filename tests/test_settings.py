@@ -1,11 +1,15 @@
+import functools
 import re
 
 import pytest
 
-from scaffold.template import project_module
+import masked_rnn
+from masked_rnn import UserError
+from masked_rnn.default import default_project
+from masked_rnn.settings.limits import check_sizes, short_sequences
+from masked_rnn.survey import survey_env
 
-UserError = project_module("errors").UserError
-load_settings = project_module("settings").load_settings
+load_settings = functools.partial(masked_rnn.load_settings, default_project())
 
 TEXT = '[env]\nid = "Taxi-v3"\n[model]\ncore = "LSTM"\n[train]\nalgorithm = "PPO"\nsteps = 1e6\n'
 
@@ -16,13 +20,19 @@ def file(tmp_path):
     return tmp_path / "config.toml"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_files_as_people_save_them(file, encoding, newline):
     file.write_bytes(TEXT.replace("\n", newline).encode(encoding))
     settings = load_settings(file)
     assert (settings.model.core, settings.train.algorithm) == ("lstm", "ppo")
     assert repr(settings.train.steps) == "1000000"
+
+
+def test_utf_16_is_refused_by_its_cause(file):
+    file.write_text(TEXT, encoding="utf-16")
+    with pytest.raises(UserError, match="Save it as UTF-8"):
+        load_settings(file)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +67,7 @@ def test_kwargs_nest(file):
         ("model.max_seq_lens=5", "Did you mean model.max_seq_len?"),
         ("train.core=gru", "Did you mean model.core?"),
         ("trian.lr=1", "Did you mean [train]?"),
-        ("model.core=rnn", "'lstm', 'gru', 'attention', 'ffm' or 'none', not 'rnn'"),
+        ("model.core=rnn", "'lstm', 'gru', 'attention', 'none' or 'ffm', not 'rnn'"),
         ("model.hidden=64", "model.hidden should be a list"),
         ("model.prev_action=flase", "true or false"),
         ("train.steps=true", "should be a number"),
@@ -111,9 +121,9 @@ def test_a_bad_file_is_refused(file, text, words):
 )
 def test_sizes_that_multiply_beyond_any_memory_are_refused(file, overrides):
     settings = load_settings(file, overrides)
-    layout = project_module("wrapping.survey").survey_env(settings).layout
+    layout = survey_env(settings).layout
     with pytest.raises(UserError, match="the limit is"):
-        project_module("settings.limits").check_sizes(settings, layout.network_spec(settings))
+        check_sizes(settings, layout.network_spec(settings))
 
 
 @pytest.mark.parametrize(
@@ -130,4 +140,4 @@ def test_sizes_that_multiply_beyond_any_memory_are_refused(file, overrides):
 )
 def test_sequences_that_the_batch_cuts_short_get_a_notice(file, overrides, words):
     settings = load_settings(file, ["model.max_seq_len=256", *overrides])
-    assert re.search(words, str(project_module("settings.limits").short_sequences(settings)))
+    assert re.search(words, str(short_sequences(settings)))

@@ -5,7 +5,7 @@ import pytest
 import torch
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from my_agent import UserError
+from masked_rnn import UserError
 
 from helpers import ENVS
 

@@ -1,28 +1,20 @@
 import json
-import os
 import threading
+from importlib import import_module
 
 import numpy as np
 import pytest
 
-from my_agent import Agent
-from my_agent.network import model
-from my_agent.network.runtime import count_gpus
-from my_agent.storage.checkpoint import Checkpoint
-from my_agent.storage.policy import StoredPolicy
-from my_agent.wrapping.packing import Packer
+from masked_rnn.steps.packing import Packer
 
 from faults import FAULTS
 from helpers import ENVS, TABLES, metrics, sets
+from policies import IS_OLD_STACK, PROJECT, Agent, load_checkpoint
 
-IS_OLD_STACK = os.environ["BACK_END"] != "torch-new"
 SLOPPY = [f"env.id={ENVS}:Sloppy", "env.obs_key=real_obs", "env.mask_key=legal"]
 
 
-def checkpoint_of(run):
-    return Checkpoint.load(run / "checkpoint", StoredPolicy.load(run).layout)
-
-
+@pytest.mark.tensorflow
 def test_check_shows_spaces_mask_and_layers(cli):
     output = cli(
         "check", "--env", f"{ENVS}:Toy", *sets("env.kwargs.rich=true", "env.kwargs.source=info")
@@ -79,7 +71,7 @@ def test_check_lists_every_fault_once(cli):
     assert cli("check", "--env", f"{ENVS}:Toy", *sets(faults), status=2).err.count("error: ") == 3
 
 
-@pytest.mark.skipif(os.environ["BACK_END"] == "torch-new", reason="it has them")
+@pytest.mark.skipif(not IS_OLD_STACK, reason="it has them")
 @pytest.mark.parametrize(
     ("env", "more", "name"),
     [
@@ -88,6 +80,7 @@ def test_check_lists_every_fault_once(cli):
         ("Cells", ['--set=env.set_keys=["observations"]'], "env.set_keys"),
     ],
 )
+@pytest.mark.torch_old
 def test_what_needs_the_new_stack_is_refused_by_name(cli, tmp_path, env, more, name):
     for command in (["check"], ["train", "--out", tmp_path / "run"]):
         error = cli(*command, "--env", f"{TABLES}:{env}", *more, status=2).err
@@ -116,6 +109,7 @@ def test_check_and_train_give_the_same_message(cli, train, fault):
         ),
     ],
 )
+@pytest.mark.torch_old
 def test_a_fault_that_appears_late_or_on_a_worker(train, tmp_path, fault, where):
     output = train(f"env.kwargs.fault={fault}", *where, steps=5000, status=2)
     assert all(words in output.err for words in [*FAULTS[fault], "step 3"])
@@ -133,7 +127,9 @@ def test_a_fault_that_appears_late_or_on_a_worker(train, tmp_path, fault, where)
         ("rllib.num_env_runners=4000", "need 4000 CPUs"),
         ("train.workers=4000", "this machine has"),
         pytest.param(
-            "train.gpus=1", "no GPU", marks=pytest.mark.skipif(count_gpus(), reason="has one")
+            "train.gpus=1",
+            "no GPU",
+            marks=pytest.mark.skipif(PROJECT.framework.count_gpus(), reason="has one"),
         ),
     ],
 )
@@ -181,6 +177,7 @@ def test_evaluate_counts_the_illegal_actions_of_an_unmasked_policy(cli, train, t
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "appo", "impala"])
+@pytest.mark.torch_old
 def test_the_same_seed_gives_the_same_run(train, tmp_path, algorithm):
     settings = [f"train.algorithm={algorithm}", "train.epochs=2"]
     settings += ["model.core=attention"] if algorithm == "ppo" else []
@@ -192,14 +189,16 @@ def test_the_same_seed_gives_the_same_run(train, tmp_path, algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "appo"])
+@pytest.mark.torch_old
+@pytest.mark.tensorflow
 def test_resume_restores_everything(cli, train, tmp_path, algorithm):
     train(f"train.algorithm={algorithm}", steps=400)
-    saved, rows = checkpoint_of(tmp_path), metrics(tmp_path)
+    saved, rows = load_checkpoint(tmp_path), metrics(tmp_path)
     with (tmp_path / "metrics.jsonl").open("a") as file:
         file.write('{"steps": 9000, "return_mean": 0}\n{"steps": 90')  # as after a kill
 
     cli("train", "--out", tmp_path, "--resume")  # nothing is left to do, so it loads and saves
-    restored = checkpoint_of(tmp_path)
+    restored = load_checkpoint(tmp_path)
     assert any(array.ndim and array.any() for array in saved.optimizer.values())
     np.testing.assert_equal(restored.optimizer, saved.optimizer)
     np.testing.assert_equal(restored.weights, saved.weights)
@@ -211,10 +210,12 @@ def test_resume_restores_everything(cli, train, tmp_path, algorithm):
     cli("train", "--out", tmp_path, "--resume", "--steps", saved.steps + 1, *sets("train.lr=0"))
     assert metrics(tmp_path)[-1]["steps"] > saved.steps and metrics(tmp_path)[:-1] == rows
     assert metrics(tmp_path)[-1]["seconds"] > rows[-1]["seconds"]
-    np.testing.assert_equal(checkpoint_of(tmp_path).weights, saved.weights)
+    np.testing.assert_equal(load_checkpoint(tmp_path).weights, saved.weights)
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "impala"])
+@pytest.mark.torch_old
+@pytest.mark.tensorflow
 def test_a_nan_loss_stops_the_run_and_the_last_good_policy_loads(cli, train, tmp_path, algorithm):
     output = train("train.lr=1e30", f"train.algorithm={algorithm}", steps=5000, status=2)
     assert "diverged" in output.err
@@ -224,7 +225,9 @@ def test_a_nan_loss_stops_the_run_and_the_last_good_policy_loads(cli, train, tmp
 
 
 @pytest.mark.parametrize("algorithm", ["appo", "impala"])
+@pytest.mark.torch_old
 def test_a_dead_learner_thread_stops_the_run(train, monkeypatch, algorithm):
+    model = import_module(PROJECT.network.__module__)
     apply_mask = model.apply_mask
 
     def failing_off_the_main_thread(logits, mask):
@@ -237,6 +240,7 @@ def test_a_dead_learner_thread_stops_the_run(train, monkeypatch, algorithm):
     assert ("take turns" in output.err) == IS_OLD_STACK
 
 
+@pytest.mark.torch_old
 def test_a_worker_that_dies_is_replaced(train, tmp_path):
     dying = [f"env.kwargs.die_once={tmp_path / 'died'}", "env.kwargs.after=50", "train.workers=1"]
     train(*dying, steps=600, out=tmp_path / "run")

@@ -4,8 +4,10 @@ import pytest
 import scipy.stats
 from PIL import Image
 
-from my_agent.settings import load_settings
-from my_agent.storage.run import Run
+from masked_rnn.settings import load_settings
+from masked_rnn.storage.run import Run
+
+from policies import PROJECT
 
 LSTM, GRU = [1.0, 2.0, 4.0], [10.0, 10.5, 11.0, 12.0]
 
@@ -18,7 +20,7 @@ def runs(tmp_path):
         folders = [tmp_path / f"{core}-{seed}" for seed in range(len(returns))]
         for seed, (folder, final) in enumerate(zip(folders, returns, strict=True)):
             changes = {"model.core": core, "train.seed": seed, "train.steps": 20}
-            Run(folder).write_config(load_settings(overrides=changes | (more or {})))
+            Run(folder).write_config(load_settings(PROJECT, overrides=changes | (more or {})))
             rows = [
                 {"steps": 5, "return_mean": None, "info/won": None, "eval/return_mean": 9.0},
                 {"steps": steps, "return_mean": final, "info/won": final / 100},
@@ -30,6 +32,7 @@ def runs(tmp_path):
     return runs
 
 
+@pytest.mark.pictures
 def test_runs_that_differ_only_in_their_seed_are_one_group(cli, runs, tmp_path):
     folders = [*runs("lstm", LSTM), *runs("gru", GRU)]
     result = json.loads(cli("compare", *folders, folders[0], "--json").out)

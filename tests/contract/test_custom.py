@@ -1,22 +1,19 @@
 """The parts of custom.py, put in as if it had them. ../test_docs.py has real ones in the file."""
 
-import os
-
 import numpy as np
 import pytest
 
-from my_agent import Agent, UserError, custom
-from my_agent.network.cores import CORES, NoCore
-from my_agent.settings import load_settings
-from my_agent.storage.checkpoint import Checkpoint
-from my_agent.storage.policy import StoredPolicy
+from masked_rnn import UserError
+from masked_rnn.default import custom
+from masked_rnn.settings import load_settings
 
 from envs import Sparse
 from helpers import ENVS, metrics, sets
+from policies import BACK_END, IS_OLD_STACK, PROJECT, STUB, Agent, load_checkpoint, load_policy
 
-BACK_END = os.environ["BACK_END"]
+CORES, NoCore = PROJECT.cores, PROJECT.cores["none"]
 SPARSE = [f"env.id={ENVS}:Sparse", "env.kwargs={secret=true,small=true}"]
-new_stack_only = pytest.mark.skipif(BACK_END != "torch-new", reason="extra losses")
+new_stack_only = pytest.mark.skipif(IS_OLD_STACK, reason="extra losses")
 
 if BACK_END == "tensorflow":
     import tensorflow as tf
@@ -63,6 +60,7 @@ def forget():
         ("observations", ["env.id=Taxi-v3"], ()),
     ],
 )
+@pytest.mark.tensorflow
 def test_an_encoder_gets_the_arrays_under_its_key(cli, monkeypatch, key, settings, shapes):
     monkeypatch.setitem(custom.ENCODERS, key, Flatten)
     output = cli("check", *sets(*settings))
@@ -84,6 +82,7 @@ def test_an_encoder_that_nothing_uses_gets_a_notice(cli, monkeypatch):
         (lambda encoder: setattr(encoder, "output_size", 3), "gives [N, 6] for N steps"),
     ],
 )
+@pytest.mark.tensorflow
 def test_a_wrong_encoder_is_named(cli, train, monkeypatch, change, words):
     class Wrong(Flatten):
         def __init__(self, array, spec):
@@ -92,7 +91,7 @@ def test_a_wrong_encoder_is_named(cli, train, monkeypatch, change, words):
 
     monkeypatch.setitem(custom.ENCODERS, "observations", Wrong)
     assert words in cli("check", status=2).err
-    assert words in train("env.id=my_agent.env:make_env", status=2).err
+    assert words in train(f"env.id={STUB}", status=2).err
 
 
 def test_a_run_keeps_the_encoders_that_it_was_trained_with(cli, train, tmp_path, monkeypatch):
@@ -102,7 +101,7 @@ def test_a_run_keeps_the_encoders_that_it_was_trained_with(cli, train, tmp_path,
     with monkeypatch.context() as patch:
         patch.setitem(custom.ENCODERS, ("observations", "planes"), Flatten)
         train(*SPARSE, out=after)
-        assert "branches.0.images.0.projection.bias" not in StoredPolicy.load(after).weights
+        assert "branches.0.images.0.projection.bias" not in load_policy(after).weights
         cli("export", after, "--out", tmp_path / "policy.onnx")
         assert np.array_equal(Agent.load(before).probabilities(obs, info=info), chances)
         assert "built-in encoder" in cli("train", "--out", before, "--resume", "--steps", 400).err
@@ -117,14 +116,14 @@ def test_a_cores_options_are_checked_by_its_signature(monkeypatch):
     monkeypatch.setitem(CORES, "Deep", Deep)
 
     def options(text):
-        return load_settings(overrides=["model.core=Deep", f"model.core_options.{text}"])
+        return load_settings(PROJECT, overrides=["model.core=Deep", f"model.core_options.{text}"])
 
     assert options("depth=2.0").model.core_options == {"depth": 2}
     for text, words in [("dept=2", "only depth, note"), ("depth=many", "depth should be a valid")]:
         with pytest.raises(UserError, match=words):
             options(text)
     with pytest.raises(UserError, match="'none', 'ffm' or 'Deep', not 'Dep'"):
-        load_settings(overrides=["model.core=Dep"])
+        load_settings(PROJECT, overrides=["model.core=Dep"])
 
 
 @pytest.mark.parametrize(
@@ -137,7 +136,8 @@ def test_a_wrong_wrapper_is_named(cli, monkeypatch, wrap_env, words):
     assert "wrap_env of custom.py" in error and words in error
 
 
-@pytest.mark.skipif(BACK_END == "torch-new", reason="it has them")
+@pytest.mark.skipif(not IS_OLD_STACK, reason="it has them")
+@pytest.mark.torch_old
 def test_the_old_stack_refuses_an_extra_loss(cli, train, monkeypatch):
     monkeypatch.setitem(custom.LOSSES, "mine", print)
     for output in (cli("check", status=2), train(status=2)):
@@ -171,10 +171,6 @@ def test_an_extra_loss_sees_real_steps_trains_is_logged_and_resumes(
             assert {len(x) for x in steps[1:-1]} == {len(clock)}
             return (self.weight - 1) ** 2 + 100 * (steps.logits.softmax(-1)[:, 0]).mean()
 
-    def stored():
-        layout = StoredPolicy.load(tmp_path).layout
-        return Checkpoint.load(tmp_path / "checkpoint", layout).optimizer
-
     monkeypatch.setitem(custom.LOSSES, "pull", Pull)
     raw = ["env.normalize_observations=false", "env.normalize_rewards=false", "env.mask=none"]
     train(f"env.id={ENVS}:Counter", "env.kwargs.ending=truncated", *raw, setting, steps=1000)
@@ -182,11 +178,11 @@ def test_an_extra_loss_sees_real_steps_trains_is_logged_and_resumes(
     assert logged[-1] < logged[0] - 5
     assert Agent.load(tmp_path).probabilities(np.zeros(1))[0] < 0.45
 
-    saved = stored()
+    saved = load_checkpoint(tmp_path).optimizer
     assert saved["loss weights/loss/pull.weight"] > 0
     cli("train", "--out", tmp_path, "--resume")
-    np.testing.assert_equal(stored(), saved)
-    monkeypatch.undo()
+    np.testing.assert_equal(load_checkpoint(tmp_path).optimizer, saved)
+    del custom.LOSSES["pull"]
     cli("train", "--out", tmp_path, "--resume", "--steps", 1200)
 
 
@@ -207,6 +203,7 @@ def test_a_wrong_extra_loss_is_named(cli, train, monkeypatch, loss, words):
     assert all("LOSSES['mine']" in error and words in error for error in errors)
 
 
+@pytest.mark.tensorflow
 def test_a_core_whose_state_has_the_wrong_shape_is_named(cli, train, monkeypatch):
     class Slip(NoCore):
         def forward(self, x, state):
@@ -222,6 +219,7 @@ def test_a_core_whose_state_has_the_wrong_shape_is_named(cli, train, monkeypatch
         assert "Slip gives a state of shape [1, " in output.err
 
 
+@pytest.mark.tensorflow
 def test_a_finished_layer_is_no_encoder(cli, monkeypatch):
     monkeypatch.setitem(custom.ENCODERS, "observations", Module())
     assert "Give its class" in cli("check", status=2).err

@@ -1,5 +1,4 @@
 import json
-import os
 import pickle
 
 import numpy as np
@@ -7,24 +6,28 @@ import onnxruntime
 import pytest
 import safetensors.numpy
 
-from my_agent import Agent, UserError
-from my_agent.errors import MaskError, ObservationError
-from my_agent.network.runtime import numpy_forward
-from my_agent.network.scaling import as_vector
-from my_agent.settings import load_settings
-from my_agent.wrapping.normalizing import Normalizer
-from my_agent.wrapping.survey import survey_env
+from masked_rnn import UserError
+from masked_rnn.common.scaling import as_vector
+from masked_rnn.errors import MaskError, ObservationError
+from masked_rnn.settings import load_settings
+from masked_rnn.steps.normalizing import Normalizer
+from masked_rnn.survey import survey_env
+from masked_rnn.testing.examples import assert_close, scrambled_network
 
 import habits
 from envs import Sparse, Toy, random_toy
 from helpers import ENVS
-from invariants import assert_close, scrambled_network
-from policies import store_policy
+from policies import (
+    BACK_END,
+    PROJECT,
+    Agent,
+    store_policy,
+)
 
 CORES = ["lstm", "gru", "attention", "ffm", "none"]
 PREVIOUS = {"model.prev_action": True, "model.prev_reward": True}
 
-pytestmark = pytest.mark.skipif(os.environ["BACK_END"] == "torch-old", reason="as on the new stack")
+pytestmark = pytest.mark.skipif(BACK_END == "torch-old", reason="as on the new stack")
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -46,6 +49,7 @@ def test_on_random_spaces_the_action_is_legal_and_nothing_is_nan(tmp_path, seed)
 @pytest.mark.parametrize(
     ("core", "actions"), list(zip(CORES, ["start", "box", "multi", "start", "binary"], strict=True))
 )
+@pytest.mark.tensorflow
 def test_step_many_gives_what_step_gives(tmp_path, core, actions):
     kwargs = {"actions": actions, "source": "info", "rich": True}
     agent = store_policy(tmp_path, more={"model.core": core, **PREVIOUS}, **kwargs)
@@ -183,19 +187,24 @@ def test_a_policy_opens_whatever_its_training_settings_were_called(tmp_path):
         Agent.load(tmp_path)
 
 
+@pytest.mark.tensorflow
 def test_the_network_takes_one_vector_as_it_takes_named_arrays():
-    settings = load_settings("config.toml", {"env.id": f"{ENVS}:Sparse", **PREVIOUS})
+    settings = load_settings(PROJECT, "config.toml", {"env.id": f"{ENVS}:Sparse", **PREVIOUS})
     survey = survey_env(settings)
     spec = survey.layout.network_spec(settings)
     step = Normalizer(survey.layout, settings.env, survey.statistics).observation(survey.example)
-    named, network = {name: x[None] for name, x in step.items()}, scrambled_network(spec)
-    forward, state = numpy_forward(network), np.zeros((1, network.state_size), np.float32)
+    named, network = {name: x[None] for name, x in step.items()}, scrambled_network(PROJECT, spec)
+    forward, state = (
+        PROJECT.framework.numpy_forward(network),
+        np.zeros((1, network.state_size), np.float32),
+    )
     for one, other in zip(
         forward(named, state), forward(as_vector(named, spec.arrays), state), strict=True
     ):
         assert_close(one, other)
 
 
+@pytest.mark.tensorflow
 def test_onnx_tames_outliers_as_agent_does_and_asks_for_no_critic_key(cli, tmp_path):
     agent = store_policy(tmp_path, "Sparse", {"env.critic_keys": ["secret"]}, secret=True)
     cli("export", tmp_path, "--out", tmp_path / "policy.onnx")
@@ -213,6 +222,7 @@ def test_onnx_tames_outliers_as_agent_does_and_asks_for_no_critic_key(cli, tmp_p
 
 
 @pytest.mark.parametrize("name", ["with_keys_that_read_alike", "with_unbounded_counts"])
+@pytest.mark.tensorflow
 def test_onnx_of_odd_spaces(cli, tmp_path, name):
     agent = store_policy(tmp_path, more={"env.id": f"habits:{name}"})
     cli("export", tmp_path, "--out", tmp_path / "policy.onnx")
@@ -235,6 +245,7 @@ def test_onnx_of_odd_spaces(cli, tmp_path, name):
 @pytest.mark.parametrize(
     ("core", "actions"), list(zip(CORES, ["start", "box", "multi", "start", "binary"], strict=True))
 )
+@pytest.mark.tensorflow
 def test_onnxruntime_plays_50_steps_as_agent_does(cli, tmp_path, core, actions):
     kwargs = {"actions": actions, "rich": core != "gru"}
     agent, env = (

@@ -1,18 +1,17 @@
 """Evaluation ends, meets new instances, disturbs nothing, and reports the env's own numbers."""
 
 import json
-import os
 
 import numpy as np
 import pytest
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from my_agent.wrapping import guarded
+from masked_rnn.envs import guarded
 
 from habits import Echo
 from helpers import metrics, sets
+from policies import IS_OLD_STACK
 
-IS_OLD_STACK = os.environ["BACK_END"] != "torch-new"
 ECHO = "env.id=habits:Echo"
 
 
@@ -46,6 +45,7 @@ def test_an_episode_is_the_same_new_instance_for_every_policy(cli, train, tmp_pa
 
 
 @pytest.mark.parametrize("runner", ["batched"] if IS_OLD_STACK else ["batched", "stock"])
+@pytest.mark.torch_old
 def test_unmasked_training_counts_the_illegal_actions(build, runner):
     algorithm = build(ECHO, "env.mask=none", f"train.runner={runner}")
     Echo.illegal = 0
@@ -59,6 +59,7 @@ def test_illegal_actions_are_unknown_if_the_mask_cannot_be_read(cli, train, tmp_
 
 
 @pytest.mark.parametrize("name", ["ppo", "impala"])
+@pytest.mark.torch_old
 def test_evaluate_disturbs_nothing_and_reports_the_envs_units(build, name):
     def run(evaluating):
         algorithm = build(ECHO, f"train.algorithm={name}", "rllib.evaluation_duration=20")
@@ -95,6 +96,7 @@ class Recorder(RLlibCallback):
 
 
 @pytest.mark.parametrize("name", ["ppo", "appo"])
+@pytest.mark.torch_old
 def test_a_callback_gets_the_envs_info_and_return_and_the_learner_scaled_rewards(build, name):
     Recorder.ends.clear()
     algorithm = build(ECHO, f"train.algorithm={name}", f"rllib.callbacks_class={__name__}.Recorder")

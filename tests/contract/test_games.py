@@ -11,16 +11,16 @@ import pytest
 from open_spiel.python import policy as spiel_policy
 from open_spiel.python.algorithms import exploitability as spiel_exploitability
 
-from my_agent import Agent, UserError
-from my_agent.rllib.game_runner import GameRunner
-from my_agent.storage.checkpoint import Checkpoint
-from my_agent.storage.policy import StoredPolicy
+from masked_rnn import UserError
+from masked_rnn.rllib.new.game_runner import GameRunner
+from masked_rnn.testing.examples import scrambled
 
 from games import Relay
 from helpers import ENVS, GAMES, metrics, sets
-from invariants import scrambled
+from policies import STUB, Agent, load_checkpoint, load_policy
 
-STUB, KUHN = "env.id=my_agent.env:make_env", "env.id=open_spiel:kuhn_poker"
+PLAYERS = "multi"
+GUESSING, KUHN = f"env.id={STUB}", "env.id=open_spiel:kuhn_poker"
 FEW = "eval.episodes=4"
 
 
@@ -30,7 +30,7 @@ def evaluate(cli):
 
 
 def rewrite_weights(run, change):
-    policy = StoredPolicy.load(run)
+    policy = load_policy(run)
     replace(policy, weights=change(policy.weights)).save(run / "policy")
 
 
@@ -53,7 +53,7 @@ def test_games_of_others_train_unchanged(train, tmp_path, env):
 
 
 def test_evaluate_rotates_seats_and_gives_rates_with_intervals(train, cli, evaluate, tmp_path):
-    shown = train(STUB, FEW)
+    shown = train(GUESSING, FEW)
     assert "held-out games won" in shown.err and "eval/win_rate" in metrics(tmp_path)[0]
     file = tmp_path / "games.csv"
     result = evaluate(tmp_path, "--episodes", 41, "--episodes-file", file, "--baseline", "random")
@@ -91,10 +91,10 @@ def test_each_kind_of_opponent(train, cli, evaluate, tmp_path):
         "same game every time" in cli("evaluate", first, "--against", "self", "--episodes", 6).err
     )
 
-    train(STUB, FEW, out=tmp_path / "other")
+    train(GUESSING, FEW, out=tmp_path / "other")
     for against, words in [
         ("randm", "Did you mean random?"),
-        (tmp_path / "other", "was trained on my_agent.env:make_env with other"),
+        (tmp_path / "other", f"{STUB} with other"),
         (f"{GAMES}:always_zero", "chose the illegal action 0 for player_"),
     ]:
         assert words in cli("evaluate", first, "--against", against, status=2).err
@@ -105,13 +105,19 @@ def test_the_pool_is_bounded_is_played_and_survives_a_resume(train, tmp_path, mo
     monkeypatch.setattr(GameRunner, "oppose", lambda self, o: sent.append(o) or oppose(self, o))
 
     def pool():
-        state = Checkpoint.load(tmp_path / "checkpoint", StoredPolicy.load(tmp_path).layout)
+        state = load_checkpoint(tmp_path)
         arrays = {
             n.split("/")[0]: x for n, x in state.optimizer.items() if n.endswith("/policy.bias")
         }
         return dict(sorted((int(name.split()[1]), x.tobytes()) for name, x in arrays.items()))
 
-    settings = STUB, FEW, "players.opponents=pool", "players.renew_steps=1", "players.pool_size=3"
+    settings = (
+        GUESSING,
+        FEW,
+        "players.opponents=pool",
+        "players.renew_steps=1",
+        "players.pool_size=3",
+    )
     train(*settings, steps=700)
     before, rows = pool(), metrics(tmp_path)
     assert list(before) == [row["steps"] for row in rows[-4:-1]] and len(set(before.values())) == 3
@@ -241,11 +247,11 @@ def test_roles_on_a_worker_resume_and_are_served_by_player(train, cli, tmp_path)
     settings = f"env.id={GAMES}:Relay", FEW, "players.tell_seat=true", "players.opponents=pool"
     run = tmp_path / "run"
     train(*settings, "train.workers=1", out=run)
-    before = StoredPolicy.load(run)
+    before = load_policy(run)
     train(*settings, "train.lr=0", out=run, steps=500, more=["--resume"])
     train(*settings, "train.lr=0", out=tmp_path / "warm", more=["--init-from", run])
     for folder in (run, tmp_path / "warm"):
-        after = StoredPolicy.load(folder)
+        after = load_policy(folder)
         assert all((after.weights[name] == x).all() for name, x in before.weights.items())
         assert after.statistics.others[0].returns.count > before.statistics.others[0].returns.count
 
@@ -271,13 +277,13 @@ def test_roles_on_a_worker_resume_and_are_served_by_player(train, cli, tmp_path)
 def test_the_same_seed_gives_the_same_run_with_or_without_evaluation(train, tmp_path):
     for name, every in (("on", 100), ("off", 0)):
         train(KUHN, FEW, f"eval.every_steps={every}", "players.opponents=pool", out=tmp_path / name)
-    on, off = (StoredPolicy.load(tmp_path / name).weights for name in ("on", "off"))
+    on, off = (load_policy(tmp_path / name).weights for name in ("on", "off"))
     assert all((on[name] == off[name]).all() for name in on)
 
 
 def test_rllibs_own_checkpoint_keeps_the_copies(build, tmp_path):
     first, second = (
-        build(STUB, "players.opponents=pool", "players.renew_steps=1") for _ in range(2)
+        build(GUESSING, "players.opponents=pool", "players.renew_steps=1") for _ in range(2)
     )
     first.train(), first.train()
     first.save_checkpoint(str(tmp_path))

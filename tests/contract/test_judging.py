@@ -11,7 +11,9 @@ from PIL import Image, ImageSequence
 
 import habits
 from helpers import ROOT, sets
-from policies import store_policy
+from policies import (
+    store_policy,
+)
 
 KEYS = {"env.info_keys": ["paid", ["costs", "fuel"], "won", "label"]}
 

@@ -11,16 +11,17 @@ import tree
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from my_agent import UserError, custom
-from my_agent.network import transfer
-from my_agent.network.encoders import ImageEncoder
-from my_agent.network.spec import ArraySpec
-from my_agent.network.weights import get_weights
-from my_agent.rllib import batched, learners
-from my_agent.rllib.adapter import MaskedModule
-from my_agent.rllib.minibatches import count_minibatches, minibatches
-from my_agent.rllib.sequences import _Rows
-from my_agent.settings.limits import estimate_sizes
+from masked_rnn import UserError
+from masked_rnn.default import custom
+from masked_rnn.rllib.new import batched, learners
+from masked_rnn.rllib.new.minibatches import count_minibatches, minibatches
+from masked_rnn.rllib.new.module import MaskedModule
+from masked_rnn.rllib.new.sequences import _Rows
+from masked_rnn.settings.limits import estimate_sizes
+from masked_rnn.spec import ArraySpec
+from masked_rnn.torch import transfer
+from masked_rnn.torch.encoders import ImageEncoder
+from masked_rnn.torch.weights import get_weights
 
 from helpers import ENVS
 from test_tables import overrides as puzzle
@@ -99,7 +100,7 @@ def test_the_host_waits_once_a_tick_and_once_an_update(build, monkeypatch, setti
     ticks = []  # the actions are all 0, which the env would refuse, so it stands still
     idle = np.zeros(3), np.zeros(3, bool)
     monkeypatch.setattr(
-        "my_agent.rllib.env_batch.EnvBatch.step", lambda *_: ticks.append(1) or idle
+        "masked_rnn.rllib.env_batch.EnvBatch.step", lambda *_: ticks.append(1) or idle
     )
     with OneDevice():
         (batch,) = sample(algorithm, META)
@@ -199,7 +200,9 @@ def test_bf16_is_for_the_layers_before_the_core(build):
     for module in (algorithm.env_runner.module, algorithm.learner_group._learner.roles()[0][0]):
         for name in ("trunk", "policy"):
             getattr(module.network, name).register_forward_hook(
-                lambda *call, name=name: types.setdefault(name, []).append(call[2].dtype)
+                lambda *call, name=name: types.setdefault(name, []).append(
+                    tree.flatten(call[2])[0].dtype
+                )
             )
     assert algorithm.train()["summary"]["approx_kl"] < 1e-4
     assert set(types["trunk"]) == {torch.bfloat16} and set(types["policy"]) == {torch.float32}

@@ -6,16 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from my_agent import Agent
-from my_agent.network.model import Network
-from my_agent.network.runtime import numpy_forward
-from my_agent.network.weights import set_weights
-from my_agent.storage.policy import StoredPolicy
-from my_agent.wrapping.canonical import CanonicalEnv
+from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.testing.updates import record_updates
 
 from envs import Sparse
 from helpers import ENVS
-from probe import record_updates
+from policies import PROJECT, Agent, load_policy
 
 PREVIOUS = ["model.prev_action=true", "model.prev_reward=true"]
 COUNTER = [
@@ -43,6 +39,8 @@ COUNTER = [
     ],
     ids=lambda overrides: overrides[0],
 )
+@pytest.mark.torch_old
+@pytest.mark.tensorflow
 def test_replay_is_exact_with_three_envs_on_a_remote_runner(build, overrides):
     """By default Toy's keys are unsorted and of one shape. If they swap, it raises."""
     algorithm = build("train.lr=0", "train.workers=1", *PREVIOUS, *overrides)
@@ -62,7 +60,7 @@ def test_a_critic_key_trains_the_value_and_agent_does_without(train, cli, tmp_pa
     train(
         f"env.id={ENVS}:Sparse", "env.kwargs={secret=true,small=true}", 'env.critic_keys=["secret"]'
     )
-    assert StoredPolicy.load(tmp_path).weights["critic_trunk.dense.0.bias"].any()
+    assert load_policy(tmp_path).weights["critic_trunk.dense.0.bias"].any()
     cli("evaluate", tmp_path, "--episodes", 1)
     observation, info = Sparse(small=True).reset(seed=0)
     assert Agent.load(tmp_path).act(observation, info=info) in (0, 2)
@@ -71,10 +69,11 @@ def test_a_critic_key_trains_the_value_and_agent_does_without(train, cli, tmp_pa
 def counter_values(algorithm):
     """The values of Counter's four observations."""
     env_config = algorithm.config.env_config
-    network = Network(env_config["survey"].layout.network_spec(env_config["settings"]))
-    set_weights(network, algorithm.snapshot(0).weights)
+    network = PROJECT.network(env_config["survey"].layout.network_spec(env_config["settings"]))
+    PROJECT.framework.set_weights(network, algorithm.snapshot(0).weights)
     observations = np.float32([[[step, 1, 1] for step in range(4)]])
-    return numpy_forward(network)(observations, np.zeros((1, network.state_size), np.float32))[1][0]
+    forward = PROJECT.framework.numpy_forward(network)
+    return forward(observations, np.zeros((1, network.state_size), np.float32))[1][0]
 
 
 def targets_by_hand(values, ending, decay):
@@ -88,6 +87,7 @@ def targets_by_hand(values, ending, decay):
 
 
 @pytest.mark.parametrize("ending", ["terminated", "truncated", "both"])
+@pytest.mark.torch_old
 def test_ppo_value_targets_agree_with_a_calculation_by_hand(build, ending):
     algorithm = build(
         *COUNTER, f"env.kwargs.ending={ending}", "train.batch_size=99", "train.minibatch_size=99"
@@ -98,6 +98,8 @@ def test_ppo_value_targets_agree_with_a_calculation_by_hand(build, ending):
 
 
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])
+@pytest.mark.torch_old
+@pytest.mark.tensorflow
 def test_vtrace_bootstraps_at_a_truncation_and_never_from_padding(build, ending):
     """Episodes of 3 steps in sequences of 2, so that every second sequence is padded."""
     settings = ["train.algorithm=appo", "model.max_seq_len=2", "train.minibatch_size=18"]
@@ -115,6 +117,8 @@ def test_vtrace_bootstraps_at_a_truncation_and_never_from_padding(build, ending)
     )
 
 
+@pytest.mark.torch_old
+@pytest.mark.tensorflow
 def test_the_anchor_holds_a_sure_action_and_no_other(build):
     """A large entropy bonus pulls the chance toward a half. Episodes of 3 steps leave padding."""
 
@@ -140,6 +144,8 @@ def test_rllibs_own_evaluation_is_masked_and_unscaled(build):
     assert {results["episode_return_min"], results["episode_return_max"]} <= {0.0, 1.0}
 
 
+@pytest.mark.torch_old
+@pytest.mark.tensorflow
 def test_rllibs_own_checkpoint_keeps_the_statistics_at_a_relative_path(build, tmp_path):
     first, second = build(), build("train.seed=1")
     first.train()
@@ -152,6 +158,8 @@ def test_rllibs_own_checkpoint_keeps_the_statistics_at_a_relative_path(build, tm
 
 
 @pytest.mark.parametrize("name", ["ppo", "impala"])
+@pytest.mark.torch_old
+@pytest.mark.tensorflow
 def test_the_learning_rate_falls_to_its_final_share(build, name):
     algorithm = build(f"train.algorithm={name}", "train.steps=90", "train.final_lr_share=0")
     weights = [algorithm.snapshot(0).weights["value.bias"]]
@@ -161,6 +169,7 @@ def test_the_learning_rate_falls_to_its_final_share(build, name):
     assert weights[0] != weights[1] == weights[2]
 
 
+@pytest.mark.torch_old
 def test_runs_with_neighbouring_seeds_share_no_env_seed(build, monkeypatch):
     reset, seeds = CanonicalEnv.restart, []
 
@@ -173,6 +182,6 @@ def test_runs_with_neighbouring_seeds_share_no_env_seed(build, monkeypatch):
 
     for seed in range(3):
         build(f"train.seed={seed}", change=start_recording).train()
-        monkeypatch.undo()
+        monkeypatch.setattr(CanonicalEnv, "restart", reset)
     given = [seed for seed in seeds if seed is not None]
     assert len(set(given)) == len(given) == 9

@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 from ray.rllib.utils.debug import update_global_seed_if_necessary
 
-from my_agent.network import FRAMEWORK
-from my_agent.network.model import Network
-from my_agent.network.runtime import numpy_forward
-from my_agent.network.spec import BranchSpec, NetworkSpec
-from my_agent.network.weights import get_weights
+from masked_rnn.spec import ArraySpec, BranchSpec, NetworkSpec
+from masked_rnn.testing.examples import scrambled_network
 
 from helpers import sets
-from invariants import scrambled_network
+from policies import PROJECT
 
 SIZE, TRACES, FREQUENCIES, HORIZON = 6, 3, 5, 1000
+numpy_forward, get_weights = PROJECT.framework.numpy_forward, PROJECT.framework.get_weights
+
+
+def numbers(count):
+    return (BranchSpec((ArraySpec("obs", "numbers", (count,)),)),)
 
 
 def by_formula(weights, inputs):
@@ -38,12 +40,13 @@ def by_formula(weights, inputs):
 
 
 @pytest.mark.parametrize("stride", [4096, 45, 1])
+@pytest.mark.tensorflow
 def test_4096_steps_follow_the_formula_however_they_are_cut(stride):
     options = {"traces": TRACES, "frequencies": FREQUENCIES, "horizon": HORIZON}
     spec = NetworkSpec(
-        (BranchSpec(4),), continuous=1, core="ffm", hidden=(), core_size=SIZE, core_options=options
+        numbers(4), continuous=1, core="ffm", hidden=(), core_size=SIZE, core_options=options
     )
-    network = scrambled_network(spec)
+    network = scrambled_network(PROJECT, spec)
     inputs = np.random.default_rng(0).normal(size=(1, 4096, 4)).astype(np.float32)
     forward, state, values = numpy_forward(network), np.zeros((1, 30), np.float32), []
     for first in range(0, 4096, stride):
@@ -54,10 +57,11 @@ def test_4096_steps_follow_the_formula_however_they_are_cut(stride):
     np.testing.assert_allclose(state[0], right_state, atol=1e-3)
 
 
+@pytest.mark.tensorflow
 def test_new_attention_leans_to_recent_steps_and_still_sees_the_oldest():
-    spec = NetworkSpec((BranchSpec(16),), continuous=1, core="attention", attention_layers=1)
-    update_global_seed_if_necessary("torch" if FRAMEWORK == "torch" else "tf2", 0)
-    network = Network(spec)
+    spec = NetworkSpec(numbers(16), continuous=1, core="attention", attention_layers=1)
+    update_global_seed_if_necessary("torch" if PROJECT.framework_name == "torch" else "tf2", 0)
+    network = PROJECT.network(spec)
     inputs = np.random.default_rng(0).normal(size=(256, 33, 16)).astype(np.float32)
     forward, blank = numpy_forward(network), np.zeros((256, network.state_size), np.float32)
 
@@ -69,12 +73,14 @@ def test_new_attention_leans_to_recent_steps_and_still_sees_the_oldest():
     assert 2.5 < np.mean([effect(1), effect(2)]) / np.mean([effect(31), effect(32)]) < 30
 
 
+@pytest.mark.tensorflow
 def test_the_fixed_tables_are_not_stored():
-    weights = get_weights(Network(NetworkSpec((BranchSpec(4),), continuous=1, core="ffm")))
+    weights = get_weights(PROJECT.network(NetworkSpec(numbers(4), continuous=1, core="ffm")))
     layers = {name.rpartition(".")[0] for name in weights if name.startswith("core.")}
     assert layers == {"core.inputs", "core.read", "core.after.dense.0"}
 
 
+@pytest.mark.tensorflow
 def test_every_other_trace_keeps_how_it_is_written(build):
     algorithm = build("model.core=ffm")
     before = algorithm.snapshot(0).weights["core.inputs.bias"]

@@ -7,12 +7,11 @@ import shutil
 
 import pytest
 
-from my_agent.rllib import training_env
-from my_agent.storage.checkpoint import Checkpoint
-from my_agent.storage.policy import StoredPolicy
+from masked_rnn.rllib import training_env
 
 import habits
 from helpers import metrics, replace_in, sets
+from policies import load_checkpoint, load_policy
 
 
 def files_in(folder):
@@ -41,7 +40,7 @@ def test_a_fault_saves_each_finished_iteration_and_a_resume_has_new_seeds(
     seeds.clear()
     error = train(*env, steps=5000, out=run, status=2).err
     assert all(part in error for part in (words, "habits.py:", "train.log", "env.on_error"))
-    saved = Checkpoint.load(run / "checkpoint", StoredPolicy.load(run).layout)
+    saved = load_checkpoint(run)
     assert saved.steps == metrics(run)[-1]["steps"] > 700 and (run / "curve.png").exists()
 
     _, *offered = shlex.split(error.partition("To go on: ")[2])
@@ -50,6 +49,7 @@ def test_a_fault_saves_each_finished_iteration_and_a_resume_has_new_seeds(
 
 
 @pytest.mark.parametrize("setting", ["train.runner=batched", "train.algorithm=impala"])
+@pytest.mark.torch_old
 def test_restart_trains_through_failures_and_counts_them(cli, train, tmp_path, setting):
     env = ["env.id=habits:Fails", "env.kwargs.after=23", "env.on_error=restart"]
     assert "env restarts" in train(*env, setting, steps=400).out
@@ -72,7 +72,7 @@ def test_a_resume_records_what_changed_and_values_come_back_as_they_were(cli, tr
     changes = {"train.lr": {"from": 0.002, "to": 0.5}, "train.steps": {"from": 1, "to": steps + 1}}
     assert record == {"steps": steps, "changes": changes}
     alone = shutil.copytree(tmp_path / "policy", tmp_path / "elsewhere")
-    assert StoredPolicy.load(alone).settings.env.kwargs == kwargs
+    assert load_policy(alone).settings.env.kwargs == kwargs
 
 
 def test_a_resume_records_an_edit_of_the_runs_own_config(cli, train, tmp_path):
@@ -111,6 +111,7 @@ def test_a_slow_constructor_shows_progress(train, monkeypatch):
     assert "Made copy 3 of 3" in train("env.id=habits:Slow", steps=1).err
 
 
+@pytest.mark.torch_old
 def test_each_copy_of_an_env_for_rllib_knows_its_place(build):
     algorithm = build("env.id=habits:ForRllib", "train.workers=1")
     (places,) = algorithm.env_runner_group.foreach_env_runner(

@@ -1,7 +1,6 @@
 """What training reports: the user's own figures, diagnostics, and held-out play."""
 
 import json
-import os
 import re
 from types import SimpleNamespace
 
@@ -9,22 +8,23 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from my_agent.rllib.diagnostics import UpdateLog
-from my_agent.rllib.env_batch import Tally
-from my_agent.rllib.pace import Pace
-from my_agent.storage.pictures import DIAGNOSTICS
-from my_agent.storage.policy import StoredPolicy
+from masked_rnn.judging.plots import DIAGNOSTICS
+from masked_rnn.rllib.diagnostics import UpdateLog
+from masked_rnn.rllib.env_batch import Tally
+from masked_rnn.rllib.worker_advice import WorkerAdvice
+from masked_rnn.testing.updates import record_updates
 
 from helpers import ENVS, metrics, sets
-from probe import record_updates
+from policies import IS_OLD_STACK, load_policy
 
-IS_OLD_STACK = os.environ["BACK_END"] != "torch-new"
 REPORTS = ["env.id=habits:Reports", 'env.info_keys=["paid", ["costs", "fuel"]]']
 
 
 @pytest.mark.parametrize(
     "setting", ["train.workers=0", "train.algorithm=appo", "train.algorithm=impala"]
 )
+@pytest.mark.pictures
+@pytest.mark.torch_old
 def test_own_figures_and_diagnostics_reach_the_run_folder(train, tmp_path, setting):
     assert "info/costs/fuel" in train(*REPORTS, setting, steps=400).out
     rows = metrics(tmp_path)
@@ -39,6 +39,8 @@ def test_own_figures_and_diagnostics_reach_the_run_folder(train, tmp_path, setti
 
 
 @pytest.mark.parametrize("runner", ["batched"] if IS_OLD_STACK else ["batched", "stock"])
+@pytest.mark.torch_old
+@pytest.mark.tensorflow
 def test_kl_and_clip_fraction_are_those_of_the_real_steps(build, runner):
     settings = [f"train.runner={runner}", "train.epochs=3", "rllib.grad_clip=1e-3"]
     # The old stack's probe looks after each update, and so sees what the next one does.
@@ -76,7 +78,7 @@ def test_explained_variance_leaves_out_the_padding(share, explained):
 def test_held_out_play_changes_nothing_in_training(train, tmp_path):
     for name, every in (("off", 0), ("on", 1)):
         train("env.id=habits:Gambles", f"eval.every_steps={every}", out=tmp_path / name)
-    off, on = (StoredPolicy.load(tmp_path / name) for name in ("off", "on"))
+    off, on = (load_policy(tmp_path / name) for name in ("off", "on"))
     np.testing.assert_equal(on.weights, off.weights)
     np.testing.assert_equal(on.statistics.to_arrays(), off.statistics.to_arrays())
     assert all(row["eval/episodes"] == 32 for row in metrics(tmp_path / "on"))
@@ -145,7 +147,7 @@ def test_workers_are_advised_once_where_they_would_help(
     monkeypatch, caplog, workers, env_seconds, steps, cpus, advice
 ):
     monkeypatch.setattr("ray.available_resources", lambda: {"CPU": cpus - workers})
-    pace = Pace(SimpleNamespace(num_env_runners=workers, num_envs_per_env_runner=32))
+    pace = WorkerAdvice(SimpleNamespace(num_env_runners=workers, num_envs_per_env_runner=32))
     for _ in range(5):
         pace.add([Tally(steps=steps, env_seconds=env_seconds)], seconds=5.0)
     assert len(caplog.messages) == bool(advice) and re.search(advice or "", caplog.text)
@@ -153,6 +155,6 @@ def test_workers_are_advised_once_where_they_would_help(
 
 def test_the_envs_time_is_counted(build, monkeypatch):
     tallies = []
-    monkeypatch.setattr(Pace, "add", lambda _, given, seconds: tallies.extend(given))
+    monkeypatch.setattr(WorkerAdvice, "add", lambda _, given, seconds: tallies.extend(given))
     steps = build(f"env.id={ENVS}:Bulky", "env.kwargs.seconds=0.001").train()["summary"]["steps"]
     assert sum(tally.env_seconds for tally in tallies) >= steps * 0.001 > 0

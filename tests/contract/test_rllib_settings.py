@@ -1,23 +1,25 @@
 """Each name under [rllib] works, gets a notice, or is refused."""
 
 import inspect
-import os
 import re
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 import ray.rllib
 
-from my_agent import UserError
-from my_agent.config import algorithm_config, build_config
-from my_agent.rllib.backend import ALGORITHMS
-from my_agent.settings import load_settings
-from my_agent.wrapping.survey import survey_env
+from masked_rnn import UserError
+from masked_rnn.rllib.config import algorithm_config, build_config
+from masked_rnn.settings import load_settings
+from masked_rnn.survey import survey_env
 
 from helpers import sets
+from policies import IS_OLD_STACK, PROJECT
 
-IS_OLD_STACK = os.environ["BACK_END"] != "torch-new"
+ALGORITHMS = import_module(
+    f"masked_rnn.rllib.{'old' if IS_OLD_STACK else 'new'}.algorithms"
+).ALGORITHMS
 
 
 @pytest.mark.parametrize(
@@ -35,6 +37,7 @@ IS_OLD_STACK = os.environ["BACK_END"] != "torch-new"
         ("num_learners=0", "train.gpus") if IS_OLD_STACK else ("num_gpus=1", "use train.gpus"),
     ],
 )
+@pytest.mark.torch_old
 def test_a_setting_with_no_effect_names_the_one_to_use(cli, setting, words):
     error = cli("check", *sets("env.id=habits:Echo", f"rllib.{setting}")).err
     assert f"rllib.{setting.partition('=')[0]} has no effect" in error and words in error
@@ -52,7 +55,7 @@ def test_a_setting_with_no_effect_names_the_one_to_use(cli, setting, words):
 )
 def test_a_value_that_cannot_work_is_refused(setting, words):
     with pytest.raises(UserError, match=words):
-        build_config(overrides=[f"rllib.{setting}"])
+        build_config(PROJECT, overrides=[f"rllib.{setting}"])
 
 
 def source_that_reads_settings():
@@ -68,9 +71,10 @@ def source_that_reads_settings():
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.torch_old
 def test_every_setting_that_passes_without_a_word_is_one_that_rllib_reads(algorithm, caplog):
     """This finds what a new Ray adds or retires."""
-    base = load_settings(overrides=[f"train.algorithm={algorithm}"])
+    base = load_settings(PROJECT, overrides=[f"train.algorithm={algorithm}"])
     survey = survey_env(base)
     usual = algorithm_config(base, survey)
     read = set(
@@ -109,6 +113,8 @@ def test_use_kl_loss_changes_the_update(build):
 
 
 @pytest.mark.parametrize("name", ["ppo", "impala"])
+@pytest.mark.torch_old
+@pytest.mark.tensorflow
 def test_grad_clip_bounds_the_gradient(build, name):
     """Far below Adam's epsilon, so that the step shrinks with it."""
     algorithm = build(f"train.algorithm={name}", "rllib.grad_clip=1e-14")
@@ -119,6 +125,7 @@ def test_grad_clip_bounds_the_gradient(build, name):
         np.testing.assert_allclose(weight, before[key], atol=1e-6)
 
 
+@pytest.mark.torch_old
 def test_rewards_are_scaled_by_the_gamma_that_training_uses(build):
     def returns(*settings):
         algorithm = build(*settings)
@@ -129,6 +136,7 @@ def test_rewards_are_scaled_by_the_gamma_that_training_uses(build):
 
 
 @pytest.mark.parametrize("name", ["ppo", "impala"])
+@pytest.mark.torch_old
 def test_a_schedule_goes_on_from_the_step_count_after_a_resume(build, name):
     settings = [f"train.algorithm={name}", "rllib.lr=[[0, 0.01], [150, 0.0]]"]
     first = build(*settings)
@@ -146,6 +154,7 @@ def test_a_schedule_goes_on_from_the_step_count_after_a_resume(build, name):
 
 @pytest.mark.skipif(not IS_OLD_STACK, reason="the new stack has both")
 @pytest.mark.parametrize("setting", ["train.gpus=2", "train.precision=bf16"])
+@pytest.mark.torch_old
 def test_what_needs_the_new_stack_names_the_update(cli, setting):
     error = cli("check", *sets("env.id=habits:Echo", setting), status=2).err
     assert setting.partition("=")[0] in error and "api_stack=new" in error

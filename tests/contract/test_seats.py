@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 import torch
 
-from my_agent.agent import load_network
-from my_agent.games.trails import Trails
-from my_agent.network.distributions import Choices
-from my_agent.storage.policy import StoredPolicy
+from masked_rnn.agent import load_network
+from masked_rnn.games.trails import Trails
+from masked_rnn.storage.policy import StoredPolicy
+from masked_rnn.testing.updates import record_updates
+from masked_rnn.torch.distributions import Choices
 
 from games import view
 from helpers import GAMES
-from probe import record_updates
 
+PLAYERS = "multi"
 GAMMA, LAMBDA = 0.9, 0.8
 PLAIN = [
     "env.normalize_observations=false",

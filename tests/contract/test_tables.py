@@ -9,17 +9,19 @@ import onnxruntime
 import pytest
 import torch
 
-from my_agent import Agent
-from my_agent.errors import ObservationError
-from my_agent.network.distributions import Mixed
-from my_agent.network.sets import with_bins
-from my_agent.network.spec import TAKEN
-from my_agent.storage.policy import StoredPolicy
+from masked_rnn.errors import ObservationError
+from masked_rnn.spec import TAKEN
+from masked_rnn.testing.examples import assert_close
+from masked_rnn.testing.updates import record_updates
+from masked_rnn.torch.distributions import Mixed
+from masked_rnn.torch.sets import with_bins
 
 from helpers import TABLES, metrics
-from invariants import assert_close
-from policies import store_policy
-from probe import record_updates
+from policies import (
+    Agent,
+    load_policy,
+    store_policy,
+)
 from tables import Cells, Puzzle
 
 RICH = 105  # a plan with both picks, a mask over combinations and a Box
@@ -29,7 +31,7 @@ PICKING_CELLS = {"env.set_keys": ["observations"], "env.pick_from": {"0": "obser
 @pytest.fixture(autouse=True)
 def seeded_and_short(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr("my_agent.wrapping.survey._STEPS", 40)
+    monkeypatch.setattr("masked_rnn.survey._STEPS", 40)
 
 
 def puzzle(folder, plan, more=None, **kwargs):
@@ -81,7 +83,7 @@ def test_no_illegal_combination_is_drawn(tmp_path, plan):
 @pytest.mark.parametrize("plan", range(25))
 def test_the_legal_combinations_and_no_others_share_a_probability_of_1(tmp_path, plan):
     env, agent = puzzle(tmp_path, plan, small=True)
-    actions, combinations = StoredPolicy.load(tmp_path).layout.actions, env.combinations()
+    actions, combinations = load_policy(tmp_path).layout.actions, env.combinations()
     if not actions.choices:
         return
     (obs, info), state, axes = env.reset(seed=0), agent.initial_state(), len(actions.choices)
@@ -116,10 +118,12 @@ def test_draws_follow_the_probabilities_of_a_mask_over_combinations(tmp_path):
 
 def test_later_parts_see_the_earlier_choices(tmp_path):
     env, agent = puzzle(tmp_path, RICH)
-    agent._network.policy.stages[-1].gaussian.mean.pace = 1  # or its new weights count for little
+    agent._network.policy.stages[
+        -1
+    ].gaussian.mean.lr_scale = 1  # or its new weights count for little
     (obs, info), state = env.reset(seed=1), agent.initial_state()
     decisions = agent.step_many([obs] * 50, [state] * 50, infos=[info] * 50, sample=True)
-    axes = len(StoredPolicy.load(tmp_path).layout.actions.choices)
+    axes = len(load_policy(tmp_path).layout.actions.choices)
     earlier = {tuple(d.state.prev_action[:axes]) for d in decisions}
     assert len(earlier) > 5
     assert np.ptp([d.logits[-4] for d in decisions]) > 0.01  # a mean of the last Box
@@ -159,7 +163,7 @@ def test_absent_rows_count_for_nothing(tmp_path, plan):
         other["loaded"] = obs["loaded"] ^ absent
         assert np.array_equal(agent.step(other, state, info=info).logits, decision.logits)
 
-    jobs = StoredPolicy.load(tmp_path).statistics.observations["obs/jobs"]
+    jobs = load_policy(tmp_path).statistics.observations["obs/jobs"]
     assert jobs.mean == pytest.approx([5] * 3, abs=1)
 
 

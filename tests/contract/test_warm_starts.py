@@ -1,18 +1,19 @@
 """`train --init-from`, and `imitate`."""
 
 import json
-import os
 
 import numpy as np
 import pytest
 
-from my_agent import Agent
-from my_agent.storage.policy import StoredPolicy
-
 from helpers import ENVS, metrics, sets
-from policies import store_policy
+from policies import (
+    BACK_END,
+    Agent,
+    load_policy,
+    store_policy,
+)
 
-needs_torch = pytest.mark.skipif(os.environ["BACK_END"] == "tensorflow", reason="it has no imitate")
+needs_torch = pytest.mark.skipif(BACK_END == "tensorflow", reason="it has no imitate")
 
 
 def test_init_from_begins_a_new_run_with_those_weights_and_statistics(cli, train, tmp_path):
@@ -20,7 +21,7 @@ def test_init_from_begins_a_new_run_with_those_weights_and_statistics(cli, train
     train("model.core=gru", out=first, steps=400)
     files = {file: file.read_bytes() for file in first.rglob("*") if file.is_file()}
     train("train.lr=1e-9", out=second, steps=1, more=["--init-from", first])
-    source, begun = StoredPolicy.load(first), StoredPolicy.load(second)
+    source, begun = load_policy(first), load_policy(second)
     assert begun.settings.model.core == "gru" and metrics(second)[-1]["steps"] < 200
     for name, weight in source.weights.items():
         np.testing.assert_allclose(begun.weights[name], weight, atol=1e-6)
@@ -72,7 +73,7 @@ def test_a_clone_has_the_teachers_memory(imitate, tmp_path):
 
 @needs_torch
 def test_cloning_carries_the_state_from_one_sequence_to_the_next(tmp_path):
-    from my_agent.network.cloning import _unroll
+    from masked_rnn.imitation.cloning import _unroll
 
     network = store_policy(tmp_path, "habits:Echo")._network
     rng = np.random.default_rng(0)
@@ -149,6 +150,7 @@ def test_a_teachers_illegal_action_is_a_named_fault(imitate, tmp_path):
     assert not (tmp_path / "clone").exists()
 
 
-@pytest.mark.skipif(os.environ["BACK_END"] != "tensorflow", reason="torch has it")
+@pytest.mark.skipif(BACK_END != "tensorflow", reason="torch has it")
+@pytest.mark.tensorflow
 def test_tensorflow_names_the_way_to_imitate(imitate):
     assert "framework=torch" in imitate("habits:echo_rule", status=2).err

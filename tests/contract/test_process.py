@@ -14,15 +14,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from scaffold.template import project_module
-
-from helpers import ENVS, SMALL, command, environment, long_but, metrics, python, sets
+from helpers import ENVS, ROOT, SMALL, environment, long_but, metrics, python, sets
+from policies import load_checkpoint, load_policy
 
 pytestmark = pytest.mark.slow
 
-OFTEN = sets(*SMALL, "train.checkpoint_seconds=0")
-Checkpoint = project_module("storage.checkpoint").Checkpoint
-StoredPolicy = project_module("storage.policy").StoredPolicy
+TOY = sets(f"env.id={ENVS}:Toy", *SMALL)
+OFTEN = TOY + sets("train.checkpoint_seconds=0")
 
 
 def wait_until(condition, seconds=180):
@@ -40,7 +38,7 @@ def rows_in(run):
 def saved_steps(run):
     if not (run / "policy/weights.safetensors").exists():  # which is saved last
         return 0
-    return Checkpoint.load(run / "checkpoint", StoredPolicy.load(run).layout).steps
+    return load_checkpoint(run).steps
 
 
 def is_alive(process):
@@ -73,10 +71,10 @@ def training(project, run, *arguments, env=None):
         process.stdout.close()
 
 
-def assert_resumes(project, run):
+def assert_resumes(cli, run):
     saved = saved_steps(run)
-    StoredPolicy.load(run)
-    command(project, "train", "--out", run, "--resume", "--steps", saved + 200)
+    load_policy(run)
+    cli("train", "--out", run, "--resume", "--steps", saved + 200, *sets("train.workers=0"))
     assert_in_order(run)
     assert metrics(run)[-1]["steps"] >= saved + 200
 
@@ -91,23 +89,14 @@ def assert_in_order(run):
         assert values == sorted(set(values))
 
 
-@pytest.mark.parametrize(
-    "name", long_but(["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"], "SIGINT", "SIGKILL")
-)
-def test_a_signal_loses_nothing_and_leaves_no_ray_behind(project, tmp_path, name):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+def test_a_signal_loses_nothing_and_leaves_no_ray_behind(project, cli, tmp_path, name):
     number = signal.Signals[name]
-    options = (
-        sets(*SMALL, "train.workers=1")
-        if number != signal.SIGKILL
-        else [*OFTEN, *sets("train.workers=1")]
-    )
-    with training(project, tmp_path, *options) as process:
+    options = OFTEN if number == signal.SIGKILL else TOY
+    with training(project, tmp_path, *options, *sets("train.workers=1")) as process:
         wait_until(lambda: rows_in(tmp_path) >= 3)
         if number == signal.SIGINT:
-            assert (
-                "Another train"
-                in command(project, "train", "--out", tmp_path, "--resume", status=2).stderr
-            )
+            assert "Another train" in cli("train", "--out", tmp_path, "--resume", status=2).err
         children = process.children(recursive=True)
         from_terminal = number in (signal.SIGINT, signal.SIGHUP)  # these reach the whole group
         (os.killpg if from_terminal else os.kill)(process.pid, number)
@@ -118,12 +107,12 @@ def test_a_signal_loses_nothing_and_leaves_no_ray_behind(project, tmp_path, name
     if number != signal.SIGKILL:
         assert status == 128 + number and "--resume" in output
         assert_all_is_saved(tmp_path)
-    assert_resumes(project, tmp_path)
+    assert_resumes(cli, tmp_path)
 
 
 def failing(project, tmp_path, how, *settings, steps="1e9"):
     """A `train` whose env fails after some iterations, none of which a timer has saved."""
-    path = os.pathsep.join(map(str, [project / "src", ENVS.parent]))
+    path = os.pathsep.join(map(str, [project / "src", ROOT, ENVS.parent]))
     variables = environment(project, PYTHONPATH=path, HUNG=str(tmp_path / "hung"))
     options = sets(*SMALL, "env.id=habits:Fails", f"env.kwargs.how={how}", *settings)
     return training(project, tmp_path / "run", *options, "--steps", str(steps), env=variables)
@@ -171,7 +160,7 @@ def test_a_closed_pipe_ends_a_command_quietly_and_loses_nothing(project, tmp_pat
 
 
 @pytest.mark.long
-def test_twenty_kills_at_random_moments(project, tmp_path):
+def test_twenty_kills_at_random_moments(project, cli, tmp_path):
     rng, saved = random.Random(0), 0
     for kill in range(20):
         with training(project, tmp_path, *(["--resume"] if kill else OFTEN)) as process:
@@ -183,16 +172,16 @@ def test_twenty_kills_at_random_moments(project, tmp_path):
             assert process.poll() is None, process.stdout.read()
             children = process.children(recursive=True)
         wait_until(lambda gone=children: not any(map(is_alive, gone)), seconds=90)
-        StoredPolicy.load(tmp_path)
+        load_policy(tmp_path)
         assert saved_steps(tmp_path) >= saved
         saved = saved_steps(tmp_path)
-    assert_resumes(project, tmp_path)
+    assert_resumes(cli, tmp_path)
     steps = [row["steps"] for row in metrics(tmp_path)]
     assert max(b - a for a, b in zip(steps, steps[1:], strict=False)) < 110, "a row is missing"
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
-def test_a_full_disk_stops_the_run_and_keeps_the_last_save(project, tmp_path):
+def test_a_full_disk_stops_the_run_and_keeps_the_last_save(project, cli, tmp_path):
     def fill():
         with suppress(FileExistsError):
             (tmp_path / "policy/.weights.safetensors.partial").symlink_to("/dev/full")
@@ -204,13 +193,13 @@ def test_a_full_disk_stops_the_run_and_keeps_the_last_save(project, tmp_path):
         output = process.stdout.read()
     assert process.returncode == 2 and "No space left" in output and "Traceback" not in output
     (tmp_path / "policy/.weights.safetensors.partial").unlink(missing_ok=True)
-    assert_resumes(project, tmp_path)
+    assert_resumes(cli, tmp_path)
 
 
 KILLED_WITH_TWO_CHILDREN = """
 import os, subprocess, sys
 vars(os).pop("pidfd_open", None)  # as in conda's Python
-from my_agent.rllib.reaper import reap_after_exit
+from masked_rnn.cluster.reaper import reap_after_exit
 
 quiet = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 daemon, other = (subprocess.Popen(["sleep", "60"], **quiet).pid for _ in range(2))
@@ -234,7 +223,7 @@ def test_a_kill_ends_the_daemons_and_no_other_process(project, tmp_path):
 INTERCEPT_INIT = """
 import json, os, ray
 from ray._common.usage import usage_lib
-from my_agent.rllib.cluster import start_private_ray
+from masked_rnn import start_private_ray
 
 def instead_of_starting(**options):
     # Ray's own test of whether to ask, with the question itself replaced.
