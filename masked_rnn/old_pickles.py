@@ -43,7 +43,7 @@ _PACKAGES = {name.partition(".")[0] for name in _HOMES}
 
 
 def read_old_pickles(package: str, load_project: Callable[[], Project]) -> None:
-    """Lets `pickle` find the modules that `package` had. An `import` of one still fails."""
+    """Lets `pickle` find the modules that `package` had. Until it has, an `import` of one fails."""
     sys.meta_path.append(_Finder(package, load_project))
 
 

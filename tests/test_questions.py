@@ -79,6 +79,8 @@ def test_any_printable_key_stays_text(tmp_path):
         ({"project_name": "agent\n"}, "gives no importable"),
         ({"project_name": "größe"}, "gives no importable"),
         ({"project_name": "class"}, 'package "class"'),
+        ({"project_name": "Masked-RNN"}, 'package "masked_rnn"'),
+        ({"project_name": "masked-rnn-templates"}, 'package "masked_rnn_templates"'),
         ({"project_name": "Ray"}, 'package "ray"'),
         ({"project_name": "tf-keras"}, 'package "tf_keras"'),
     ],

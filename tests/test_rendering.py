@@ -5,9 +5,11 @@ import tomllib
 
 import pytest
 
-from scaffold.template import project_module
+from masked_rnn.settings import load_settings
+from masked_rnn.settings.reader import build_settings
+from scaffold.template import WITHOUT_NETWORK
 
-from helpers import BACK_ENDS, ROOT, generate, python
+from helpers import BACK_ENDS, ROOT, environment, generate, python
 
 each_back_end = pytest.mark.parametrize("back_end", BACK_ENDS)
 
@@ -34,15 +36,24 @@ def test_a_fresh_project_passes_ruff_whatever_its_name(tmp_path, back_end, name)
 )
 def test_a_fresh_project_passes_mypy(tmp_path, back_end, answers):
     generate(tmp_path, **answers, **BACK_ENDS[back_end])
-    python(tmp_path, "-m", "mypy", "--cache-dir", ROOT / ".mypy_cache" / "generated")
+    variables = environment(tmp_path, MYPYPATH=str(ROOT), PYTHONPATH="")
+    # The repository's cache has the frameworks already.
+    python(tmp_path, "-m", "mypy", "--cache-dir", ROOT / ".mypy_cache", env=variables)
 
 
-def test_both_torch_stacks_get_the_very_same_network(project_for):
-    new, old = (
-        {file.name: file.read_text() for file in project_for(name).glob("src/*/network/*.py")}
-        for name in ("torch-new", "torch-old")
-    )
-    assert new == old and "cores.py" in new
+@each_back_end
+def test_the_included_files_come_out_byte_for_byte(project_for, back_end):
+    source, runtime = project_for(back_end) / "src/my_agent", ROOT / "masked_rnn"
+
+    def contents(folder):
+        return {file.name: file.read_bytes() for file in folder.glob("*.py")}
+
+    network = contents(source / "network")
+    assert network == contents(runtime / BACK_ENDS[back_end]["framework"] / "network")
+    assert "model.py" in network
+    own, default = contents(source), contents(runtime / "default")
+    assert own["custom.py"] == default["custom.py"]
+    assert default["config.py"][default["config.py"].index(b"def configure(") :] in own["config.py"]
 
 
 @each_back_end
@@ -58,24 +69,41 @@ def test_a_project_names_only_its_own_framework(project_for, back_end):
         )
 
 
-def test_moving_to_the_new_stack_or_to_torch_drops_no_file(project_for):
-    def files(back_end):
-        project = project_for(back_end)
-        return {file.relative_to(project) for file in project.rglob("*.py")}
+@each_back_end
+def test_a_project_is_small(tmp_path, back_end):
+    """With the longest stub, and room for an env's file."""
+    longest = (
+        {"players": "multi", "action_space": "multi_discrete"} if back_end == "torch-new" else {}
+    )
+    generate(tmp_path, **BACK_ENDS[back_end], **longest)
+    files = [file for file in tmp_path.rglob("*") if file.is_file()]
+    assert len(files) + 1 <= 22
+    assert sum(file.read_text().count("\n") for file in files if file.suffix == ".py") <= 750
 
-    assert files("tensorflow") <= files("torch-old") <= files("torch-new") <= files("games")
-    assert not any("games" in str(file) for file in files("torch-new"))
+
+@each_back_end
+def test_a_projects_extras_are_the_runtimes(project_for, back_end):
+    own, runtime = (
+        tomllib.loads((folder / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+        for folder in (project_for(back_end), ROOT)
+    )
+    games = {"open-spiel", "pettingzoo"} if back_end == "torch-new" else set()
+    assert own.keys() == {"dev", "export", *games}
+    assert set(own["export"]) < set(runtime["export"])
+    assert all(own[name] == runtime[name] for name in games)
 
 
-def test_config_toml_has_every_setting_with_its_default_and_a_line_of_help(project, project_for):
-    for_games = project_for("games") / "config.toml"
-    lines = for_games.read_text().splitlines()
-    for before, line in zip(lines, lines[1:], strict=False):
-        assert before.startswith("# ") or not re.match(r"\w+ = ", line), line
-    settings = project_module("settings")
-    loaded = settings.load_settings(project / "config.toml")
-    assert loaded == settings.Settings(env={"id": loaded.env.id})
-    players = settings.load_settings(for_games).players
+def test_config_toml_has_every_setting_with_its_default_and_one_line_of_help(project, project_for):
+    for_one, for_games = (folder / "config.toml" for folder in (project, project_for("games")))
+    lines = (for_one.read_text() + for_games.read_text()).splitlines()
+    for first, second, line in zip(lines, lines[1:], lines[2:], strict=False):
+        if re.match(r"\w+ = ", line):
+            assert second.startswith("# ") and not first.startswith("#"), line
+        if line.startswith("core = "):
+            assert all(core in second for core in WITHOUT_NETWORK.cores)
+    loaded = load_settings(WITHOUT_NETWORK, for_one)
+    assert loaded == build_settings(WITHOUT_NETWORK, {"env": {"id": loaded.env.id}})
+    players = load_settings(WITHOUT_NETWORK, for_games).players
     assert players == loaded.players
     given = loaded.model_dump(exclude_unset=True)
     assert given | {"players": players.model_dump(exclude_unset=True)} == loaded.model_dump()
