@@ -1,6 +1,7 @@
 """Start a private local Ray, or join a cluster."""
 
 import atexit
+import functools
 import inspect
 import json
 import logging
@@ -45,10 +46,7 @@ def start_private_ray() -> None:
     """
     if ray.is_initialized():
         return
-    home = Path(tempfile.mkdtemp(prefix="ray-home-"))
-    atexit.register(shutil.rmtree, home, ignore_errors=True)
-    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-
+    home = _scratch_home()
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # By default workers run at low priority, and starve on a busy machine.
     os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
@@ -88,6 +86,15 @@ def start_private_ray() -> None:
     reap_after_exit(
         [p.pid for p in psutil.Process().children(recursive=True) if p not in others], home
     )
+
+
+@functools.cache
+def _scratch_home() -> Path:
+    """One for the process: Ray writes its token there once, and a later start needs it again."""
+    home = Path(tempfile.mkdtemp(prefix="ray-home-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    return home
 
 
 def join_cluster(address: str, project: Project, env_file: Path | None) -> None:

@@ -220,6 +220,20 @@ def test_a_kill_ends_the_daemons_and_no_other_process(project, tmp_path):
     os.kill(other, signal.SIGKILL)
 
 
+TWICE = """
+import masked_rnn, ray
+
+for number in range(2):
+    masked_rnn.start_private_ray()
+    print("got", ray.get(ray.remote(lambda: number).remote()))
+    ray.shutdown()
+"""
+
+
+def test_a_process_can_start_a_second_ray(project):
+    assert "got 1" in python(project, "-c", TWICE).stdout
+
+
 INTERCEPT_INIT = """
 import json, os, ray
 from ray._common.usage import usage_lib
