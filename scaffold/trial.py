@@ -4,6 +4,7 @@ It prints a line of JSON for each job. All other output goes to a log.
 """
 
 import faulthandler
+import gc
 import importlib
 import json
 import math
@@ -79,6 +80,7 @@ class Trial:
         try:
             status = pytest.main([str(tests), "-q", "--tb=short", "-p", "no:faulthandler"])
         finally:
+            gc.unfreeze()  # undoes the project's conftest.py, so that its garbage is freed
             # The next project's tests have the same module names.
             sys.path[:] = path
             for name, module in list(sys.modules.items()):
