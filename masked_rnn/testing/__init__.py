@@ -1,7 +1,7 @@
 """What must hold for any project, as classes for pytest to collect. It needs pytest.
 
 They judge behaviour alone, and know no layer by name, so that any correct edit passes. Each
-framework's `NetworkInvariants` is in a module of its name.
+framework's `NetworkInvariants`, and its `CoreInvariants` among them, are in a module of its name.
 """
 
 import pytest

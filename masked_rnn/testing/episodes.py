@@ -29,8 +29,7 @@ class Episode:
 
 
 @contextmanager
-def recording_episodes(pay: Callable[[np.ndarray], float] | None = None) -> Iterator[list[Episode]]:
-    """With one player, `pay` gives an action's reward in place of the env's."""
+def recording_episodes() -> Iterator[list[Episode]]:
     episodes: list[Episode] = []
     playing: dict[Seat, Episode] = {}
     latest: dict[Seat, dict[str, Any]] = {}
@@ -61,8 +60,6 @@ def recording_episodes(pay: Callable[[np.ndarray], float] | None = None) -> Iter
     def advancing(env: CanonicalEnv, action: Any) -> None:
         note(env, chosen[env])
         advance(env, action)
-        if pay:
-            env.reward = pay(chosen[env])
         look(env)
 
     def taking_turns(table: Table) -> None:
@@ -77,6 +74,21 @@ def recording_episodes(pay: Callable[[np.ndarray], float] | None = None) -> Iter
         patch.setattr(EnvGroup, "step", stepping)
         patch.setattr(Table, "advance", taking_turns)
         yield episodes
+
+
+@contextmanager
+def paying(pay: Callable[[np.ndarray], float]) -> Iterator[None]:
+    """With one player, training gets the pay for each action in place of the env's reward."""
+    step = EnvGroup.step
+
+    def stepping(group: EnvGroup, actions: np.ndarray) -> Any:
+        outcome = step(group, actions)
+        rewards = np.array([pay(action) for action in actions.reshape(len(actions), -1)])
+        return outcome._replace(rewards=rewards * outcome.stepped)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(EnvGroup, "step", stepping)
+        yield
 
 
 def replay(policy: StoredPolicy, episodes: list[Episode]) -> dict[int, np.ndarray]:

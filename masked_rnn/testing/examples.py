@@ -24,8 +24,8 @@ BATCH, STEPS = 5, 12
 _WINDOW = 4  # shorter than the sequences, so that it slides
 _ALL = slice(None)
 
-# On arrays: (observations, state=zeros) -> (logits, values, state)
-Run = Callable[..., tuple[np.ndarray, ...]]
+Outputs = tuple[np.ndarray, ...]  # logits, values, state
+Run = Callable[..., Outputs]  # of observations, and of a state that is zeros if left out
 
 
 class Example(NamedTuple):
@@ -34,15 +34,7 @@ class Example(NamedTuple):
     observations: Observation  # each is [BATCH, STEPS, ...]
 
     def runner(self, network: Any) -> Run:
-        forward = self.project.framework.numpy_forward(network)
-
-        def run(observations: Observation, state: np.ndarray | None = None) -> Any:
-            if state is None:
-                batch = len(next(iter(observations.values())))
-                state = np.zeros((batch, network.state_size), np.float32)
-            return forward(observations, state)
-
-        return run
+        return from_zeros(self.project.framework.numpy_forward(network), network.state_size)
 
     def with_core(self, core: str) -> "Example":
         spec = replace(
@@ -53,6 +45,15 @@ class Example(NamedTuple):
             attention_window=_WINDOW,
         )
         return self._replace(spec=spec)
+
+
+def from_zeros(forward: Run, state_size: int) -> Run:
+    def run(observations: Observation, state: np.ndarray | None = None) -> Outputs:
+        if state is None:
+            state = np.zeros((len(next(iter(observations.values()))), state_size), np.float32)
+        return forward(observations, state)
+
+    return run
 
 
 def example_of(settings: Settings) -> Example:

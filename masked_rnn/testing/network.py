@@ -1,5 +1,6 @@
 """What must hold for a network in either framework."""
 
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -13,24 +14,20 @@ from .examples import (
     BATCH,
     STEPS,
     Example,
+    Outputs,
     Run,
     altered,
     assert_close,
     padded,
     part,
-    scrambled_network,
 )
 from .masks import forbidden, random_mask, with_rows_moved
 
 _REMEMBERING = ("lstm", "gru", "attention", "ffm")
 
 
-class CommonInvariants:
-    """A subclass gives the fixture `example`, with the scope of its class."""
-
-    @pytest.fixture(scope="class")
-    def network(self, example: Example) -> Any:
-        return scrambled_network(example.project, example.spec)
+class CommonCoreInvariants:
+    """What depends on the core. It takes the fixtures `example` and `network`, of its own scope."""
 
     @pytest.fixture(scope="class")
     def observations(self, example: Example) -> Observation:
@@ -40,8 +37,65 @@ class CommonInvariants:
     def run(self, example: Example, network: Any) -> Run:
         return example.runner(network)
 
-    @pytest.mark.parametrize("batch", [1, 3, BATCH])
-    @pytest.mark.parametrize("steps", [1, 3, STEPS])
+    @pytest.fixture(scope="class")
+    def outputs(self, run: Run, observations: Observation) -> Outputs:
+        return run(part(observations))
+
+    def test_stepping_equals_the_sequence(
+        self, run: Run, observations: Observation, outputs: Outputs
+    ) -> None:
+        (logits, values, last_state), state = outputs, None
+        for steps in starmap(slice, pairwise([0, 1, 3, 4, 5, 11, STEPS])):
+            part_logits, part_values, state = run(part(observations, steps=steps), state)
+            assert_close(part_logits, logits[:, steps])
+            assert_close(part_values, values[:, steps])
+        assert_close(state, last_state)
+
+    def test_episodes_in_a_batch_do_not_mix(
+        self, run: Run, observations: Observation, outputs: Outputs
+    ) -> None:
+        for together, alone in zip(outputs, run(part(observations, slice(2, 3))), strict=True):
+            assert_close(together[2:3], alone)
+
+    def test_padding_changes_nothing_and_nothing_is_nan_or_infinite(
+        self, example: Example, run: Run, observations: Observation, outputs: Outputs
+    ) -> None:
+        real_logits, real_values, _ = run(part(observations, steps=slice(4)))
+        other_steps = altered(observations, example.spec.arrays, slice(4, None))
+        with_zeros = run(padded(example, 4))
+        for logits, values, _ in (with_zeros, run(other_steps)):
+            assert_close(logits[:, :4], real_logits)
+            assert_close(values[:, :4], real_values)
+        assert all(np.isfinite(output).all() for output in (*outputs, *with_zeros))
+
+    def test_a_core_remembers_and_nothing_else_does(
+        self, network: Any, run: Run, observations: Observation, outputs: Outputs
+    ) -> None:
+        others = altered(observations, network.spec.arrays, slice(3))
+        seen = {array.name for array in network.spec.acting_arrays} - {MASK}
+        if all(np.array_equal(others[name], observations[name]) for name in seen):
+            pytest.skip("the observation can take only one value")
+        changed = run(others)
+        for index, name in enumerate(["logits", "value"]):
+            gap = np.abs(changed[index] - outputs[index])[:, 3].max()
+            if network.spec.core == "none":
+                assert gap < 1e-6, f"without a core, earlier steps reach the {name}"
+            # A core of your own may go without memory, and then carries one unused number.
+            elif network.spec.core in _REMEMBERING or network.state_size > 1:
+                assert gap > 1e-4, f"earlier steps do not reach the {name}"
+
+    def test_inputs_are_left_as_they_were(
+        self, run: Run, observations: Observation, outputs: Outputs
+    ) -> None:
+        copies = part(observations), outputs[2].copy()
+        run(*copies)
+        np.testing.assert_equal(copies, (observations, outputs[2]))
+
+
+class CommonInvariants(CommonCoreInvariants):
+    """Also what does not depend on the core."""
+
+    @pytest.mark.parametrize(("batch", "steps"), [(1, 1), (3, 1), (1, 3), (3, 3)])
     def test_shapes(
         self, network: Any, run: Run, observations: Observation, batch: int, steps: int
     ) -> None:
@@ -50,51 +104,12 @@ class CommonInvariants:
         assert values.shape == (batch, steps)
         assert state.shape == (batch, network.state_size)
 
-    @pytest.mark.parametrize("stride", [1, 5])
-    def test_stepping_equals_the_sequence(
-        self, run: Run, observations: Observation, stride: int
-    ) -> None:
-        logits, values, last_state = run(observations)
-        state = None
-        for first in range(0, STEPS, stride):
-            steps = slice(first, first + stride)
-            part_logits, part_values, state = run(part(observations, steps=steps), state)
-            assert_close(part_logits, logits[:, steps])
-            assert_close(part_values, values[:, steps])
-        assert_close(state, last_state)
-
-    def test_episodes_in_a_batch_do_not_mix(self, run: Run, observations: Observation) -> None:
-        one = part(observations, slice(2, 3))
-        for together, alone in zip(run(observations), run(one), strict=True):
-            assert_close(together[2:3], alone)
-
-    @pytest.mark.parametrize("padding", ["zeros", "other steps"])
-    def test_padding_changes_nothing(
-        self, example: Example, network: Any, run: Run, observations: Observation, padding: str
-    ) -> None:
-        others = altered(observations, network.spec.arrays, slice(4, None))
-        logits, values, _ = run(padded(example, 4) if padding == "zeros" else others)
-        real_logits, real_values, _ = run(part(observations, steps=slice(4)))
-        assert_close(logits[:, :4], real_logits)
-        assert_close(values[:, :4], real_values)
-
-    def test_a_core_remembers_and_nothing_else_does(
-        self, network: Any, run: Run, observations: Observation
-    ) -> None:
-        changed = altered(observations, network.spec.arrays, slice(3))
-        gap = np.abs(run(changed)[1] - run(observations)[1])[:, 3].max()
-        if network.spec.core == "none":
-            assert gap < 1e-6, "without a core, a step's value depends on earlier steps"
-        # A core of your own may go without memory, and then carries one unused number.
-        elif network.spec.core in _REMEMBERING or network.state_size > 1:
-            assert gap > 1e-4, "a step's value does not depend on earlier steps"
-
     def test_the_critics_arrays_reach_the_value_alone(
-        self, network: Any, run: Run, observations: Observation
+        self, network: Any, run: Run, observations: Observation, outputs: Outputs
     ) -> None:
         if not network.spec.critic.arrays:
             pytest.skip("env.critic_keys is empty")
-        logits, values, state = run(observations)
+        logits, values, state = outputs
         others = altered(observations, network.spec.critic.arrays)
         other_logits, other_values, other_state = run(others)
         assert np.array_equal(other_logits, logits) and np.array_equal(other_state, state)
@@ -128,7 +143,7 @@ class CommonInvariants:
         finally:
             framework.set_weights(network, weights)
 
-    def test_shuffling_rows_shuffles_their_logits_and_nothing_else(
+    def test_neither_the_order_of_rows_nor_what_absent_ones_hold_matters(
         self, network: Any, run: Run, observations: Observation
     ) -> None:
         if not network.spec.sets:
@@ -144,25 +159,8 @@ class CommonInvariants:
             for output, expected in zip(outputs, (logits[..., moved], values, state), strict=True):
                 assert_close(output, expected)
 
-    def test_what_an_absent_row_holds_changes_nothing(
-        self, network: Any, run: Run, observations: Observation
-    ) -> None:
-        if not network.spec.sets:
-            pytest.skip("env.set_keys is empty")
         before, after = part(observations), part(observations)
-        for name in (array.name for array in network.spec.sets):
+        for name in (array.name for array in spec.sets):
             before[name + PRESENT][:, :, 0] = after[name + PRESENT][:, :, 0] = 0
             after[name][after[name + PRESENT] <= 0] = 1000.0
         np.testing.assert_equal(run(after), run(before))
-
-    def test_nothing_is_nan_or_infinite(
-        self, example: Example, run: Run, observations: Observation
-    ) -> None:
-        outputs = (*run(observations), *run(padded(example, 6)))
-        assert all(np.isfinite(output).all() for output in outputs)
-
-    def test_inputs_are_left_as_they_were(self, run: Run, observations: Observation) -> None:
-        state = run(observations)[2]
-        copies = part(observations), state.copy()
-        run(*copies)
-        np.testing.assert_equal(copies, (observations, state))

@@ -14,47 +14,23 @@ from masked_rnn.steps.packing import Observation
 from masked_rnn.torch.distributions import Choices
 from masked_rnn.torch.framework import as_tensors
 
-from .examples import BATCH, STEPS, Example, altered, assert_close, padded
+from .examples import BATCH, STEPS, Example, altered, assert_close, padded, scrambled_network
 from .masks import random_mask
-from .network import CommonInvariants
+from .network import CommonCoreInvariants, CommonInvariants
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _LEAD = 1e-3  # of a logit
 
 
-class NetworkInvariants(CommonInvariants):
+class CoreInvariants(CommonCoreInvariants):
+    @pytest.fixture(scope="class")
+    def network(self, example: Example) -> Any:
+        torch.manual_seed(0)
+        return scrambled_network(example.project, example.spec)
+
     @pytest.fixture(scope="class")
     def on_device(self, network: Any) -> Any:
         return copy.deepcopy(network).to(DEVICE).train()
-
-    def test_the_logits_are_those_that_the_action_was_drawn_from(
-        self, network: Any, observations: Observation
-    ) -> None:
-        """Or else PPO learns from other probabilities than those that the policy acts by."""
-        spec, rng = network.spec, np.random.default_rng(5)
-        if not spec.stages:
-            pytest.skip("the action is drawn from the logits, after the network")
-
-        @torch.no_grad()
-        def draw(noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            given = observations | random_mask(spec) | {NOISE: noise.astype(np.float32)}
-            output = network.run(as_tensors(given), torch.zeros(BATCH, network.state_size))
-            return output.logits.numpy(), output.actions.numpy()
-
-        width, axes = sum(spec.choices), len(spec.choices)
-        noise = rng.gumbel(size=(BATCH, STEPS, width + spec.continuous))
-        logits, actions = draw(noise)
-        discrete, mean, log_std = cut(logits, [width, spec.continuous, spec.continuous])
-        assert_close(actions[..., axes:], mean + np.exp(log_std) * noise[..., width:])
-
-        # Noise that levels the legal logits, and leaves each choice that was drawn just ahead.
-        for axis, (own, level) in enumerate(
-            zip(cut(discrete, spec.choices), cut(noise, spec.choices), strict=True)
-        ):
-            is_drawn = np.arange(own.shape[-1]) == actions[..., axis, None]
-            is_legal = np.exp(own - own.max(axis=-1, keepdims=True)) > 0
-            level[:] = np.where(is_legal, _LEAD * is_drawn - own, -own.max(axis=-1, keepdims=True))
-        assert_close(draw(noise)[1], actions)
 
     @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
     def test_loss_and_gradients_are_finite_despite_all_zero_masks(
@@ -85,6 +61,45 @@ class NetworkInvariants(CommonInvariants):
             _loss_and_gradients(on_device, observations, lengths[:, None], lengths),
             _loss_and_gradients(on_device, observations, lengths[:, None]),
         )
+
+    def test_gradients_reach_the_core(self, on_device: Any, observations: Observation) -> None:
+        _loss_and_gradients(on_device, observations, STEPS)
+        trained = [w for w in on_device.core.parameters() if w.requires_grad]
+        assert not trained or any(w.grad is not None and w.grad.any() for w in trained)
+
+
+class NetworkInvariants(CoreInvariants, CommonInvariants):
+    def test_the_logits_are_those_that_the_action_was_drawn_from(
+        self, network: Any, observations: Observation
+    ) -> None:
+        """Or else PPO learns from other probabilities than those that the policy acts by."""
+        spec, rng = network.spec, np.random.default_rng(5)
+
+        @torch.no_grad()
+        def draw(noise: np.ndarray) -> tuple[np.ndarray, Any]:
+            given = observations | random_mask(spec) | {NOISE: noise.astype(np.float32)}
+            output = network.run(as_tensors(given), torch.zeros(BATCH, network.state_size))
+            return output.logits.numpy(), output.actions
+
+        width, axes = sum(spec.choices), len(spec.choices)
+        noise = rng.gumbel(size=(BATCH, STEPS, width + spec.continuous))
+        logits, actions = draw(noise)
+        if actions is None:  # then they are drawn from the logits, after the network
+            assert not spec.stages, "the head's actions are lost"
+            return
+        actions = actions.numpy()
+        discrete, mean, log_std = cut(logits, [width, spec.continuous, spec.continuous])
+        assert_close(actions[..., axes:], mean + np.exp(log_std) * noise[..., width:])
+
+        for axis, own in enumerate(cut(discrete, spec.choices)):
+            own_noise = cut(noise, spec.choices)[axis]
+            assert_close(actions[..., axis], (own + own_noise.astype(np.float32)).argmax(axis=-1))
+            # Now noise that levels the legal logits, and leaves what was drawn just ahead.
+            is_drawn = np.arange(own.shape[-1]) == actions[..., axis, None]
+            top = own.max(axis=-1, keepdims=True)
+            lead = _LEAD * np.maximum(np.abs(top), 1) * is_drawn
+            own_noise[:] = np.where(np.exp(own - top) > 0, lead - own, -top)
+        assert_close(draw(noise)[1].numpy(), actions)
 
 
 def _loss_and_gradients(

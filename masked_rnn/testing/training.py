@@ -1,9 +1,9 @@
 """RLlib, the network and `Agent` agree, on the configured env, core and algorithm."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,20 +16,30 @@ from masked_rnn.spaces.roles import join_roles
 from masked_rnn.storage.policy import StoredPolicy
 from masked_rnn.survey import survey_env
 
-from .episodes import Episode, recording_episodes, replay
+from .episodes import Episode, paying, recording_episodes, replay
 from .examples import assert_close, scrambled_network
 from .updates import Update, record_updates
 
-# Sequences this short mostly start in mid-episode, and three envs show a mask that broadcasts.
-SMALL = [
-    "model.max_seq_len=4",
-    "train.workers=0",
-    "train.envs_per_worker=3",
-    "train.batch_size=96",
-    "train.minibatch_size=48",
-    "train.epochs=1",
-]
-_STEPS = 600
+_ENVS = 7  # like no other size, so that a mask that broadcasts shows
+_SMALL = {
+    "model.max_seq_len": 4,  # so that most sequences start in mid-episode
+    "train.batch_size": 14 * _ENVS,
+    "train.minibatch_size": 14 * _ENVS,
+    "train.epochs": 1,
+    "train.workers": 0,
+    "train.gpus": 0,
+    "train.precision": "fp32",
+    "env.normalize_rewards": False,
+    # These come after config.py. Nothing but an action's own reward moves the policy.
+    "rllib.num_env_runners": 0,
+    "rllib.lr": 0.0,
+    "rllib.gamma": 0.0,
+    "rllib.entropy_coeff": 0.0,
+    "rllib.vf_loss_coeff": 0.0,
+}
+_LEARNING_RATE, _UPDATES = 1e-3, 3
+_PAY = 10.0  # far more than the value function's error
+_LEAST_VARIANCE = 0.1  # as from an even choice between paid and unpaid at one step in ten
 
 
 class Frozen(NamedTuple):
@@ -41,122 +51,133 @@ class Frozen(NamedTuple):
     first_episodes: list[Episode]
 
 
+class _Wages(NamedTuple):
+    pay: Callable[[np.ndarray], float]  # for an action
+    expected: Callable[[np.ndarray], np.ndarray]  # by rows of logits, in terms that add up to it
+
+
 class TrainingInvariants:
     """It takes the fixture `settings`, with the scope of the class or a wider one."""
 
     @pytest.fixture(scope="class")
-    def frozen(self, settings: Settings) -> Frozen:
-        with _algorithm(settings, "train.lr=0", "players.opponents=self") as algorithm:
-            policy, project = _policy_of(algorithm), settings.project
-            specs = (role.network_spec(policy.settings) for role in policy.layout.roles)
-            networks = (scrambled_network(project, spec) for spec in specs)
-            weights = join_roles(map(project.framework.get_weights, networks))
-            algorithm.resume(replace(algorithm.snapshot(seconds=0), weights=weights))
-            updates = record_updates(algorithm)
-            with recording_episodes() as episodes:
-                algorithm.train()
-            first = len(updates) or 1  # APPO and IMPALA may not have made theirs yet
-            while len(updates) <= first:
-                algorithm.train()
-        return Frozen(replace(policy, weights=weights), updates, updates[:first], episodes)
+    def algorithm(self, settings: Settings) -> Iterator[Any]:
+        survey = survey_env(small := _small(settings))
+        if survey.layout.players:  # each seat's memory must also be safe from earlier copies
+            small = _small(settings, {"players.opponents": "pool", "players.renew_steps": 100})
+        with settings.project.without_other_frameworks():
+            from masked_rnn.cluster.session import ray_session
+            from masked_rnn.rllib.config import algorithm_config
+
+            with ray_session():
+                algorithm = algorithm_config(small, survey).build_algo()
+                yield algorithm
+                algorithm.stop()
+
+    @pytest.fixture(scope="class")
+    def updates(self, algorithm: Any) -> list[Update]:
+        return record_updates(algorithm)
+
+    @pytest.fixture(scope="class")
+    def frozen(self, algorithm: Any, updates: list[Update]) -> Frozen:
+        brief, fresh = algorithm.config.env_config, algorithm.snapshot(seconds=0)
+        settings, layout, project = brief["settings"], brief["survey"].layout, algorithm.project
+        networks = (scrambled_network(project, r.network_spec(settings)) for r in layout.roles)
+        weights = join_roles(map(project.framework.get_weights, networks))
+        algorithm.resume(replace(fresh, weights=weights))
+        with recording_episodes() as episodes:
+            _train(algorithm)
+        first = len(updates) or 1  # APPO and IMPALA may not have made theirs yet
+        while len(updates) <= first:
+            _train(algorithm)
+        policy = StoredPolicy(settings, layout, weights, fresh.statistics)
+        return Frozen(policy, list(updates), updates[:first], episodes)
+
+    @pytest.fixture(scope="class")
+    def agents_logits(
+        self, frozen: Frozen, tmp_path_factory: pytest.TempPathFactory
+    ) -> dict[int, np.ndarray]:
+        frozen.policy.save(folder := tmp_path_factory.mktemp("run"))
+        stored = StoredPolicy.load(frozen.policy.settings.project, folder)
+        return replay(stored, frozen.first_episodes)
 
     def test_the_learner_replays_what_the_sampler_did(self, frozen: Frozen) -> None:
-        assert frozen.updates
         for update in frozen.updates:
             assert_close(update["learner_logp"], update["sampler_logp"])
 
     def test_agent_gives_the_logits_that_training_acted_on(
-        self, frozen: Frozen, tmp_path: Path
+        self, frozen: Frozen, agents_logits: dict[int, np.ndarray]
     ) -> None:
         """From the env's own observations, and in a game from one seat's turns alone."""
-        frozen.policy.save(tmp_path)
-        stored = StoredPolicy.load(frozen.policy.settings.project, tmp_path)
-        by_role = replay(stored, frozen.first_episodes)
         for update in frozen.first_updates:
-            agents = by_role[update["role"]]
-            for logits in update[
-                "sampler_logits"
-            ]:  # minibatches are shuffled, so look for the step
+            agents = agents_logits[update["role"]]
+            # Minibatches are shuffled, so look for the step.
+            for logits in update["sampler_logits"]:
                 assert_close(agents[np.abs(agents - logits).max(axis=1).argmin()], logits)
 
     def test_a_short_run_learns_something_and_takes_no_illegal_action(
-        self, settings: Settings, frozen: Frozen
+        self,
+        algorithm: Any,
+        updates: list[Update],
+        frozen: Frozen,
+        agents_logits: dict[int, np.ndarray],
     ) -> None:
-        """No real task is learned so soon, so some actions are paid. A game plays its own pool."""
-        layout = frozen.policy.layout
-        if layout.players:
-            with _algorithm(
-                settings, "players.opponents=pool", "players.renew_steps=100"
-            ) as algorithm:
-                _train_legally(algorithm)
-            return
-        pay, expected_pay = _wages(layout, frozen.first_episodes)
-        greedy = "train.gamma=0", "train.entropy=0", "train.lr=3e-3", "train.epochs=4"
-        with _algorithm(settings, *greedy) as algorithm, recording_episodes(pay) as episodes:
-            fresh = _policy_of(algorithm).weights
-            _train_legally(algorithm)
-            trained = _policy_of(algorithm)
-        before, after = (
-            np.array(list(map(expected_pay, replay(policy, episodes)[0])))
-            for policy in (replace(trained, weights=fresh), trained)
-        )
-        gain = after - before
-        assert gain.sum() > 0.2 * np.abs(gain).sum(), "the policy did not move to what is paid"
+        """No real task is learned so soon, so some actions are paid."""
+        before = frozen.policy
+        wages = None if before.layout.players else _wages(before.layout, agents_logits[0])
+        if wages:  # or the optimiser's momentum would go on chasing the env's own rewards
+            state = algorithm.snapshot(seconds=0)
+            at_rest = {name: np.zeros_like(array) for name, array in state.optimizer.items()}
+            algorithm.resume(replace(state, optimizer=at_rest))
+        algorithm._decay_learning_rate = partial(algorithm._set_learning_rate, _LEARNING_RATE)
+        wanted = len(updates) + _UPDATES
+        with paying(wages.pay) if wages else nullcontext():
+            while len(updates) < wanted:
+                _train(algorithm)
+        after = replace(before, weights=algorithm.snapshot(seconds=0).weights)
+        moved = [name for name, w in before.weights.items() if (after.weights[name] != w).any()]
+        assert moved, "training changed no weight"
+        if wages:
+            later = replay(after, frozen.first_episodes)[0]
+            gain = wages.expected(later) - wages.expected(agents_logits[0])
+            assert gain.sum() > 0.2 * np.abs(gain).sum(), "the policy did not move to what is paid"
 
 
-@contextmanager
-def _algorithm(settings: Settings, *overrides: str) -> Iterator[Any]:
-    project = settings.project
-    if project.framework_name == "tensorflow":  # to trace takes longer than so short a run
-        overrides += ("rllib.eager_tracing=false",)
-    small = build_settings(
-        project, as_table(settings), [*SMALL, f"train.steps={_STEPS}", *overrides]
-    )
-    with project.without_other_frameworks():
-        from masked_rnn.rllib.config import algorithm_config
-
-        algorithm = algorithm_config(small, survey_env(small)).build_algo()
-    try:
-        yield algorithm
-    finally:
-        algorithm.stop()
+def _small(settings: Settings, more: dict[str, Any] | None = None) -> Settings:
+    """Without `[rllib]`, which could undo these. `check` tries that table."""
+    changes = _SMALL | {"train.envs_per_worker": min(settings.train.envs_per_worker, _ENVS)}
+    if settings.project.framework_name == "tensorflow":  # to trace takes longer than such a run
+        changes["rllib.eager_tracing"] = False
+    table: dict[str, Any] = as_table(settings) | {"rllib": {}}
+    return build_settings(settings.project, table, changes | (more or {}))
 
 
-def _policy_of(algorithm: Any) -> StoredPolicy:
-    brief, state = algorithm.config.env_config, algorithm.snapshot(seconds=0)
-    return StoredPolicy(brief["settings"], brief["survey"].layout, state.weights, state.statistics)
-
-
-def _train_legally(algorithm: Any) -> None:
-    while algorithm.steps < _STEPS:
-        summary = algorithm.train()["summary"]
+def _train(algorithm: Any) -> None:
+    """One iteration. The algorithm itself raises at a loss that is not finite."""
+    summary = algorithm.train()["summary"]
+    if algorithm.config.env_config["settings"].env.mask != "none":
         assert not summary["illegal_actions"]
-    assert np.isfinite(summary["loss"])
 
 
-def _wages(
-    layout: Layout, episodes: list[Episode]
-) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """The pay for an action, and what logits can expect: on one axis, for even choices or high values.
+def _wages(layout: Layout, logits: np.ndarray) -> _Wages | None:
+    """On one axis, for even choices or high values. None if the masks left too little to choose.
 
     A row's place means nothing to the network, so of a pick, the further actions are paid.
     """
     actions = layout.actions
     if not actions.choices:
-        return lambda action: float(np.clip(action[0], -1, 1)), lambda logits: logits[0]
+        return _Wages(lambda action: _PAY * np.clip(action[0], -1, 1), lambda rows: rows[:, 0])
     worth = [(-1.0) ** np.arange(size) for size in actions.choices]
     for part, columns in actions.columns.items():
         for axis, name in enumerate(part.picks, columns.start):
             if name:
                 rows = layout.named_sets[name].shape[0]
                 worth[axis] = np.sign(np.arange(len(worth[axis])) + 0.5 - rows)
-    taken = np.array([action for episode in episodes for _, action in episode.steps])
-    spreads = [own[taken[:, axis].astype(int)].std() for axis, own in enumerate(worth)]
-    axis = int(np.argmax(spreads))  # where the mask leaves a choice
-    if not spreads[axis]:
-        pytest.skip("every action that was legal picks a row")
 
-    def expected(logits: np.ndarray) -> np.ndarray:
-        return np.split(actions.probabilities(logits), actions.offsets[1:])[axis] * worth[axis]
+    def by_choice(axis: int, rows: np.ndarray) -> np.ndarray:
+        by_axis = np.split(actions.probabilities(rows), actions.offsets[1:], axis=1)
+        return by_axis[axis] * worth[axis]
 
-    return lambda action: float(worth[axis][int(action[axis])]), expected
+    variances = [1 - np.mean(by_choice(a, logits).sum(axis=1) ** 2) for a in range(len(worth))]
+    if variances[axis := int(np.argmax(variances))] < _LEAST_VARIANCE:
+        return None
+    return _Wages(lambda action: _PAY * worth[axis][int(action[axis])], partial(by_choice, axis))
