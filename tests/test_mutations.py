@@ -1,156 +1,159 @@
 """Each generated test fails when its invariant is broken on purpose, and only then."""
 
 import re
+import shutil
+from typing import NamedTuple
 
 import pytest
 
-from helpers import BACK_ENDS, command, generate, long_but, python, replace_in
+from helpers import BACK_ENDS, ROOT, command, generate, python, replace_in
 
-CONFIGURED = "tests/test_configured_network.py"
+
+class Mutation(NamedTuple):
+    test: str  # a part of the name of the one that must fail
+    file: str  # in the project's src/, where a copy of the runtime is put if it is to be broken
+    old: str
+    new: str
+    project: str = "torch-new"
+
+
+PROJECTS = BACK_ENDS | {
+    "pick": {"action_space": "pick"},
+    "composite": {"action_space": "composite"},
+    "games": {"players": "multi"},
+}
+MODEL, CORES, MASKING = (f"my_agent/network/{name}.py" for name in ("model", "cores", "masking"))
 WHERE = "torch.where(mask > 0, logits.clamp(illegal / 2, -illegal / 2), illegal)"
-CORE = "x, state = self.core.over(real, x, state)"
+CORE, TF_CORE = "features, state = self.core.over(real, x, state)", "x, state = self.core(x, state)"
+HEAD = "self.policy(x, observation)"
+REMEMBERS, DRAWN, LEGAL = "a_core_remembers", "the_logits_are_those", "no_illegal_action_is"
+REPLAYS, AGENT, LEARNS = "the_learner_replays", "agent_gives", "a_short_run"
 
-# The test that must fail: its file, the file to break, and the text to replace there.
-MUTATIONS = {
-    "test_shapes": (CONFIGURED, "network/model.py", ".squeeze(-1)", ".squeeze()"),
-    "test_stepping_equals": (
-        CONFIGURED,
-        "network/cores.py",
-        "cat([hidden, cell]",
-        "cat([cell, hidden]",
-    ),
-    "test_episodes_in_a_batch": (
-        CONFIGURED,
-        "network/model.py",
-        CORE,
-        f"x = x - x.mean(0); {CORE}",
-    ),
-    "test_padding_changes_nothing": (
-        CONFIGURED,
-        "network/model.py",
-        CORE,
-        f"x = x - x.mean(1, True); {CORE}",
-    ),
-    "test_only_a_core": (CONFIGURED, "network/model.py", CORE, "pass"),
-    "test_no_illegal_action": (
-        CONFIGURED,
-        "network/masking.py",
-        WHERE,
-        "logits - 1e9 * (1 - mask)",
-    ),
-    "test_nothing_is_nan": (
-        CONFIGURED,
-        "network/masking.py",
-        "2), illegal)",
-        "2), -torch.inf)",
-    ),
-    "test_inputs_are_left": (CONFIGURED, "network/model.py", CORE, f"state.mul_(0.9); {CORE}"),
-    "test_padding_changes_no_loss": (
-        "tests/network",
-        "network/attention.py",
-        "value=illegal_logit(scores.dtype)",
-        "value=0.0",
-    ),
-    "test_loss_and_gradients_are_finite": (
-        "tests/network",
-        "network/masking.py",
-        WHERE,
-        "logits + mask.log()",
-    ),
-    "test_imports_run_one_way": (
-        "tests/test_imports.py",
-        "network/heads.py",
-        "import torch",
-        "import gymnasium, torch",
-    ),
-    "test_the_learner_replays": (
-        "tests/test_training.py",
-        "rllib/runner.py",
-        "first_states.add(self._state[",
-        "first_states.add(0 * self._state[",
-    ),
-    "test_agent_gives and logits": (
-        "tests/test_training.py",
-        "rllib/runner.py",
-        ".masked_fill(to_device(envs.done[:, None], device), 0)",
-        "",
-    ),
-    "test_agent_gives and training": (
-        "tests/test_training.py",
-        "rllib/env_batch.py",
-        "ledger.normalizer.observation(outcome.observation)",
-        "outcome.observation",
-    ),
-    "test_agent_gives": (
-        "tests/test_training.py",
-        "agent.py",
-        "map(State, memory, ",
-        "map(State, 0 * memory, ",
-    ),
-    "test_imports": (
-        "tests/test_imports.py",
-        "agent.py",
-        "import math",
-        "import contextlib, math\nwith contextlib.suppress(ImportError): import tensorflow",
-    ),
-    "test_a_short_run and learns": (
-        "tests/test_training.py",
-        "rllib/batched.py",
-        "gains - gains.mean()",
-        "gains.mean() - gains",
-    ),
-    "test_a_short_run": ("tests/test_training.py", "rllib/learners.py", "optimizer.step()", "pass"),
+
+def before_the_core(test, code):
+    return Mutation(test, MODEL, CORE, f"{code}; {CORE}")
+
+
+def after_the_head(test, code, project="torch-new"):
+    return Mutation(test, MODEL, HEAD, f"{HEAD}; {code}", project)
+
+
+def lstm_is_no_core(project):
+    last = '"ffm": FFMCore,\n}'
+    return Mutation(REMEMBERS, CORES, last, f'{last}\nCORES["lstm"] = CORES["none"]', project)
+
+
+def in_the_runtime(test, file, old, new, project="torch-new"):
+    return Mutation(test, f"masked_rnn/{file}", old, new, project)
+
+
+ALWAYS = {
+    "lstm is no core": lstm_is_no_core("torch-new"),
+    "a pick's logits are halved": after_the_head(DRAWN, "logits = logits / 2", "pick"),
+    "a composite's logits are halved": after_the_head(DRAWN, "logits = logits / 2", "composite"),
 }
-# For a stub of the new stack: the answer, and then as above.
-STAGED_MUTATIONS = {
-    "test_shuffling_rows": (
-        "pick",
-        "network/sets.py",
-        "(rows / 16).sum(dim=2)",
-        "(rows / 16)[:, :, 1:].sum(dim=2)",
+LONG = {
+    # Memory
+    "the core is left out": Mutation(REMEMBERS, MODEL, CORE, "features = x"),
+    "the head bypasses the core": Mutation(
+        REMEMBERS,
+        MODEL,
+        HEAD,
+        "self.policy(self.trunk(observation['obs/observations']), observation)",
     ),
-    "test_what_an_absent_row": ("pick", "network/sets.py", "[..., None] > 0", "[..., None] >= 0"),
-    "test_no_illegal_action": ("pick", "network/stages.py", "own = apply_mask(own", "(own"),
-    "test_the_learner_replays": (
-        "composite",
-        "rllib/adapter.py",
-        "if Columns.ACTIONS in batch",
-        "if False",
+    "the state is zeroed": before_the_core("stepping_equals", "state = 0 * state"),
+    "the state's halves swap": Mutation(
+        "stepping_equals", CORES, "cat([hidden, cell]", "cat([cell, hidden]"
     ),
-    "test_agent_gives": (
-        "composite",
-        "agent.py",
-        "self._forward(step, memory)",
-        "self._forward(step, 0 * memory)",
+    "the core gets no gradient": Mutation(
+        "gradients_reach", MODEL, CORE, f"{CORE}; features = features.detach()"
     ),
-}
-GAME_MUTATIONS = {
-    "test_the_learner_replays": (
-        "games/trails.py",
-        "[trail.before.copy()]",
-        "[trail.memory.copy()]",
+    "the state is changed in place": before_the_core("inputs_are_left", "state.mul_(0.9)"),
+    # Shapes and padding
+    "a batch of one is squeezed": Mutation("test_shapes", MODEL, ".squeeze(-1)", ".squeeze()"),
+    "episodes mix": before_the_core("episodes_in_a_batch", "x = x - x.mean(0)"),
+    "steps see later ones": before_the_core("padding_changes_nothing", "x = x - x.mean(1, True)"),
+    "attention sees later steps": in_the_runtime(
+        "padding_changes_no_loss", "torch/attention.py", "=illegal_logit(scores.dtype)", "=0.0"
     ),
-    "test_an_agent_with_only": (
-        "rllib/game_runner.py",
-        "seat.mind.memory for seat",
-        "seats[0].mind.memory for seat",
+    "packed steps mix": before_the_core("skipping_the_padding", "x = x - x.mean(1, True)"),
+    # Masks and heads
+    "the mask is a penalty": Mutation(LEGAL, MASKING, WHERE, "logits - 1e9 * (1 - mask)"),
+    "the mask is -inf": Mutation("nothing_is_nan", MASKING, "2), illegal)", "2), -torch.inf)"),
+    "the mask is a logarithm": Mutation("despite_all_zero", MASKING, WHERE, "logits + mask.log()"),
+    "logits are squashed": after_the_head(LEGAL, "logits = 10 * logits.tanh()"),
+    "a pick's logits are doubled": after_the_head(DRAWN, "logits = logits * 2", "pick"),
+    "a pick's actions are zeroed": after_the_head(DRAWN, "actions = actions * 0", "pick"),
+    "a pick's actions are lost": after_the_head(DRAWN, "actions = None", "pick"),
+    "a composite's Box is clipped": after_the_head(DRAWN, "actions = actions.relu()", "composite"),
+    "a pick is not masked": in_the_runtime(
+        LEGAL, "torch/autoregressive.py", "own = self.apply_mask(own", "(own", "pick"
     ),
-    "test_a_short_run": ("network/model.py", "logits = apply_mask(", "apply_mask("),
-}
-OLD_STACK_MUTATIONS = {
-    "torch-old": (
-        "rllib/adapter.py",
-        "observation, state[0].float()",
-        "observation, state[0].float() * self.training",
+    # Sets
+    "a row is left out": in_the_runtime(
+        "order_of_rows", "torch/sets.py", "(rows / 16).sum", "(rows / 16)[:, :, 1:].sum", "pick"
     ),
-    "tensorflow": (
-        "rllib/adapter.py",
+    "absent rows count": in_the_runtime(
+        "order_of_rows", "torch/sets.py", "[..., None] > 0", "[..., None] >= 0", "pick"
+    ),
+    # Training
+    "sequences start with no state": in_the_runtime(
+        REPLAYS, "rllib/new/runner.py", ".add(self._state[", ".add(0 * self._state["
+    ),
+    "the state outlives its episode": in_the_runtime(
+        AGENT, "rllib/new/runner.py", ".masked_fill(to_device(envs.done[:, None], device), 0)", ""
+    ),
+    "training does not scale": in_the_runtime(
+        AGENT, "rllib/env_batch.py", "ledger.normalizer.observation(", "("
+    ),
+    "the agent forgets": in_the_runtime(
+        AGENT, "agent.py", "(State, memory,", "(State, 0 * memory,"
+    ),
+    "advantages are negated": in_the_runtime(
+        LEARNS, "rllib/new/batched.py", "gains - gains.mean()", "gains.mean() - gains"
+    ),
+    "no step is taken": in_the_runtime(LEARNS, "rllib/new/learners.py", "optimizer.step()", "pass"),
+    "the learner scores another action": in_the_runtime(
+        REPLAYS, "rllib/new/module.py", "if Columns.ACTIONS in batch", "if False", "composite"
+    ),
+    "the old stack learns with no state": in_the_runtime(
+        REPLAYS,
+        "rllib/torch/model_v2.py",
+        "[0].float()",
+        "[0].float() * self.training",
+        "torch-old",
+    ),
+    # Games
+    "a seat goes on with a later state": in_the_runtime(
+        REPLAYS, "games/trails.py", "[trail.before.copy()]", "[trail.memory.copy()]", "games"
+    ),
+    "seats share a memory": in_the_runtime(
+        AGENT,
+        "rllib/new/game_runner.py",
+        "[seat.mind.memory for",
+        "[seats[0].mind.memory for",
+        "games",
+    ),
+    "a game takes no step": in_the_runtime(
+        LEARNS, "rllib/new/learners.py", "optimizer.step()", "pass", "games"
+    ),
+    # TensorFlow
+    "its lstm is no core": lstm_is_no_core("tensorflow"),
+    "its state is zeroed": Mutation(
+        "stepping_equals", MODEL, TF_CORE, f"state *= 0; {TF_CORE}", "tensorflow"
+    ),
+    "its core gets no gradient": Mutation(
+        "gradients_reach", MODEL, TF_CORE, f"{TF_CORE}; x = tf.stop_gradient(x)", "tensorflow"
+    ),
+    "its logits are squashed": after_the_head(LEGAL, "logits = tf.tanh(logits)", "tensorflow"),
+    "it learns with no state": in_the_runtime(
+        REPLAYS,
+        "rllib/tensorflow/model_v2.py",
         "(observation, before)",
         "(observation, before * tf.cast(tf.shape(observation)[1] == 1, tf.float32))",
+        "tensorflow",
     ),
 }
-
-
 MEMORYLESS = """
 from .network.cores import CORES, NoCore
 
@@ -158,42 +161,21 @@ CORES["plain"] = NoCore
 """
 
 
-def assert_fails(project, test, tests, file, old, new):
-    replace_in(project / "src/my_agent" / file, old, new)
-    output = python(project, "-m", "pytest", tests, "-xq", "-k", test, status=1).stdout
-    assert "FAILED" in output and "AssertionError" in output, output
+def assert_fails(project, test, file, old, new):
+    if file.startswith("masked_rnn/"):
+        shutil.copytree(ROOT / "masked_rnn", project / "src/masked_rnn")
+    replace_in(project / "src" / file, old, new)
+    output = python(project, "-m", "pytest", "-xq", "--tb=short", "-k", test, status=1).stdout
+    assert "FAILED" in output and re.search("^E +(AssertionError|assert )", output, re.M), output
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("test", MUTATIONS)
-def test_a_broken_invariant_is_caught(tmp_path, test):
-    assert_fails(generate(tmp_path), test, *MUTATIONS[test])
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("test", STAGED_MUTATIONS)
-def test_a_broken_invariant_of_sets_or_parts_is_caught(tmp_path, test):
-    action_space, *mutation = STAGED_MUTATIONS[test]
-    assert_fails(generate(tmp_path, action_space=action_space), test, "tests", *mutation)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("test", GAME_MUTATIONS)
-def test_a_broken_invariant_of_games_is_caught(tmp_path, test):
-    project = generate(tmp_path, players="multi")
-    assert_fails(project, test, "tests/test_games.py", *GAME_MUTATIONS[test])
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("back_end", OLD_STACK_MUTATIONS)
-def test_a_lost_state_is_caught_on_the_old_stack(tmp_path, back_end):
-    project = generate(tmp_path, **BACK_ENDS[back_end])
-    assert_fails(
-        project,
-        "test_the_learner_replays",
-        "tests/test_training.py",
-        *OLD_STACK_MUTATIONS[back_end],
-    )
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", [*ALWAYS, *(pytest.param(n, marks=pytest.mark.long) for n in LONG)]
+)
+def test_a_broken_invariant_is_caught(tmp_path, name):
+    *mutation, project = (ALWAYS | LONG)[name]
+    assert_fails(generate(tmp_path, **PROJECTS[project]), *mutation)
 
 
 @pytest.mark.long
@@ -203,47 +185,37 @@ def test_a_critic_key_that_reaches_the_logits_is_caught(tmp_path, back_end):
     replace_in(project / "config.toml", 'branch_keys = ["tasks"]', "branch_keys = []")
     replace_in(project / "config.toml", "critic_keys = []", 'critic_keys = ["tasks"]')
     python(project, "-m", "pytest")
-    leak = 'self.policy(x + observation["obs/tasks"][..., :1])'
-    assert_fails(project, "critics", CONFIGURED, "network/model.py", "self.policy(x)", leak)
+    leak = 'self.policy(x + observation["obs/tasks"][..., :1], observation)'
+    assert_fails(project, "critics", MODEL, HEAD, leak)
 
 
 @pytest.mark.long
-def test_correct_edits_pass_and_check_shows_their_shapes(tmp_path):
-    """A head of two layers, an encoder that knows the env's key and width, and a new setting."""
+def test_correct_edits_pass_from_any_folder_and_check_shows_their_shapes(tmp_path):
+    """A deeper head with a temperature, an encoder for the env's key, a core, and an env file."""
     project = generate(tmp_path)
-    model = project / "src/my_agent/network/model.py"
-    head = "linear(self.core.output_size, spec.logits_size, gain=0.01)"
-    layers = "linear(self.core.output_size, 5), nn.Tanh(), nn.Linear(5, spec.logits_size, False)"
-    replace_in(model, head, f"nn.Sequential({layers})")
+    model = project / "src" / MODEL
+    neck = "self.neck = nn.Sequential(nn.Linear(size, 5, False), nn.Tanh())"
+    head = "self.policy = parts.policy_head(spec, {}, apply_mask)"
+    replace_in(model, head.format("size"), f"{neck}; {head.format(5)}")
+    replace_in(model, HEAD, "self.policy(self.neck(x), observation); logits = logits / 2")
     parts = "self.pairs = nn.Linear(2, 2); self.register_buffer('unit', torch.full((6,), 0.01))"
     replace_in(model, "self.branches = nn.ModuleList(encoders)", parts)
     replace_in(model, "from torch import", "import torch\nfrom torch import")
     normed = 'torch.layer_norm(observation["obs/observations"], [6], eps=0.1) * self.unit.sqrt()'
     own = f"self.pairs(({normed}).unflatten(2, (3, 2))).flatten(2)"
     replace_in(model, "join([encode(observation) for encode in self.branches])", own)
-
-    schema = project / "src/my_agent/settings/schema.py"
-    replace_in(schema, "    core_size: Width", "    dropout: Real = 0.0\n    core_size: Width")
-
     with (project / "src/my_agent/custom.py").open("a") as custom:
         custom.write(MEMORYLESS)
+    (project / "src/my_agent/env.py").rename(project / "own.py")
+    replace_in(project / "config.toml", "my_agent.env:make_env", "own.py:make_env")
 
-    python(project, "-m", "pytest")
+    python(project / "tests", "-m", "pytest")
     report = command(project, "check").stdout
     for row in (
         r"pairs +\[B, T, 3, 2\] -> \[B, T, 3, 2\]",
-        r"policy.0 +\[B, T, 64\] -> \[B, T, 5\]",
+        r"neck.0 +\[B, T, 64\] -> \[B, T, 5\]",
     ):
         assert re.search(row, report), report
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("back_end", long_but(["torch-new", "tensorflow"], "torch-new"))
-def test_the_networks_tests_need_only_the_framework(project_for, back_end):
-    """They then run on one of each kind of array, with a critic."""
-    hidden = "sys.modules.update(dict.fromkeys(['gymnasium', 'pydantic', 'ray']))"
-    script = f"import sys, pytest; {hidden}; sys.exit(pytest.main(['-q', 'tests/network']))"
-    assert "skipped" not in python(project_for(back_end), "-c", script).stdout
 
 
 @pytest.mark.slow
