@@ -12,9 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ray.rllib.algorithms.algorithm import Algorithm
-from ray.rllib.core.rl_module import RLModule
-from ray.rllib.policy.policy import Policy
 
 from my_agent import Agent
 from my_agent.__main__ import main
@@ -74,6 +71,11 @@ def assert_no_forwarding():
 
 
 def read(cases):
+    # After the project, which chooses Keras 2 before RLlib imports TensorFlow.
+    from ray.rllib.algorithms.algorithm import Algorithm
+    from ray.rllib.core.rl_module import RLModule
+    from ray.rllib.policy.policy import Policy
+
     from masked_rnn import start_private_ray
 
     assert_no_forwarding()
