@@ -30,19 +30,19 @@ def run(arguments: Namespace) -> int:
             with redirect_stdout(sys.stderr):  # some envs print a banner
                 found = inspect_env(arguments.env, answers, settings)
             answers, settings, extras = found.answers | answers, found.settings, found.extras
-            print(f"From playing {arguments.env}:")
-            for name, value in (found.answers | found.settings).items():
-                reason = f"  ({found.reasons[name]})" if name in found.reasons else ""
-                shown = json.dumps(answers.get(name, value), ensure_ascii=False, default=str)
-                print(f"    {name} = {shown}{reason}")
-            print(*(f"    {notice}\n" for notice in found.notices), sep="")
     except UserError as error:
         raise UsageError(str(error)) from error
-    ask = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
     placed = place_env(settings.get("env.id"), arguments.destination)
-    complete = write_project(
-        arguments.destination, answers, settings | placed.settings, ask, placed.files
-    )
+    settings |= placed.settings
+    if arguments.env:
+        print(f"From playing {arguments.env}:")
+        for name, value in (found.answers | settings).items():
+            reason = f"  ({found.reasons[name]})" if name in found.reasons else ""
+            shown = json.dumps(answers.get(name, value), ensure_ascii=False, default=str)
+            print(f"    {name} = {shown}{reason}")
+        print(*(f"    {notice}\n" for notice in found.notices), sep="")
+    ask = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+    complete = write_project(arguments.destination, answers, settings, ask, placed.files)
     if placed.notice:
         print(f"{placed.notice}\n")
     if arguments.env and found.length:
