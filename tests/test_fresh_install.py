@@ -66,8 +66,9 @@ def release_a_fix(clone, github):
 
 def assert_learned_taxi(output):
     assert "No faults" in output and re.search(r"illegal actions +0\n", output)
-    assert float(re.findall(r"^return +(-?[\d.]+)", output, re.M)[-1]) > 7
-    print(output[output.rindex("\nreturn") :][:200])
+    (mean,) = re.findall(r"^return mean +(\S+)", output, re.M)
+    print(f"Taxi: {mean}")
+    assert float(mean) > 7
 
 
 def test_the_readmes_projects_take_an_update_and_pip_installs_it(clone, github):
