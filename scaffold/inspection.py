@@ -25,7 +25,7 @@ from masked_rnn.errors import (
     UserError,
     some_of,
 )
-from masked_rnn.games.cast import View, first_views
+from masked_rnn.games.roles import View, first_views
 from masked_rnn.games.survey import GamePlay
 from masked_rnn.games.teams import describe_teams, teams_of
 from masked_rnn.games.turns import OpenSpiel, as_game

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from masked_rnn.envs.layout import arranged_for
 from masked_rnn.errors import FAILURES, EmptyMaskError, env_failed
-from masked_rnn.games.cast import View
+from masked_rnn.games.roles import View
 from masked_rnn.settings import EnvSettings
 from masked_rnn.spaces.actions import Actions
 from masked_rnn.spaces.leaves import KeyPath

@@ -49,7 +49,7 @@ def twin(name, script, home, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", long_but(TWINS, "swapped_keys", "max_seq_len"))
+@pytest.mark.parametrize("name", long_but(TWINS, "swapped_keys", "max_seq_len", "keras_3"))
 def test_a_broken_twin_gets_its_recipe(name, tmp_path, monkeypatch):
     output = twin(name, "broken", tmp_path, monkeypatch)
     assert checks(output, "FAULT")[0] == TWINS[name] and f"{name}/README.md" in output

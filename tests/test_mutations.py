@@ -125,7 +125,11 @@ LONG = {
     ),
     # Games
     "a seat goes on with a later state": in_the_runtime(
-        REPLAYS, "games/trails.py", "[trail.before.copy()]", "[trail.memory.copy()]", "games"
+        REPLAYS,
+        "games/trajectories.py",
+        "[trajectory.before.copy()]",
+        "[trajectory.memory.copy()]",
+        "games",
     ),
     "seats share a memory": in_the_runtime(
         AGENT,

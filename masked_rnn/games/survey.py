@@ -14,7 +14,7 @@ from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import changed
 
-from .cast import Cast, Role
+from .roles import Cast, Role
 from .table import GameSeat, Lineup, Table
 from .teams import Teams, describe_teams, find_teams, teams_of
 from .turn_taking import play_a_turn

@@ -26,7 +26,7 @@ from masked_rnn.steps.figures import Figures
 from masked_rnn.steps.masks import ENDS_EPISODE, MaskJudge
 from masked_rnn.steps.packing import Observation, check_reward
 
-from .cast import Cast, Role
+from .roles import Cast, Role
 from .turns import Game, Turn, as_game
 
 _MOST_EMPTY_EPISODES = 100

@@ -8,7 +8,7 @@ import numpy as np
 from masked_rnn.envs.context import Place
 from masked_rnn.envs.seeds import evaluation_seed
 from masked_rnn.errors import warn_once
-from masked_rnn.games.cast import Cast
+from masked_rnn.games.roles import Cast
 from masked_rnn.games.table import Lineup, Table
 from masked_rnn.games.teams import teams_of
 from masked_rnn.games.turn_taking import play_a_turn

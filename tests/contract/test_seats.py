@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from masked_rnn.agent import load_network
-from masked_rnn.games.trails import Trails
+from masked_rnn.games.trajectories import RolloutBuffer
 from masked_rnn.storage.policy import StoredPolicy
 from masked_rnn.testing.updates import record_updates
 from masked_rnn.torch.distributions import Choices
@@ -116,26 +116,26 @@ def test_a_decision_that_waits_for_its_reward_joins_the_next_batch(build):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_no_decision_is_lost_or_repeated_however_batches_fall(seed):
-    rng, trails, seats = np.random.default_rng(seed), Trails(1, 3), {}
+    rng, buffer, seats = np.random.default_rng(seed), RolloutBuffer(1, 3), {}
     drained, finished = [], []
     for number in range(300):
         seat = (
             seats[name]
             if (name := rng.integers(4)) in seats
-            else seats.setdefault(name, [trails.begin(), 0])
+            else seats.setdefault(name, [buffer.begin(), 0])
         )
-        trail, before = seat
+        trajectory, before = seat
         tick = {"number": np.array([number]), "before": np.array([before]), "values": np.zeros(1)}
-        trails.add([trail], [before], tick, np.float32([[number]]))  # each pays its own number
+        buffer.add([trajectory], [before], tick, np.float32([[number]]))  # each pays its own number
         seat[1] = number
         if rng.random() < 0.1:
-            trails.finish(seats.pop(name)[0], number, 0.0)
+            buffer.finish(seats.pop(name)[0], number, 0.0)
         finished.append(number)
-        if trails.complete and rng.random() < 0.1:
-            drained.append(trails.drain(np.asarray, 1.0, 1.0))
-    for trail, number in seats.values():
-        trails.finish(trail, number, 0.0)
-    drained.append(trails.drain(np.asarray, 1.0, 1.0))
+        if buffer.complete and rng.random() < 0.1:
+            drained.append(buffer.drain(np.asarray, 1.0, 1.0))
+    for trajectory, number in seats.values():
+        buffer.finish(trajectory, number, 0.0)
+    drained.append(buffer.drain(np.asarray, 1.0, 1.0))
     assert sorted(np.concatenate([batch["number"] for batch in drained])) == finished
     for batch in drained:
         assert (batch["rewards"] == batch["number"]).all() and batch["seq_lens"].max() <= 3

@@ -16,9 +16,9 @@ from masked_rnn.envs.context import Place
 from masked_rnn.envs.copies import copy_failed
 from masked_rnn.envs.seeds import training_seed
 from masked_rnn.errors import EnvError, UserError
-from masked_rnn.games.cast import Cast
+from masked_rnn.games.roles import Cast
 from masked_rnn.games.table import GameSeat, Lineup, Table
-from masked_rnn.games.trails import Trails
+from masked_rnn.games.trajectories import RolloutBuffer
 from masked_rnn.games.turn_taking import play_a_turn
 from masked_rnn.judging.opponents import Opponent, as_player, sides_of
 from masked_rnn.judging.players import Player
@@ -43,7 +43,7 @@ class GameRunner(MultiAgentEnvRunner):
         self._tables: list[Table] = []
         self._tally = Tally()
         self._opponent: Player | None = None
-        self._trails: list[Trails] = []
+        self._buffers: list[RolloutBuffer] = []
         whole = config.observation_space, config.action_space
         spaces = {name: (whole[0][name], whole[1][name]) for name in config.policies}
         kwargs["spaces"] = spaces | {INPUT_ENV_SPACES: whole, INPUT_ENV_SINGLE_SPACES: whole}
@@ -90,22 +90,22 @@ class GameRunner(MultiAgentEnvRunner):
         except UserError as fault:
             return fault
         batches = {}
-        for name, trails, scale in zip(
-            self.config.policies, self._trails, self._normalizers, strict=True
+        for name, buffer, scale in zip(
+            self.config.policies, self._buffers, self._normalizers, strict=True
         ):
-            if trails.complete:
-                batch = trails.drain(scale.rewards, self.config.gamma, self.config.lambda_)
+            if buffer.complete:
+                batch = buffer.drain(scale.rewards, self.config.gamma, self.config.lambda_)
                 batches[name] = tree.map_structure(torch.from_numpy, batch)
         return batches
 
     def choose(self, seats: Sequence[GameSeat], masks: np.ndarray) -> np.ndarray:
         """For the seats that learn."""
-        role, trails = seats[0].cast_as, self._trails[seats[0].role]
+        role, buffer = seats[0].cast_as, self._buffers[seats[0].role]
         for seat in seats:
-            seat.mind = seat.mind or trails.begin()
+            seat.mind = seat.mind or buffer.begin()
         role.record(seats, packed := role.pack(seats, masks))
         tick, states = self._forward(seats, packed)
-        trails.add([seat.mind for seat in seats], [seat.reward for seat in seats], tick, states)
+        buffer.add([seat.mind for seat in seats], [seat.reward for seat in seats], tick, states)
         return tick[Columns.ACTIONS]
 
     def assert_healthy(self) -> None:
@@ -118,12 +118,12 @@ class GameRunner(MultiAgentEnvRunner):
     def _play(self) -> None:
         if self._tally.fault:
             raise self._tally.fault
-        if not self._trails:
+        if not self._buffers:
             self._start()
         tables, tally = self._tables, self._tally
         wanted = self.config.get_rollout_fragment_length(self.worker_index) * len(tables)
         steps, restarts = 0, sum(table.restarts for table in tables)
-        while sum(trails.complete for trails in self._trails) < wanted:
+        while sum(buffer.complete for buffer in self._buffers) < wanted:
             decisions, legal = play_a_turn(tables)
             steps, tally.legal_actions = steps + decisions, tally.legal_actions + legal
             self._finish([s for table in tables for s in table.left if s.is_ours and s.mind])
@@ -144,7 +144,9 @@ class GameRunner(MultiAgentEnvRunner):
 
     def _start(self) -> None:
         longest = self._settings.model.max_seq_len
-        self._trails = [Trails(module.network.state_size, longest) for module in self._modules]
+        self._buffers = [
+            RolloutBuffer(module.network.state_size, longest) for module in self._modules
+        ]
         for index, table in enumerate(self._tables):
             seed = training_seed(self.config.seed or 0, self.worker_index or 0, index, 1)
             table.rng = np.random.default_rng([seed, 1])
@@ -174,11 +176,11 @@ class GameRunner(MultiAgentEnvRunner):
             if seat.truncated:
                 truncated.setdefault(seat.role, []).append(seat)
             else:
-                self._trails[seat.role].finish(seat.mind, seat.reward, 0.0)
+                self._buffers[seat.role].finish(seat.mind, seat.reward, 0.0)
         for role, group in truncated.items():
             packed = group[0].cast_as.pack(group, np.array([seat.mask for seat in group]))
             for seat, value in zip(group, self._forward(group, packed)[0]["values"], strict=True):
-                self._trails[role].finish(seat.mind, seat.reward, value)
+                self._buffers[role].finish(seat.mind, seat.reward, value)
 
     def _forward(self, seats: Sequence[GameSeat], packed: Any) -> tuple[dict[str, Any], np.ndarray]:
         """The columns of these decisions, and the states after them."""

@@ -13,7 +13,7 @@ import tree
 Columns = dict[str, Any]  # arrays with a row per decision, and a dict of those under "obs"
 
 
-class Trail:
+class Trajectory:
     """One seat's decisions since the last batch."""
 
     __slots__ = ("before", "beyond", "first_states", "memory", "rewards", "rows")
@@ -26,37 +26,41 @@ class Trail:
         self.beyond: float | None = None  # the value of what follows, once the seat is finished
 
 
-class Trails:
-    """Those of one role."""
+class RolloutBuffer:
+    """The trajectories of one role."""
 
     def __init__(self, state_size: int, max_seq_len: int) -> None:
         self._blank, self._max_seq_len = np.zeros(state_size, np.float32), max_seq_len
-        self._trails: list[Trail] = []
+        self._trajectories: list[Trajectory] = []
         self._ticks: list[Columns] = []
         self._rows = self.complete = 0
 
-    def begin(self) -> Trail:
-        self._trails.append(Trail(self._blank))
-        return self._trails[-1]
+    def begin(self) -> Trajectory:
+        self._trajectories.append(Trajectory(self._blank))
+        return self._trajectories[-1]
 
     def add(
-        self, trails: Sequence[Trail], rewards: Sequence[float], tick: Columns, states: np.ndarray
+        self,
+        trajectories: Sequence[Trajectory],
+        rewards: Sequence[float],
+        tick: Columns,
+        states: np.ndarray,
     ) -> None:
-        """A decision for each trail, and the reward that has come since the one before."""
+        """A decision for each trajectory, and the reward that has come since the one before."""
         self._ticks.append(tick)
-        for trail, reward, state in zip(trails, rewards, states, strict=True):
-            if trail.rows:
-                trail.rewards.append(reward)
+        for trajectory, reward, state in zip(trajectories, rewards, states, strict=True):
+            if trajectory.rows:
+                trajectory.rewards.append(reward)
                 self.complete += 1
-            if not len(trail.rows) % self._max_seq_len:
-                trail.first_states.append(trail.memory.copy())
-            trail.rows.append(self._rows)
-            trail.before, trail.memory = trail.memory, state
+            if not len(trajectory.rows) % self._max_seq_len:
+                trajectory.first_states.append(trajectory.memory.copy())
+            trajectory.rows.append(self._rows)
+            trajectory.before, trajectory.memory = trajectory.memory, state
             self._rows += 1
 
-    def finish(self, trail: Trail, reward: float, beyond: float) -> None:
-        trail.rewards.append(reward)
-        trail.beyond = beyond
+    def finish(self, trajectory: Trajectory, reward: float, beyond: float) -> None:
+        trajectory.rewards.append(reward)
+        trajectory.beyond = beyond
         self.complete += 1
 
     def drain(
@@ -67,15 +71,16 @@ class Trails:
         values = columns.pop("values")
         rows: list[int] = []
         unscaled, lengths, states, lasts, beyond = [], [], [], [], []
-        for trail in self._trails:
-            if count := len(trail.rewards):
-                rows += trail.rows[:count]
-                unscaled += trail.rewards
+        for trajectory in self._trajectories:
+            if count := len(trajectory.rewards):
+                rows += trajectory.rows[:count]
+                unscaled += trajectory.rewards
                 whole, rest = divmod(count, self._max_seq_len)
                 lengths += [self._max_seq_len] * whole + [rest] * bool(rest)
-                states += trail.first_states[: whole + bool(rest)]
+                states += trajectory.first_states[: whole + bool(rest)]
                 lasts.append(len(rows) - 1)
-                beyond.append(values[trail.rows[-1]] if trail.beyond is None else trail.beyond)
+                is_open = trajectory.beyond is None
+                beyond.append(values[trajectory.rows[-1]] if is_open else trajectory.beyond)
         order = np.array(rows)
         batch = tree.map_structure(lambda column: column[order], columns)
         self._keep_what_waits(columns | {"values": values})
@@ -93,12 +98,13 @@ class Trails:
         }
 
     def _keep_what_waits(self, columns: Columns) -> None:
-        self._trails = [trail for trail in self._trails if trail.beyond is None]
-        waiting = np.array([trail.rows[-1] for trail in self._trails], int)
+        self._trajectories = [each for each in self._trajectories if each.beyond is None]
+        waiting = np.array([trajectory.rows[-1] for trajectory in self._trajectories], int)
         self._ticks = [tree.map_structure(lambda column: column[waiting], columns)]
         self._rows, self.complete = len(waiting), 0
-        for row, trail in enumerate(self._trails):
-            trail.rows, trail.rewards, trail.first_states = [row], [], [trail.before.copy()]
+        for row, trajectory in enumerate(self._trajectories):
+            trajectory.rows, trajectory.rewards = [row], []
+            trajectory.first_states = [trajectory.before.copy()]
 
 
 def _discounted_sums(errors: np.ndarray, decays: np.ndarray) -> np.ndarray:
