@@ -83,6 +83,7 @@ class NetworkInvariants(CoreInvariants, CommonInvariants):
 
         width, axes = sum(spec.choices), len(spec.choices)
         noise = rng.gumbel(size=(BATCH, STEPS, width + spec.continuous))
+        noise[..., width:] = rng.normal(0, 30, (BATCH, STEPS, spec.continuous))  # past any clip
         logits, actions = draw(noise)
         if actions is None:  # then they are drawn from the logits, after the network
             assert not spec.stages, "the head's actions are lost"
