@@ -132,7 +132,7 @@ LONG = {
         "games",
     ),
     "seats share a memory": in_the_runtime(
-        AGENT,
+        REPLAYS,
         "rllib/new/game_runner.py",
         "[seat.mind.memory for",
         "[seats[0].mind.memory for",
