@@ -188,9 +188,8 @@ def test_the_same_seed_gives_the_same_run(train, tmp_path, algorithm):
     assert weights[0] == weights[1] != weights[2]
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "appo"])
+@pytest.mark.parametrize("algorithm", [pytest.param("ppo", marks=pytest.mark.tensorflow), "appo"])
 @pytest.mark.torch_old
-@pytest.mark.tensorflow
 def test_resume_restores_everything(cli, train, tmp_path, algorithm):
     train(f"train.algorithm={algorithm}", steps=400)
     saved, rows = load_checkpoint(tmp_path), metrics(tmp_path)

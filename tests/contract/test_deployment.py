@@ -49,7 +49,6 @@ def test_on_random_spaces_the_action_is_legal_and_nothing_is_nan(tmp_path, seed)
 @pytest.mark.parametrize(
     ("core", "actions"), list(zip(CORES, ["start", "box", "multi", "start", "binary"], strict=True))
 )
-@pytest.mark.tensorflow
 def test_step_many_gives_what_step_gives(tmp_path, core, actions):
     kwargs = {"actions": actions, "source": "info", "rich": True}
     agent = store_policy(tmp_path, more={"model.core": core, **PREVIOUS}, **kwargs)

@@ -97,9 +97,10 @@ def test_ppo_value_targets_agree_with_a_calculation_by_hand(build, ending):
     assert algorithm.train()["summary"]["value_loss"] == pytest.approx((errors**2).mean(), rel=1e-4)
 
 
-@pytest.mark.parametrize("ending", ["terminated", "truncated"])
+@pytest.mark.parametrize(
+    "ending", ["terminated", pytest.param("truncated", marks=pytest.mark.tensorflow)]
+)
 @pytest.mark.torch_old
-@pytest.mark.tensorflow
 def test_vtrace_bootstraps_at_a_truncation_and_never_from_padding(build, ending):
     """Episodes of 3 steps in sequences of 2, so that every second sequence is padded."""
     settings = ["train.algorithm=appo", "model.max_seq_len=2", "train.minibatch_size=18"]
@@ -157,9 +158,8 @@ def test_rllibs_own_checkpoint_keeps_the_statistics_at_a_relative_path(build, tm
     np.testing.assert_equal(restored.statistics.to_arrays(), saved.statistics.to_arrays())
 
 
-@pytest.mark.parametrize("name", ["ppo", "impala"])
+@pytest.mark.parametrize("name", [pytest.param("ppo", marks=pytest.mark.tensorflow), "impala"])
 @pytest.mark.torch_old
-@pytest.mark.tensorflow
 def test_the_learning_rate_falls_to_its_final_share(build, name):
     algorithm = build(f"train.algorithm={name}", "train.steps=90", "train.final_lr_share=0")
     weights = [algorithm.snapshot(0).weights["value.bias"]]
