@@ -107,7 +107,7 @@ def update(project):
     return git(project, "diff", "--name-only", "--diff-filter=U").split()
 
 
-@pytest.mark.parametrize("name", PROJECTS)
+@pytest.mark.parametrize("name", long_but(PROJECTS, *(p for p in PROJECTS if "old" not in p)))
 def test_edits_merge_and_those_in_deleted_files_are_listed(
     template, tmp_path, name, capsys, monkeypatch
 ):
@@ -149,7 +149,8 @@ def test_edits_merge_and_those_in_deleted_files_are_listed(
     assert changes == [f"--- a/{file}", f"+++ b/{file}", "+# in a file that moves"]
 
 
-@pytest.mark.parametrize("kind", long_but(BACK_ENDS, "torch-old"))
+@pytest.mark.long
+@pytest.mark.parametrize("kind", BACK_ENDS)
 def test_a_run_of_the_first_release_goes_on(template, tmp_path, kind):
     source = released(template, tmp_path, f"{FIRST} {kind}")
     append(source / "network/cores.py", OWN_CORE)
