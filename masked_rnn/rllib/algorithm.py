@@ -22,7 +22,7 @@ from masked_rnn.project import Project
 from masked_rnn.steps.figures import Figures
 from masked_rnn.steps.normalizing import Normalizer
 from masked_rnn.steps.statistics import Statistics
-from masked_rnn.storage.arrays import read_arrays, write_arrays
+from masked_rnn.storage.arrays import read_arrays
 from masked_rnn.storage.checkpoint import Checkpoint
 from masked_rnn.storage.files import Arrays
 
@@ -31,7 +31,8 @@ from .episodes import episode_reader
 from .summary import summarise
 from .worker_advice import WorkerAdvice
 
-_STATISTICS_FILE = "statistics.safetensors"
+OWN_STATE = "masked_rnn"  # its key in RLlib's
+_MAX_STEPS_IN_VAIN = 50  # iterations in a row
 _MAX_RESTARTS_IN_VAIN = 5  # per worker, with no iteration done in between
 
 
@@ -73,11 +74,13 @@ class MaskedAlgorithm(Algorithm):
         )
         self._evaluation: dict[str, Any] = {}
         self._info_names = list(settings.env.info_paths)
-        self._restarts_in_vain = 0
+        self._restarts_in_vain = self._steps_in_vain = 0
+        self._samples_in_step = settings.train.algorithm == "ppo"  # the others sample all the time
         self._advice = WorkerAdvice(self.config)
         super().setup(config)
         self._sync_weights()  # on the old stack, remote runners start with weights of their own
-        self._share_statistics()
+        self._brief_runners(self.env_runner_group)
+        self._brief_runners(self.eval_env_runner_group)
 
     def raise_env_faults(self) -> None:
         """Those of copies that could not be made, which otherwise show at the first iteration."""
@@ -86,6 +89,8 @@ class MaskedAlgorithm(Algorithm):
 
     def step(self) -> dict[str, Any]:
         self._decay_learning_rate()
+        if not self._samples_in_step:
+            _doubt_unbriefed(self.env_runner_group)
         self._evaluation, began = {}, time.perf_counter()
         try:
             result = super().step()
@@ -103,6 +108,12 @@ class MaskedAlgorithm(Algorithm):
             self.statistics += tally.statistics
             self.steps += tally.steps
             self._restarts_in_vain *= not tally.steps
+        self._steps_in_vain = 0 if any(t.steps for t in tallies) else self._steps_in_vain + 1
+        if self._steps_in_vain > _MAX_STEPS_IN_VAIN:
+            raise UserError(
+                f"{_MAX_STEPS_IN_VAIN} iterations in a row have taken no step in the env. Look in "
+                "the log for workers that fail, and at any callback that replaces a runner's env."
+            )
         self._share_statistics()
         self._advice.add(tallies, time.perf_counter() - began)
         evaluation = {f"evaluation/{name}": value for name, value in self._evaluation.items()}
@@ -127,7 +138,7 @@ class MaskedAlgorithm(Algorithm):
                     config=config,
                     logdir=self.logdir,
                 )
-                self._share_statistics()
+                self._brief_runners(self.eval_env_runner_group)
             result = super().evaluate(parallel_train_future)
         tallies = self._collect(self.eval_env_runner_group)
         self._evaluation = summarise(tallies, result, deque(), self._info_names)
@@ -147,23 +158,16 @@ class MaskedAlgorithm(Algorithm):
         self._share_statistics()
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
-        """RLlib's own checkpoint, as Ray Tune takes it, with the statistics added."""
-        folder = Path(checkpoint_dir).resolve()  # RLlib fails on a relative path
-        super().save_checkpoint(str(folder))
-        groups = {"statistics": self.statistics.to_arrays(), "steps": {"": np.array(self.steps)}}
-        write_arrays(folder / _STATISTICS_FILE, groups)
+        super().save_checkpoint(
+            str(Path(checkpoint_dir).resolve())
+        )  # RLlib fails on a relative one
 
     def load_checkpoint(self, checkpoint_dir: str) -> None:
-        folder = Path(checkpoint_dir).resolve()
-        super().load_checkpoint(str(folder))
-        layout = self.config.env_config["survey"].layout
-        groups = read_arrays(folder / _STATISTICS_FILE, layout, required=("statistics", "steps"))
-        self.statistics = Statistics.from_arrays(groups["statistics"], layout)
-        self.steps = groups["steps"][""].item()
-        self._follow_schedules()
-        self._share_statistics()
+        super().load_checkpoint(str(Path(checkpoint_dir).resolve()))
 
     def restore_env_runners(self, env_runner_group: Any) -> list[int]:
+        if self._samples_in_step:
+            _doubt_unbriefed(env_runner_group)
         restored = super().restore_env_runners(env_runner_group)
         if restored:
             self._restarts_in_vain += len(restored)
@@ -175,8 +179,35 @@ class MaskedAlgorithm(Algorithm):
                     "The workers die again and again before they finish a batch. Look in the log "
                     "for a crash or a lack of memory, or try train.workers = 0."
                 )
-            self._share_statistics()
+            self._brief_runners(env_runner_group)
         return restored
+
+    def _own_state(self) -> dict[str, Any]:
+        """What RLlib's checkpoints must hold beside RLlib's own. Arrays, so that it names no class."""
+        return {"statistics": self.statistics.to_arrays(), "steps": {"": np.array(self.steps)}}
+
+    def _set_own_state(self, groups: Mapping[str, Arrays]) -> None:
+        layout = self.config.env_config["survey"].layout
+        self.statistics = Statistics.from_arrays(groups["statistics"], layout)
+        self.steps = groups["steps"][""].item()
+        self._episodes.clear()
+        self._follow_schedules()
+        self._share_statistics()
+
+    def _read_side_files(self, folder: Path) -> None:
+        """Where a checkpoint from before `OWN_STATE` has the same."""
+        layout = self.config.env_config["survey"].layout
+        groups: dict[str, Arrays] = {}
+        for file in folder.glob("*.safetensors"):
+            groups |= read_arrays(file, layout, required=("statistics",))
+        if groups:
+            self._set_own_state(groups)
+
+    def _brief_runners(self, group: Any) -> None:
+        """With all but the weights, which RLlib sends."""
+        self._share_statistics()
+        if group is not None:
+            group.foreach_env_runner(lambda runner: setattr(runner, "is_briefed", True))
 
     def _setup_logdir(self) -> None:
         if self._storage:  # under Ray Tune
@@ -265,6 +296,19 @@ class MaskedAlgorithm(Algorithm):
 
     def _sync_weights(self) -> None:
         raise NotImplementedError
+
+
+def _doubt_unbriefed(group: Any) -> None:
+    """Ray restarts a dead worker by itself. If no call met it meanwhile, RLlib never learns of that.
+
+    Marked as unhealthy, it gives no samples until RLlib has restored it.
+    """
+    answers = group.foreach_env_runner(
+        lambda runner: (runner.worker_index, hasattr(runner, "is_briefed")), local_env_runner=False
+    )
+    for worker, is_briefed in answers:
+        if not is_briefed:
+            group._worker_manager.set_actor_state(worker, healthy=False)
 
 
 def pick_losses(stats: Mapping[str, Any]) -> dict[str, float]:

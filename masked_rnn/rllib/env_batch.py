@@ -35,6 +35,7 @@ class Ledger:
     normalizer: Normalizer
     recorder: StatisticsRecorder
     training: bool = False  # or else steps count for neither the total nor the statistics
+    is_supervised: bool = False
     tally: Tally = field(default_factory=Tally)
 
 

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -40,7 +40,8 @@ class TrainingEnv(gym.Env):
         self._settings: Settings = config["settings"]
         survey: Survey = config["survey"]
         layout = survey.layout
-        self._worker = getattr(config, "worker_index", 0) or 0
+        self._place = _next_place(config)
+        self._worker = self._place.worker_index
         normalizer = Normalizer(layout, self._settings.env, survey.statistics)
         self.ledger = Ledger(normalizer, StatisticsRecorder(layout))
 
@@ -50,7 +51,6 @@ class TrainingEnv(gym.Env):
         self.observation_space = _space_of(self._idle_observation)
         self.action_space = layout.actions.network_space
 
-        self._supervised = False
         self.fault: UserError | None = None
         self.info: Any = {}  # the env's own, if a callback or connector may want it
         self._shares_info = config.get("share_info", False)
@@ -58,7 +58,7 @@ class TrainingEnv(gym.Env):
         if self._worker and not config.get("runners_use_gpu", True):
             self._settings.project.framework.leave_gpus_alone()
         try:
-            self.inner = _make(self._settings, config, layout)
+            self.inner = _make(self._settings, self._place, layout, self._is_evaluating)
             layout.require_alike(self.inner.layout)
             self._batch = EnvBatch([self.inner], self.ledger)
             if self._is_evaluating:
@@ -69,7 +69,15 @@ class TrainingEnv(gym.Env):
     def supervise(self, normalizer: Normalizer, training: bool) -> None:
         """Use `normalizer` from now on. Rewards are scaled only for `training`."""
         self.ledger.normalizer, self.ledger.training = normalizer, training
-        self._supervised = True
+        self.ledger.is_supervised = True
+
+    def inherit(self, ledgers: Sequence[Ledger]) -> None:
+        """From the copies that this one and its siblings replace."""
+        old, index = ledgers[0], self._place.vector_index
+        self.ledger.normalizer, self.ledger.training = old.normalizer, old.training
+        self.ledger.is_supervised = old.is_supervised
+        if index < len(ledgers):
+            self.ledger.tally, self.ledger.recorder = ledgers[index].tally, ledgers[index].recorder
 
     def reward_scaler(self) -> Normalizer | None:
         return self.ledger.normalizer if self.ledger.training else None
@@ -130,24 +138,28 @@ class TrainingEnv(gym.Env):
         return {name: array[0, ...] for name, array in observation.items()}
 
     def _idle(self) -> Any:
-        if self.fault is not None and not self._supervised:
+        if self.fault is not None and not self.ledger.is_supervised:
             raise self.fault
         return self._idle_observation
 
 
-def _make(settings: Settings, context: Any, layout: Layout) -> CanonicalEnv:
+def _next_place(context: Any) -> Place:
     """The new stack gives each copy the same context, with an index of 0."""
     notebook = getattr(context, "__dict__", {})
     index = notebook.get("vector_index", 0) + notebook.setdefault("copies_made", 0)
     notebook["copies_made"] += 1
-    place = Place(notebook.get("worker_index") or 0, index, notebook.get("num_workers") or 0)
+    return Place(notebook.get("worker_index") or 0, index, notebook.get("num_workers") or 0)
+
+
+def _make(settings: Settings, place: Place, layout: Layout, is_evaluating: bool) -> CanonicalEnv:
     if place.worker_index:
         send_notes(settings.project.package)
     began = time.monotonic()
     try:
         env = CanonicalEnv(settings, place=place, like=layout)
     except EnvError as fault:  # the survey has made one
-        raise copy_failed(fault, settings, context.get("evaluating", False)) from fault
+        raise copy_failed(fault, settings, is_evaluating) from fault
+    index = place.vector_index
     seconds, copies = time.monotonic() - began, settings.train.envs_per_worker
     if seconds * copies > _QUIET_SECONDS and index % math.ceil(_QUIET_SECONDS / 2 / seconds) == 0:
         logger.warning(

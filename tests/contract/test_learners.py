@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+import torch.fx.experimental._config
 import tree
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -19,7 +20,7 @@ from masked_rnn.rllib.new.module import MaskedModule
 from masked_rnn.rllib.new.sequences import _Rows
 from masked_rnn.settings.limits import estimate_sizes
 from masked_rnn.spec import ArraySpec
-from masked_rnn.torch import transfer
+from masked_rnn.torch import RealSteps, transfer
 from masked_rnn.torch.encoders import ImageEncoder
 from masked_rnn.torch.weights import get_weights
 
@@ -121,6 +122,26 @@ def test_the_host_waits_once_a_tick_and_once_an_update(build, monkeypatch, setti
         assert not waits
         learner.after_gradient_based_update(timesteps={})
     assert len(waits) == 1 and waits[0] > 4
+
+
+def test_an_extra_loss_takes_a_padded_batch_on_another_device(build, monkeypatch):
+    """RLlib's own runners put the mask on the GPU, and its minibatches the lengths on the host."""
+    monkeypatch.setitem(custom.LOSSES, "mine", lambda s: (s.value * s.continues).mean())
+    monkeypatch.setattr(torch.fx.experimental._config, "meta_nonzero_assume_all_nonzero", True)
+    algorithm = build()
+    batch, module = batch_of(algorithm), algorithm.learner_group._learner.module["default_policy"]
+    real = RealSteps(batch["seq_lens"])
+    batch["loss_mask"] = torch.ones(len(batch["actions"]), dtype=torch.bool)
+    padded = {
+        name: tree.map_structure(lambda x: real.unpack(x[None]).to(META), batch[name])
+        for name in ("obs", "actions", "rewards", "loss_mask")
+    }
+    state = tree.map_structure(lambda x: x.to(META), batch["state_in"])
+    with OneDevice():
+        outputs = module.to(META).forward_train(
+            {**padded, "state_in": state, "seq_lens": batch["seq_lens"]}
+        )
+    assert outputs["extra_losses"]["mine"].is_meta
 
 
 def test_a_nan_gradient_stops_the_run_and_spoils_no_weight(build):

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ray.rllib.algorithms.appo import APPO
@@ -12,7 +13,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from masked_rnn.rllib.algorithm import MaskedAlgorithm, pick_losses
+from masked_rnn.rllib.algorithm import OWN_STATE, MaskedAlgorithm, pick_losses
 from masked_rnn.rllib.torch.optimizer import (
     get_optimizer_state,
     set_learning_rate,
@@ -79,6 +80,25 @@ class NewStack(MaskedAlgorithm):
                 "interface and asks for no token. Use a network that you trust, or a firewall."
             )
 
+    def get_state(
+        self, components: Any = None, *, not_components: Any = None, **kwargs: Any
+    ) -> Any:
+        state = super().get_state(components, not_components=not_components, **kwargs)
+        if self._check_component(OWN_STATE, components, not_components):
+            state[OWN_STATE] = self._own_state()
+        return state
+
+    def set_state(self, state: Any) -> None:
+        super().set_state(state)
+        if OWN_STATE in state:
+            self._set_own_state(state[OWN_STATE])
+
+    def restore_from_path(self, path: Any, *args: Any, **kwargs: Any) -> None:
+        if not kwargs.get("component"):
+            self._read_side_files(Path(path))
+        super().restore_from_path(path, *args, **kwargs)
+        self._follow_schedules()
+
     @staticmethod
     def _env_caller(method: str, args: tuple[Any, ...]) -> Callable[[Any], list[Any]]:
         return lambda runner: runner.env.unwrapped.call(method, *args) if runner.env else []
@@ -121,6 +141,7 @@ class NewStack(MaskedAlgorithm):
                     set_weights(module.target, weights)
                 set_optimizer_state(module.network, optimizer, state)
                 module.losses.restore(optimizer, state)
+            learner._weights_seq_no += 1  # or the runners would keep theirs
 
         for outcome in self.learner_group.foreach_learner(write):
             outcome.get()

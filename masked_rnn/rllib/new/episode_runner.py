@@ -7,12 +7,18 @@ import gymnasium as gym
 import numpy as np
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
+from masked_rnn.envs.seeds import training_seed
 from masked_rnn.steps.normalizing import Normalizer
 
 
 class EpisodeRunner(SingleAgentEnvRunner):
     def make_env(self) -> None:
+        """A callback may call this again. The new envs then go on where the old ones were."""
+        ledgers = self.env and self.env.unwrapped.get_attr("ledger")
         super().make_env()
+        if ledgers:
+            self.env.unwrapped.call("inherit", ledgers)
+            self._seed: int | None = None if self._seed is None else training_seed(self._seed, 1)
         if self.config.env_config.get("share_info"):
             self.env: Any = _OwnInfos(self.env)
 

@@ -44,6 +44,7 @@ class GameRunner(MultiAgentEnvRunner):
         self._tally = Tally()
         self._opponent: Player | None = None
         self._buffers: list[RolloutBuffer] = []
+        self._starts = 0
         whole = config.observation_space, config.action_space
         spaces = {name: (whole[0][name], whole[1][name]) for name in config.policies}
         kwargs["spaces"] = spaces | {INPUT_ENV_SPACES: whole, INPUT_ENV_SINGLE_SPACES: whole}
@@ -54,6 +55,8 @@ class GameRunner(MultiAgentEnvRunner):
         worker = self.worker_index or 0
         if worker:
             send_notes(self._settings.project.package)
+        self.stop()  # a callback may call this again
+        self._tables, self._buffers = [], []
         try:
             for index in range(self.config.num_envs_per_env_runner):
                 place = Place(worker, index, self.config.num_env_runners)
@@ -147,8 +150,9 @@ class GameRunner(MultiAgentEnvRunner):
         self._buffers = [
             RolloutBuffer(module.network.state_size, longest) for module in self._modules
         ]
+        self._starts += 1
         for index, table in enumerate(self._tables):
-            seed = training_seed(self.config.seed or 0, self.worker_index or 0, index, 1)
+            seed = training_seed(self.config.seed or 0, self.worker_index or 0, index, self._starts)
             table.rng = np.random.default_rng([seed, 1])
             self._begin(table, seed)
 

@@ -11,6 +11,7 @@ from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.utils.metrics import WEIGHTS_SEQ_NO
 from torch import Tensor
 
 from masked_rnn.rllib.diagnostics import COLUMNS
@@ -33,10 +34,18 @@ _PPO_COLUMNS = (
 
 
 class StrictLearner(TorchLearner):
+    _weights_seq_no: int
+
     def build(self) -> None:
         use_threads(self.config.env_config["settings"].train.threads)  # it may be a remote one
         self.readings = Readings()
         super().build()
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """RLlib passes over weights that are older than those it has, here and in the runners."""
+        latest = max(self._weights_seq_no, state.get(WEIGHTS_SEQ_NO, 0))
+        super().set_state({**state, WEIGHTS_SEQ_NO: 0})
+        self._weights_seq_no = latest + 1
 
     def roles(self) -> list[tuple[Any, torch.optim.Optimizer]]:
         """Each one's module and optimiser. An env with one player has one."""

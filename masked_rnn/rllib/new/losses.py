@@ -74,7 +74,8 @@ class ExtraLosses(nn.Module):
         # RLlib's own runners add a step after an episode's last, which is not to be learned from.
         mask = column("loss_mask")
         real = slice(None) if mask is None else mask[0].bool()
-        sequence = torch.repeat_interleave(lengths.long())[real]
+        sequence = torch.repeat_interleave(lengths.long())
+        sequence = sequence if mask is None else to_device(sequence, mask.device)[real]
         continues = sequence.diff(append=sequence.new_tensor([-1])) == 0
         return Steps(
             observation={

@@ -1,8 +1,7 @@
 """PPO for games: a module for each role, and the earlier copies that self-play needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.roles import under
 from masked_rnn.steps.statistics import Statistics
-from masked_rnn.storage.arrays import read_arrays, write_arrays
 from masked_rnn.storage.checkpoint import Checkpoint
 from masked_rnn.storage.files import Arrays
 from masked_rnn.storage.policy import StoredPolicy
@@ -30,7 +28,6 @@ from .game_runner import GameRunner
 from .magnet import MagnetLearner
 
 _COPY = "copy "  # in a checkpoint, before the step count of each
-_COPIES_FILE = "copies.safetensors"
 _MOST_REPORTED = 16  # players, whose returns go into the metrics one by one
 _SHORT_AND_LONG = 4, 8  # turns of a seat, in random play
 _NO_SPACE: Any = spaces.Discrete(1)  # RLlib wants one, but no connector sees an observation
@@ -116,28 +113,17 @@ class SelfPlay(NewStack, PPO):
         super().resume(checkpoint)
         self._restore_copies(checkpoint.optimizer)
 
-    def save_checkpoint(self, checkpoint_dir: str) -> None:
-        super().save_checkpoint(checkpoint_dir)
-        groups = {"copies": self._copies_as_arrays(), "statistics": self.statistics.to_arrays()}
-        write_arrays(Path(checkpoint_dir, _COPIES_FILE), groups)
+    def _own_state(self) -> dict[str, Any]:
+        return super()._own_state() | {"copies": self._copies_as_arrays()}
 
-    def load_checkpoint(self, checkpoint_dir: str) -> None:
-        super().load_checkpoint(checkpoint_dir)
-        groups = read_arrays(Path(checkpoint_dir, _COPIES_FILE), self._layout, ("statistics",))
+    def _set_own_state(self, groups: Mapping[str, Arrays]) -> None:
+        super()._set_own_state(groups)
         self._restore_copies(groups.get("copies", {}))
 
-    def restore_env_runners(self, env_runner_group: Any) -> list[int]:
-        if restored := super().restore_env_runners(env_runner_group):
-            self._send_fixed_opponent()
-        return restored
-
-    def _sync_weights(self) -> None:
-        super()._sync_weights()
-        self._send_fixed_opponent()
-
-    def _send_fixed_opponent(self) -> None:
+    def _brief_runners(self, group: Any) -> None:
         if opponent := self.config.env_config.get("opponent"):
-            self._call_envs(self.env_runner_group, "oppose", opponent)
+            self._call_envs(group, "oppose", opponent)
+        super()._brief_runners(group)
 
     def _keep(self, copies: dict[int, StoredPolicy]) -> None:
         players = self._settings.players

@@ -6,6 +6,7 @@ import queue
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -18,7 +19,7 @@ from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.numpy import convert_to_numpy
 
 from masked_rnn.project import Project
-from masked_rnn.rllib.algorithm import MaskedAlgorithm, pick_losses
+from masked_rnn.rllib.algorithm import OWN_STATE, MaskedAlgorithm, pick_losses
 from masked_rnn.rllib.diagnostics import COLUMNS, UpdateLog
 from masked_rnn.rllib.thread_guard import ThreadGuard
 from masked_rnn.settings import Settings
@@ -69,6 +70,25 @@ def _for_framework(project: Project, module: str) -> ModuleType:
 
 
 class _OldStack(MaskedAlgorithm):
+    def __getstate__(self) -> Any:
+        """In TensorFlow, RLlib restores nothing to an optimiser that has made no update yet."""
+        optimizer = {"optimizer": self._get_learner_state()[1]}
+        return super().__getstate__() | {OWN_STATE: self._own_state() | optimizer}
+
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state)
+        if OWN_STATE in state:
+            own, policy = state[OWN_STATE], self.get_policy()
+            self._set_own_state(own)
+            self._adam.set_optimizer_state(
+                policy.model.network, policy._optimizers[0], own["optimizer"]
+            )
+
+    def load_checkpoint(self, checkpoint_dir: str) -> None:
+        self._read_side_files(Path(checkpoint_dir))
+        super().load_checkpoint(checkpoint_dir)
+        self._follow_schedules()
+
     @property
     def _adam(self) -> ModuleType:
         return _for_framework(self.project, "optimizer")
