@@ -36,7 +36,8 @@ def run(arguments: Namespace, console: Console) -> int:
         # The exporter would take a side of 1 as fixed.
         rows = dict.fromkeys(policy.layout.named_sets, 2)
         network = load_network(replace(policy, layout=policy.layout.with_rows(rows)))
-        framework.write_onnx(network, file := Path(scratch, "network.onnx"))
+        allows_all = policy.settings.env.empty_mask == "allow_all"
+        framework.write_onnx(network, file := Path(scratch, "network.onnx"), allows_all)
         layout = policy.layout.for_acting()
         normalizer = Normalizer(layout, policy.settings.env, policy.statistics)
         seat = layout.seat_of(arguments.player)

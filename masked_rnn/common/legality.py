@@ -31,6 +31,28 @@ def options_of(mask: Any, stages: Sequence[Stage], sizes: Sequence[Any] = ()) ->
     return pass_back(masks_of(mask, stages, sizes), sizes, operator.and_, lambda x: x.any(-1))
 
 
+def axes_with_a_choice(
+    mask: Any, stages: Sequence[Stage], sizes: Sequence[Any] = ()
+) -> tuple[list[Any], list[Any]]:
+    """For each discrete axis: whether any choice is legal [N], and how many entries of the mask it owns.
+
+    An axis whose mask depends on earlier ones has a choice whenever those have.
+    """
+    sizes = sizes or [stage.choices for stage in stages]
+    has_choice: dict[int, list[Any]] = {}
+    owners: list[Any] = []
+    for index, (given, allowed) in sorted(options_of(mask, stages, sizes).items()):
+        stage, own = stages[index], sizes[index]
+        if given:
+            has_choice[index] = has_choice[given[-1]] * len(own)
+            entries = math.prod([sum(sizes[i]) for i in (*stage.given, index)])
+            owners += [entries if stage.mask_shape else 0, *[0] * (len(own) - 1)]
+        else:
+            has_choice[index] = [axis.any(-1) for axis in cut(allowed, own)]
+            owners += own if stage.mask_shape else [0]
+    return [axis for axes in has_choice.values() for axis in axes], owners
+
+
 def masks_of(mask: Any, stages: Sequence[Stage], sizes: Sequence[Any]) -> dict[int, Lookup]:
     masked = {index: stage.given for index, stage in enumerate(stages) if stage.mask_shape}
     lengths = [math.prod([sum(sizes[i]) for i in (*given, own)]) for own, given in masked.items()]

@@ -48,8 +48,19 @@ def wrap_network(
 
     constants = [*graph.constants, *inner.initializer]
     inner.CopyFrom(helper.make_graph(graph.nodes, "policy", graph.inputs, graph.outputs, constants))
+    _strip_notes(model)
     onnx.checker.check_model(model)
     return model
+
+
+def _strip_notes(message: Any) -> None:
+    """The exporter notes where each node came from, with the paths of the source files."""
+    for field, value in message.ListFields():
+        if field.name in ("doc_string", "metadata_props"):
+            message.ClearField(field.name)
+        elif field.message_type:
+            for inner in value if isinstance(value, Sequence) else [value]:
+                _strip_notes(inner)
 
 
 def describe_interface(model: onnx.ModelProto) -> str:

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from masked_rnn.common.legality import cut, options_of
+from masked_rnn.common.legality import axes_with_a_choice
 from masked_rnn.errors import FAILURES, EmptyMaskError, MaskError, Report, raise_fault
 from masked_rnn.settings import EnvSettings
 from masked_rnn.spaces.actions import Actions
 from masked_rnn.spaces.leaves import ABSENT, KeyPath, as_path, look_up
 from masked_rnn.spaces.mask_formats import INDICES_HINT, flat_mask
-from masked_rnn.spec import mask_size
 
 _METHOD = "action_masks"
 _ATTEMPTS = 10
@@ -90,24 +89,12 @@ class MaskReader:
         return legal | np.repeat(~has_choice, owners, axis=1)
 
     def _axes_with_a_choice(self, legal: np.ndarray) -> tuple[np.ndarray, Sequence[int]]:
-        """[N,axes], and how many entries of the mask each axis owns.
-
-        An axis whose mask depends on earlier ones has a choice whenever those have.
-        """
+        """[N,axes], and how many entries of the mask each axis owns."""
         actions = self._actions
         if not actions.has_dependent_masks:
             return np.logical_or.reduceat(legal, actions.offsets, axis=1), actions.choices
-        has_choice: dict[int, list[np.ndarray]] = {}
-        owners: list[int] = []
-        for index, (given, allowed) in sorted(options_of(legal, actions.stages).items()):
-            stage = actions.stages[index]
-            if given:
-                has_choice[index] = has_choice[given[-1]] * len(stage.choices)
-                owners += [mask_size([stage]), *[0] * (len(stage.choices) - 1)]
-            else:
-                has_choice[index] = [axis.any(-1) for axis in cut(allowed, stage.choices)]
-                owners += stage.choices if stage.mask_shape else [0]
-        return np.stack([axis for axes in has_choice.values() for axis in axes], axis=1), owners
+        has_choice, owners = axes_with_a_choice(legal, actions.stages)
+        return np.stack(has_choice, axis=1), owners
 
     def _axis_name(self, axis: int) -> str:
         part, columns = next((p, c) for p, c in self._actions.columns.items() if axis < c.stop)

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from masked_rnn.common.scaling import as_vector
-from masked_rnn.spec import ArraySpec
+from masked_rnn.spec import MASK, ArraySpec
 
 from .base import BaseNetwork
 from .inputs import split
@@ -68,7 +68,7 @@ def layer_shapes(network: BaseNetwork, observation: Mapping[str, np.ndarray], ba
     return shapes
 
 
-def write_onnx(network: BaseNetwork, path: Path) -> None:
+def write_onnx(network: BaseNetwork, path: Path, allows_all: bool) -> None:
     """One step: each of `spec.acting_arrays` as [B,1,*shape], and the state -> logits and state."""
     import tf2onnx
 
@@ -79,6 +79,9 @@ def write_onnx(network: BaseNetwork, path: Path) -> None:
             array.name: tf.cast(x, tf.int32) if array.kind == "categories" else x
             for array, x in zip(arrays, inputs[:-1], strict=True)
         }
+        if allows_all and network.spec.choices:  # an empty mask is a full one
+            axes = tf.split(observation[MASK], list(network.spec.choices), axis=-1)
+            observation[MASK] = tf.concat([x + 1 - tf.reduce_max(x, -1, True) for x in axes], -1)
         return network(observation, inputs[-1])[::2]
 
     shapes = [*([None, 1, *array.shape] for array in arrays), [None, network.state_size]]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from masked_rnn.spec import MASK, PRESENT
+from masked_rnn.common.legality import axes_with_a_choice, cut
+from masked_rnn.spec import MASK, PRESENT, Stage
 
 from .base import BaseNetwork
 from .weights import get_weights as get_weights
@@ -60,27 +61,48 @@ def layer_shapes(network: BaseNetwork, observation: Mapping[str, np.ndarray], ba
 
 
 class _Acting(torch.nn.Module):
-    def __init__(self, network: BaseNetwork) -> None:
+    def __init__(self, network: BaseNetwork, allows_all: bool) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.allows_all = network, allows_all
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        names = (array.name for array in self.network.spec.acting_arrays)
-        output = self.network.run(dict(zip(names, inputs[:-1], strict=True)), inputs[-1])
-        return output.logits, output.state, *[output.actions] * bool(self.network.spec.stages)
+        spec = self.network.spec
+        observation = dict(
+            zip((array.name for array in spec.acting_arrays), inputs[:-1], strict=True)
+        )
+        if self.allows_all and spec.choices:
+            observation[MASK] = self._filled_where_empty(observation)
+        output = self.network.run(observation, inputs[-1])
+        return output.logits, output.state, *[output.actions] * bool(spec.stages)
+
+    def _filled_where_empty(self, observation: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        spec, legal = self.network.spec, observation[MASK][:, 0] > 0
+        stages = spec.stages or [Stage(spec.choices, mask_shape=(spec.mask_size,))]
+        more = {
+            a.name: observation[a.name].shape[2] - a.shape[0]
+            for a in spec.sets
+            if a.name in observation
+        }
+        sizes = [[size + more.get(stage.picks, 0) for size in stage.choices] for stage in stages]
+        has_choice, owners = axes_with_a_choice(legal, stages, sizes)
+        pieces = [
+            own | ~has[:, None] for own, has in zip(cut(legal, owners), has_choice, strict=True)
+        ]
+        return torch.cat(pieces, dim=-1)[:, None].float()
 
 
-def write_onnx(network: BaseNetwork, path: Path) -> None:
+def write_onnx(network: BaseNetwork, path: Path, allows_all: bool) -> None:
     """One step: each of `spec.acting_arrays` as [B,1,*shape], and the state -> logits and state.
 
     An `AutoregressiveHead` adds its action. A set may have any number of rows, so give it two or more here.
+    With `allows_all`, an empty mask is a full one.
     """
     spec, batch = network.spec, {0: torch.export.Dim.DYNAMIC}
     free = {MASK, *(array.name + end for array in spec.sets for end in ("", PRESENT))}
     rows = batch | {2: torch.export.Dim.AUTO} if spec.sets else batch
     arrays = [torch.zeros(2, 1, *array.shape) for array in spec.acting_arrays]
     torch.onnx.export(
-        _Acting(network).eval(),
+        _Acting(network, allows_all).eval(),
         (*arrays, torch.zeros(2, network.state_size)),
         path,
         dynamic_shapes=((*(rows if a.name in free else batch for a in spec.acting_arrays), batch),),

@@ -281,3 +281,20 @@ def test_onnxruntime_plays_50_steps_as_agent_does(cli, tmp_path, core, actions):
         state = decision.state
         obs, reward, terminated, truncated, _ = env.step(action)
         over = terminated or truncated
+
+
+@pytest.mark.tensorflow
+def test_onnx_allows_all_where_agent_does_and_names_no_source_file(cli, tmp_path):
+    agent = store_policy(tmp_path, more={"env.empty_mask": "allow_all"}, actions="multi")
+    cli("export", tmp_path, "--out", tmp_path / "policy.onnx")
+    assert b".py" not in (tmp_path / "policy.onnx").read_bytes()
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    obs, state = Toy(actions="multi").reset(seed=0)[0], agent.initial_state()
+    for mask in np.random.default_rng(0).random((20, obs["action_mask"].size)) < 0.25:
+        feed = {
+            "obs/observations": obs["observations"],
+            "mask": np.float32(mask),
+            "state": state.memory,
+        }
+        (logits,) = session.run(["logits"], {name: x[None] for name, x in feed.items()})
+        assert_close(logits[0], agent.step(obs, state, mask=mask).logits)

@@ -1,5 +1,6 @@
 """Sets and composite actions, over random spaces, from the env to the ONNX file."""
 
+import itertools
 import json
 import math
 import pickle
@@ -31,7 +32,7 @@ PICKING_CELLS = {"env.set_keys": ["observations"], "env.pick_from": {"0": "obser
 @pytest.fixture(autouse=True)
 def seeded_and_short(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr("masked_rnn.survey._STEPS", 40)
+    monkeypatch.setattr("masked_rnn.envs.survey.SinglePlayerPlay.go_on.__defaults__", (40, np.inf))
 
 
 def puzzle(folder, plan, more=None, **kwargs):
@@ -302,6 +303,20 @@ def test_onnx_agrees_with_agent_on_any_number_of_rows(cli, tmp_path):
             assert_close(outputs["next_state"], decision.state.memory)
             for path, name in names.items():
                 assert_close(outputs[f"action/{name}"], at(decision.action, path))
+
+
+def test_onnx_allows_all_where_agent_does_whatever_the_masks_depend_on(cli, tmp_path):
+    _, agent = puzzle(tmp_path, RICH, {"env.empty_mask": "allow_all", "model.prev_action": False})
+    run, rng, state = exported(cli, tmp_path), np.random.default_rng(0), agent.initial_state()
+    for rows, share in itertools.product((2, 9), (0, 0.02, 0.1, 0.3)):
+        obs = Puzzle(RICH, rows=rows).reset(seed=0)[0]
+        actions = agent._readers(obs).actions
+        flat = rng.random(actions.mask_size) < share
+        given = {f"obs/{key}": x for key, x in obs.items()} | {"state": state.memory}
+        for part, mask in actions.by_part(flat).items():
+            given["/".join(map(str, ("mask", *part.path)))] = mask
+        expected = agent.step(obs, state, mask=actions.like_the_mask(flat)).logits
+        assert_close(run(given)["logits"], expected)
 
 
 def test_onnx_of_a_plain_action_takes_a_flat_mask(cli, tmp_path):
