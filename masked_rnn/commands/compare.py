@@ -14,6 +14,7 @@ from masked_rnn.project import Project
 from masked_rnn.settings.reader import load_stored_settings
 from masked_rnn.settings.schema import EvalSettings
 from masked_rnn.storage.metrics import Row, read_rows
+from masked_rnn.storage.policy import StoredPolicy, read_description
 from masked_rnn.storage.resumes import by_name, read_resumes
 from masked_rnn.storage.run import Run
 
@@ -21,7 +22,21 @@ from .console import Console, table
 from .options import require_suffix
 
 _FEWEST_SEEDS = 3
-_OF_THE_TASK = ("env.id", "env.kwargs", "env.max_episode_steps", "players.judge_against")
+# Settings that change what a return means, by the start of their names. A wrapper may read [custom].
+_OF_THE_TASK = (
+    "env.id",
+    "env.kwargs",
+    "env.max_episode_steps",
+    "env.empty_mask",
+    "custom.",
+    "players.judge_against",
+    "players.teams",
+)
+_OF_HELD_OUT, _OF_TRAINING = ("eval.kwargs",), ("players.opponents",)
+_UNJUDGED = (
+    "The groups are not ranked: a return in self-play says nothing of strength, and not every run "
+    "has held-out figures. Train with eval.every_steps, or let them meet with evaluate --against."
+)
 
 
 class _Read(NamedTuple):
@@ -29,6 +44,13 @@ class _Read(NamedTuple):
     seed: int
     settings: dict[str, Any]
     rows: list[Row]
+    plays_itself: bool  # so that its return in training says nothing of its strength
+
+    def latest(self, name: str) -> Any:
+        """Held-out figures are only in some rows, and a stopped run's last may have none."""
+        is_held_out = name.startswith("eval/")
+        rows = [row for row in self.rows if not is_held_out or "eval/return_mean" in row]
+        return rows[-1].get(name) if rows else None
 
 
 def run(arguments: Namespace, console: Console) -> int:
@@ -46,6 +68,8 @@ def run(arguments: Namespace, console: Console) -> int:
     ]
     if all(f"eval/{metric.figure}" in report for report in reports):
         verdicts = _verdicts(reports, f"eval/{metric.figure}", metric.sign)
+    elif any(run.plays_itself for run in runs):
+        verdicts = [_UNJUDGED] * (len(reports) > 1)
     else:
         verdicts = _verdicts(reports, "return_mean", 1)
     if arguments.json:
@@ -72,7 +96,12 @@ def _read(project: Project, folder: Path) -> _Read:
         for name, change in resume["changes"].items():
             if name not in ("train.steps", "train.seed"):
                 settings[f"{name} until step {resume['steps']}"] = change["from"]
-    return _Read(folder, settings.pop("train.seed"), settings, rows)
+    teams = (
+        read_description(project, run.policy)[1].teams if StoredPolicy.exists(run.policy) else ()
+    )
+    has_rivals = len(settings["players.teams"] or teams) > 1
+    plays_itself = has_rivals and settings["players.opponents"] in ("self", "pool")
+    return _Read(folder, settings.pop("train.seed"), settings, rows, plays_itself)
 
 
 def _grouped(runs: list[_Read], console: Console) -> list[list[_Read]]:
@@ -99,7 +128,7 @@ def _shared_metric(runs: list[_Read]) -> EvalSettings:
 
 
 def _report(group: list[_Read], everyone: list[_Read], figures: list[str]) -> dict[str, Any]:
-    """Of each run's last iteration."""
+    """Of each run's last iteration, and its last held-out play."""
     settings, names = group[0].settings, dict.fromkeys(n for run in everyone for n in run.settings)
     differing = [
         n for n in names if any(run.settings.get(n) != settings.get(n) for run in everyone)
@@ -111,7 +140,7 @@ def _report(group: list[_Read], everyone: list[_Read], figures: list[str]) -> di
         "steps": round(np.mean([run.rows[-1]["steps"] for run in group])),
     }
     for name in figures:
-        values: list[Any] = [run.rows[-1].get(name) for run in group]
+        values: list[Any] = [run.latest(name) for run in group]
         if None not in values:
             spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
             report[name] = {"mean": float(np.mean(values)), "std": spread, "values": values}
@@ -132,9 +161,9 @@ def _verdicts(reports: list[dict[str, Any]], measure: str, sign: int) -> list[st
 
 
 def _verdict(leader: dict[str, Any], other: dict[str, Any], measure: str, sign: int) -> str:
-    of_task = _OF_THE_TASK + ("eval.kwargs",) * measure.startswith("eval/")
+    of_task = _OF_THE_TASK + (_OF_HELD_OUT if measure.startswith("eval/") else _OF_TRAINING)
     for name, value in leader["settings"].items():
-        if name in of_task and value != other["settings"][name]:
+        if name.startswith(of_task) and value != other["settings"][name]:
             return (
                 f"Groups {leader['group']} and {other['group']} differ in {name}, so they are not "
                 "ranked. evaluate plays them on the same instances, with --env or --set."

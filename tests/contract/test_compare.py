@@ -22,9 +22,10 @@ def runs(tmp_path):
             changes = {"model.core": core, "train.seed": seed, "train.steps": 20}
             Run(folder).write_config(load_settings(PROJECT, overrides=changes | (more or {})))
             rows = [
-                {"steps": 5, "return_mean": None, "info/won": None, "eval/return_mean": 9.0},
+                {"steps": 5, "return_mean": None, "info/won": None},
                 {"steps": steps, "return_mean": final, "info/won": final / 100},
             ]
+            rows[0] |= {"eval/return_mean": 9.0} if held_out else {}
             rows[-1] |= {f"eval/{held_out}": final, "eval/return_mean": final} if held_out else {}
             (folder / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in rows))
         return folders
@@ -79,6 +80,30 @@ def test_poker_runs_are_ranked_by_what_chose_their_best_policy(cli, runs):
 def test_runs_on_other_envs_are_not_ranked(cli, runs):
     output = cli("compare", *runs("lstm", LSTM), *runs("gru", GRU, more={"env.kwargs.size": 3})).out
     assert "differ in env.kwargs" in output and "leads" not in output
+
+
+@pytest.mark.parametrize(
+    "change", [{"env.empty_mask": "end_episode"}, {"players.opponents": "random"}]
+)
+def test_runs_whose_returns_mean_other_things_are_not_ranked(cli, runs, change):
+    output = cli("compare", *runs("lstm", LSTM), *runs("gru", GRU, more=change)).out
+    assert f"differ in {next(iter(change))}" in output and "leads" not in output
+
+
+def test_a_run_that_stopped_between_evaluations_counts_with_its_latest(cli, runs):
+    less = {"more": {"eval.metric": "-length_mean"}, "held_out": "length_mean"}
+    folders = [*runs("lstm", LSTM, **less), *runs("gru", GRU, **less)]
+    before = json.loads(cli("compare", *folders, "--json").out)["verdicts"]
+    with (folders[0] / "metrics.jsonl").open("a") as file:
+        file.write('{"steps": 21, "return_mean": 1.0}\n')
+    assert json.loads(cli("compare", *folders, "--json").out)["verdicts"] == before
+
+
+def test_self_play_is_not_ranked_by_its_return_in_training(cli, train, tmp_path):
+    for core in ("lstm", "gru"):
+        train("env.id=open_spiel:kuhn_poker", f"model.core={core}", steps=1, out=tmp_path / core)
+    output = cli("compare", tmp_path / "lstm", tmp_path / "gru").out
+    assert "not ranked" in output and "leads" not in output
 
 
 def test_an_unfinished_run_is_named_and_a_folder_without_one_refused(cli, runs, tmp_path):
