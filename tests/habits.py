@@ -298,3 +298,8 @@ def with_unbounded_counts():
         return 0
 
     return gym.wrappers.TransformAction(Echo(), checked, space)
+
+
+class Scaled(gym.wrappers.TransformReward):
+    def __init__(self, scale):
+        super().__init__(Echo(), lambda reward: scale * reward)

@@ -45,7 +45,9 @@ def run(arguments: Namespace, console: Console) -> int:
     checkpoint = None
     if source:
         survey = _with_layout(survey, policy.layout)
-        checkpoint = Checkpoint(policy.weights, {}, policy.statistics, steps=0, seconds=0.0)
+        checkpoint = Checkpoint(
+            policy.weights, {}, policy.statistics.for_a_new_task(), steps=0, seconds=0.0
+        )
 
     run = run or Run.new()
     with ExitStack() as stack:

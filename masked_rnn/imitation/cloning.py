@@ -34,12 +34,9 @@ def fit(
     rate: float,
     epochs: int,
 ) -> Iterator[dict[str, float]]:
-    """After each epoch, figures of every tenth episode, which it does not learn from."""
+    """After each epoch, figures of about a tenth of the steps, which it does not learn from."""
     episodes = [range(end - n, end) for n, end in zip(lengths, np.cumsum(lengths), strict=True)]
-    if len(episodes) == 1 and (end := lengths[0]) > 1:  # its last tenth stands in
-        episodes = [range(cut := end * 9 // 10), range(cut, end)]
-    held_out = episodes[1::10] or episodes
-    taught = [episode for index, episode in enumerate(episodes) if index % 10 != 1]
+    taught, held_out = _split(episodes)
     observation = columns["observation"] | {TAKEN: columns["actions"]}
     optimizer = torch.optim.Adam(network.parameters(), rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs)
@@ -67,6 +64,16 @@ def fit(
         if (variance := returns.var(correction=0)) > 0:
             figures["explained_variance"] = 1 - error.mean() / variance
         yield {name: value.item() for name, value in figures.items()}
+
+
+def _split(episodes: list[range]) -> tuple[list[range], list[range]]:
+    """Every tenth episode is held out. If those are too short to judge by, each one's last tenth."""
+    held_out = episodes[1::10]
+    if 20 * sum(map(len, held_out)) >= episodes[-1].stop:
+        return [episode for index, episode in enumerate(episodes) if index % 10 != 1], held_out
+    cuts = [(episode, max(len(episode) * 9 // 10, 1)) for episode in episodes]
+    ends = [episode[cut:] for episode, cut in cuts if episode[cut:]]
+    return [episode[:cut] for episode, cut in cuts], ends or episodes
 
 
 def _unroll(

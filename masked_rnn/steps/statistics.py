@@ -86,6 +86,11 @@ class Statistics:
         others = tuple(map(operator.add, self.others, other.others))
         return Statistics(observations, returns, clips, others)
 
+    def for_a_new_task(self) -> "Statistics":
+        """Its rewards may have another size. The old one holds only until the first is seen."""
+        others = tuple(other.for_a_new_task() for other in self.others)
+        return replace(self, returns=replace(self.returns, count=0.0), others=others)
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         groups = {_OBSERVATIONS + name: moments for name, moments in self.observations.items()}
         own = {"clips": np.array(self.clips)} | {

@@ -253,7 +253,11 @@ def test_roles_on_a_worker_resume_and_are_served_by_player(train, cli, tmp_path)
     for folder in (run, tmp_path / "warm"):
         after = load_policy(folder)
         assert all((after.weights[name] == x).all() for name, x in before.weights.items())
-        assert after.statistics.others[0].returns.count > before.statistics.others[0].returns.count
+        now, then = (policy.statistics.others[0] for policy in (after, before))
+        assert now.observations["obs"].count > then.observations["obs"].count
+        assert (now.returns.count > then.returns.count) == (
+            folder == run
+        )  # a new run's rewards may differ
 
     for player, words in [(None, "do not play alike.*a, b, c"), ("z", "'z' is unknown")]:
         with pytest.raises(UserError, match=words):

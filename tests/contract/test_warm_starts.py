@@ -25,7 +25,8 @@ def test_init_from_begins_a_new_run_with_those_weights_and_statistics(cli, train
     assert begun.settings.model.core == "gru" and metrics(second)[-1]["steps"] < 200
     for name, weight in source.weights.items():
         np.testing.assert_allclose(begun.weights[name], weight, atol=1e-6)
-    assert begun.statistics.returns.count > source.statistics.returns.count
+    for name, moments in source.statistics.observations.items():
+        assert begun.statistics.observations[name].count > moments.count
     assert files == {file: file.read_bytes() for file in files}
     assert "init_from" in cli("compare", first, second).out
 
@@ -154,3 +155,25 @@ def test_a_teachers_illegal_action_is_a_named_fault(imitate, tmp_path):
 @pytest.mark.tensorflow
 def test_tensorflow_names_the_way_to_imitate(imitate):
     assert "framework=torch" in imitate("habits:echo_rule", status=2).err
+
+
+def test_a_warm_start_takes_the_size_of_the_new_rewards(train, tmp_path):
+    for name, scale, more in [
+        ("old", 1, ()),
+        ("new", 1e-3, ()),
+        ("warm", 1e-3, ("--init-from", tmp_path / "old")),
+    ]:
+        train("env.id=habits:Scaled", f"env.kwargs.scale={scale}", out=tmp_path / name, more=more)
+    new, warm = (load_policy(tmp_path / name).statistics.returns for name in ("new", "warm"))
+    assert warm.mean == pytest.approx(new.mean, rel=0.5)
+
+
+@pytest.mark.parametrize("lengths", [[998, 2], [1000], [500, 1, 499], [10] * 100, [1] * 1000])
+def test_a_clone_is_judged_on_enough_steps_that_it_was_not_taught(lengths):
+    from masked_rnn.imitation.cloning import _split
+
+    ends = np.cumsum(lengths)
+    taught, held_out = (
+        np.concatenate(part) for part in _split(list(map(range, ends - lengths, ends)))
+    )
+    assert len(held_out) >= 50 and sorted([*taught, *held_out]) == list(range(1000))
