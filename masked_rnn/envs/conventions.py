@@ -51,13 +51,14 @@ class _Adapter(gym.Wrapper):
     def unwrapped(self) -> Any:
         return getattr(self.env, "unwrapped", self.env)
 
-    def reset(self, **given: Any) -> tuple[Any, Any]:
+    def reset(self, **kwargs: Any) -> tuple[Any, Any]:
+        """Gymnasium's checker warns unless it finds the name `kwargs` here."""
         env: Any = self.env
-        if given.get("seed") is not None and "seed" in self._unwanted:
-            env.np_random = gym.utils.seeding.np_random(given["seed"])[0]
+        if kwargs.get("seed") is not None and "seed" in self._unwanted:
+            env.np_random = gym.utils.seeding.np_random(kwargs["seed"])[0]
             if callable(getattr(env, "seed", None)):
-                env.seed(given["seed"])
-        result = self._call("reset", **{k: given[k] for k in given.keys() - self._unwanted})
+                env.seed(kwargs["seed"])
+        result = self._call("reset", **{k: kwargs[k] for k in kwargs.keys() - self._unwanted})
         if not _has_info(result, env.observation_space):
             return result, {}
         if result[1] is not None and not self._unwanted:

@@ -44,10 +44,13 @@ class Run:
 
     @classmethod
     def latest(cls) -> Self:
-        configs = list(_RUNS.glob("*/config.toml"))
-        if not configs:
+        """The one that `train` last wrote to, at any depth."""
+        runs = (cls(config.parent) for config in _RUNS.rglob("config.toml"))
+        written = {file: run for run in runs for file in (run.log, *run.checkpoint.glob("*"))}
+        files = {file: run for file, run in written.items() if file.exists()}
+        if not files:
             raise UserError(f"There is no run under {_RUNS}/ to resume. Name one with --out.")
-        return cls(max(configs, key=lambda path: path.stat().st_mtime).parent)
+        return files[max(files, key=lambda file: file.stat().st_mtime)]
 
     @property
     def config(self) -> Path:

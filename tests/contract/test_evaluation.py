@@ -29,7 +29,7 @@ def test_an_endless_episode_is_cut_and_counted(cli, train, tmp_path, monkeypatch
         output = cli("evaluate", tmp_path, "--episodes", 2, "--json", *options)
         result = json.loads(output.out)
         assert (result["cut_episodes"], result["length_mean"]) == (2, length)
-        assert "2 of 2 episodes were cut" in output.err
+        assert "2 of 2 episodes were cut" in output.err and "try --sample" in output.err
     assert "--max-steps must be" in cli("evaluate", tmp_path, "--max-steps", 0, status=2).err
 
 

@@ -118,3 +118,25 @@ def test_each_copy_of_an_env_for_rllib_knows_its_place(build):
         lambda runner: __import__("habits").ForRllib.places, local_env_runner=False
     )
     assert places == [(1, 0), (1, 1), (1, 2)]
+
+
+def test_a_bare_resume_takes_the_latest_run_at_any_depth(cli, train, tmp_path, monkeypatch):
+    shutil.copy("config.toml", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    for out in ("runs/older", "runs/sweep/latest"):
+        train(steps=1, out=out)
+    (tmp_path / "runs/older/config.toml").touch()
+    assert "runs/sweep/latest" in cli("train", "--resume").out
+
+
+def test_a_best_policy_that_a_run_has_outgrown_is_refused(cli, train, tmp_path):
+    best, resume = (
+        ("evaluate", tmp_path, "--best", "--episodes", 1),
+        ("train", "--out", tmp_path, "--resume"),
+    )
+    train("eval.every_steps=1", "eval.episodes=2", steps=1)
+    cli(*resume, "--steps", 200, *sets("eval.every_steps=0"))
+    assert "never compared" in cli(*best, status=2).err
+    cli("evaluate", tmp_path / "best", "--episodes", 1)
+    cli(*resume, "--steps", 400, *sets("eval.every_steps=1"))
+    cli(*best)
