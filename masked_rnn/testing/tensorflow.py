@@ -55,6 +55,14 @@ class NetworkInvariants(CoreInvariants, CommonInvariants):
         return example.runner(network)
 
 
+def trace_single_steps(network: Any) -> None:
+    """For a short run: sampling calls it often enough to repay a trace, and learning does not."""
+    eager = network.call
+    shapes = [None, 1, network.spec.observation_size], [None, network.state_size]
+    traced = tf.function(eager, list(map(tf.TensorSpec, shapes)), autograph=False)
+    network.call = lambda x, state: (traced if x.shape[1] == 1 else eager)(x, state)
+
+
 def _loss_and_gradients(
     network: Any, observations: Observation, real_steps: int
 ) -> list[np.ndarray]:

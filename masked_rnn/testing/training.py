@@ -70,6 +70,10 @@ class TrainingInvariants:
 
             with ray_session():
                 algorithm = algorithm_config(small, survey).build_algo()
+                if settings.project.framework_name == "tensorflow":
+                    from .tensorflow import trace_single_steps
+
+                    trace_single_steps(algorithm.get_policy().model.network)
                 yield algorithm
                 algorithm.stop()
 
@@ -145,7 +149,7 @@ class TrainingInvariants:
 def _small(settings: Settings, more: dict[str, Any] | None = None) -> Settings:
     """Without `[rllib]`, which could undo these. `check` tries that table."""
     changes = _SMALL | {"train.envs_per_worker": min(settings.train.envs_per_worker, _ENVS)}
-    if settings.project.framework_name == "tensorflow":  # to trace takes longer than such a run
+    if settings.project.framework_name == "tensorflow":  # RLlib's traces outlast such a run
         changes["rllib.eager_tracing"] = False
     table: dict[str, Any] = as_table(settings) | {"rllib": {}}
     return build_settings(settings.project, table, changes | (more or {}))
