@@ -4,7 +4,9 @@ from typing import Any
 
 import yaml
 
-from .errors import UsageError, did_you_mean
+from masked_rnn.errors import did_you_mean
+
+from .errors import UsageError
 from .template import questions
 
 _SYNONYMS = {

@@ -10,9 +10,10 @@ import tomlkit
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from masked_rnn.errors import did_you_mean
 from masked_rnn.settings import load_settings
 
-from ..errors import UsageError, did_you_mean
+from ..errors import UsageError
 from ..project import write_project
 from ..template import ROOT, WITHOUT_NETWORK
 
