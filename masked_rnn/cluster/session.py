@@ -6,6 +6,7 @@ import inspect
 import json
 import logging
 import os
+import shlex
 import shutil
 import signal
 import site
@@ -70,13 +71,17 @@ def start_private_ray() -> None:
     for_daemons = {home_variable: str(home), "PYTHONUSERBASE": site.getuserbase()}
     if os.name != "nt" and len(os.fsencode(get_default_system_temp_dir())) > _LONGEST_TEMP_FOLDER:
         for_daemons["RAY_TMPDIR"] = "/tmp"
+    runtime_env: dict[str, Any] = {"env_vars": for_workers}
+    # Ray gives this path to a shell unquoted, and waits for ever if it has a space.
+    if os.name != "nt" and shlex.quote(sys.executable) != sys.executable:
+        runtime_env["py_executable"] = shlex.quote(sys.executable)
     try:
         with environ(**for_daemons), _deaf_to_hangups():
             ray.init(
                 address="local",
                 include_dashboard=False,
                 logging_level=logging.WARNING,
-                runtime_env={"env_vars": for_workers},
+                runtime_env=runtime_env,
             )
     except OSError as error:
         raise UserError(
