@@ -31,9 +31,8 @@ def run(arguments: Namespace, console: Console) -> int:
         project, Run(arguments.run).best if arguments.best else arguments.run
     )
     stored = policy.settings.model_copy(update={"eval": EvalSettings()})
-    settings = settings_from(
-        Namespace(**vars(arguments) | {"seed": None}), stored
-    )  # not train.seed
+    # Here --seed is not train.seed.
+    settings = settings_from(Namespace(**vars(arguments) | {"seed": None}), stored)
     if arguments.against is not None and not policy.layout.players:
         raise UserError("--against is for games, and this env has one player. Use --baseline.")
     if settings.eval != stored.eval:

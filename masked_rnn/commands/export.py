@@ -18,10 +18,8 @@ from .options import require_suffix
 
 
 def run(arguments: Namespace, console: Console) -> int:
-    framework, stored = (
-        arguments.project.framework,
-        StoredPolicy.load(arguments.project, arguments.run),
-    )
+    framework = arguments.project.framework
+    stored = StoredPolicy.load(arguments.project, arguments.run)
     policy = stored.for_player(arguments.player, "--player")
     require_suffix("--out", arguments.out, ".onnx")
     for package in ("onnx", framework.ONNX_CONVERTER):

@@ -158,9 +158,8 @@ class MaskedAlgorithm(Algorithm):
         self._share_statistics()
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
-        super().save_checkpoint(
-            str(Path(checkpoint_dir).resolve())
-        )  # RLlib fails on a relative one
+        """RLlib fails on a relative path."""
+        super().save_checkpoint(str(Path(checkpoint_dir).resolve()))
 
     def load_checkpoint(self, checkpoint_dir: str) -> None:
         super().load_checkpoint(str(Path(checkpoint_dir).resolve()))
@@ -171,10 +170,8 @@ class MaskedAlgorithm(Algorithm):
         restored = super().restore_env_runners(env_runner_group)
         if restored:
             self._restarts_in_vain += len(restored)
-            if (
-                self._restarts_in_vain
-                > _MAX_RESTARTS_IN_VAIN * env_runner_group.num_remote_workers()
-            ):
+            most = _MAX_RESTARTS_IN_VAIN * env_runner_group.num_remote_workers()
+            if self._restarts_in_vain > most:
                 raise UserError(
                     "The workers die again and again before they finish a batch. Look in the log "
                     "for a crash or a lack of memory, or try train.workers = 0."

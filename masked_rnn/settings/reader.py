@@ -157,9 +157,8 @@ def parse_override(override: str) -> tuple[str, Any]:
     except tomllib.TOMLDecodeError:
         return name, text
     is_path = name.endswith("_key") and isinstance(value, list)
-    return name, text if name in _TEXT_SETTINGS and not (
-        isinstance(value, str) or is_path
-    ) else value
+    stays_text = name in _TEXT_SETTINGS and not (isinstance(value, str) or is_path)
+    return name, text if stays_text else value
 
 
 def assign(table: dict[str, Any], name: str, value: Any) -> None:

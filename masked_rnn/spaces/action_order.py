@@ -25,10 +25,9 @@ def arranged(actions: Actions, mask: Any, settings: EnvSettings) -> Actions:
     if mask is not None and not actions.is_composite:
         (part,) = parts
         # Either could be a mask per axis too: padded, or with the axes one after the other.
-        is_unclear = part.choices == own_axes(part)[-1] or math.prod(part.choices) == sum(
-            part.choices
-        )
-        parts = [changed(part, joint=shape_of(mask) == part.choices and not is_unclear)]
+        sizes = part.choices
+        is_unclear = sizes == own_axes(part)[-1] or math.prod(sizes) == sum(sizes)
+        parts = [changed(part, joint=shape_of(mask) == sizes and not is_unclear)]
     elif mask is not None:
         masks = part_masks(mask, actions)
         readings = [

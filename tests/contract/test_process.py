@@ -225,12 +225,14 @@ import masked_rnn, ray
 
 for number in range(2):
     masked_rnn.start_private_ray()
-    print("got", ray.get(ray.remote(lambda: number).remote()))
+    print("got", ray.get(ray.remote(lambda: number).remote(), timeout=60))
     ray.shutdown()
 """
 
 
-def test_a_process_can_start_a_second_ray(project):
+def test_a_second_ray_starts_and_workers_do_despite_a_space(project, tmp_path, monkeypatch):
+    (spaced := tmp_path / "my venv").symlink_to(sys.prefix)
+    monkeypatch.setattr(sys, "executable", spaced / Path(sys.executable).relative_to(sys.prefix))
     assert "got 1" in python(project, "-c", TWICE).stdout
 
 

@@ -132,10 +132,8 @@ class NewStack(MaskedAlgorithm):
     def _set_learner_state(self, checkpoint: Checkpoint) -> None:
         def write(learner: Any) -> None:
             for role, (module, optimizer) in enumerate(learner.roles()):
-                weights, state = (
-                    of_role(checkpoint.weights, role),
-                    of_role(checkpoint.optimizer, role),
-                )
+                weights = of_role(checkpoint.weights, role)
+                state = of_role(checkpoint.optimizer, role)
                 set_weights(module.network, weights)
                 if hasattr(module, "target"):
                     set_weights(module.target, weights)

@@ -34,10 +34,8 @@ def batched_training_step(algorithm: Any) -> None:
     if not batches:
         return
     with metrics.log_time((keys.TIMERS, keys.LEARNER_UPDATE_TIMER)):
-        sampled, trained = (
-            keys.NUM_ENV_STEPS_SAMPLED_LIFETIME,
-            keys.NUM_MODULE_STEPS_TRAINED_LIFETIME,
-        )
+        sampled = keys.NUM_ENV_STEPS_SAMPLED_LIFETIME
+        trained = keys.NUM_MODULE_STEPS_TRAINED_LIFETIME
         shares = _train_batches(batches, config.num_learners or 1)
         results = algorithm.learner_group.update(
             **{"batches": shares} if config.num_learners else {"batch": shares[0]},

@@ -32,14 +32,10 @@ POOL_SHARE = 0.5  # of the episodes; in the others the policy plays itself
 
 class GameRunner(MultiAgentEnvRunner):
     def __init__(self, config: Any, **kwargs: Any) -> None:
-        self._settings, self._layout = (
-            config.env_config["settings"],
-            config.env_config["survey"].layout,
-        )
-        self._cast, self._sides = (
-            Cast(self._settings, self._layout),
-            sides_of(self._layout, self._settings),
-        )
+        self._settings = config.env_config["settings"]
+        self._layout = config.env_config["survey"].layout
+        self._cast = Cast(self._settings, self._layout)
+        self._sides = sides_of(self._layout, self._settings)
         self._tables: list[Table] = []
         self._tally = Tally()
         self._opponent: Player | None = None
