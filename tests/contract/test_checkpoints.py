@@ -47,9 +47,10 @@ def test_from_checkpoint_and_restore_keep_all_state(build, tmp_path, settings):
     algorithm.train(), algorithm.train()
     saved = algorithm.snapshot(0)
     algorithm.save(str(tmp_path))
-    algorithm.train()
-    algorithm.restore(str(tmp_path))  # whose weights are older than the sampler's
-    assert_same(algorithm, saved)
+    for restore in (algorithm.restore, algorithm.restore_from_path):
+        algorithm.train()
+        restore(str(tmp_path))  # whose weights are older than the sampler's
+        assert_same(algorithm, saved)
     opened = Algorithm.from_checkpoint(str(tmp_path))
     assert_same(opened, saved)
     assert opened.train()["summary"]["steps"] > saved.steps

@@ -39,13 +39,16 @@ def write(cases):
         algorithm = build_config(overrides=settings).build_algo()
         algorithm.train()
         algorithm.save(str(Path("runs", name).resolve()))
-        np.savez(f"runs/{name}.npz", steps=algorithm.steps, **algorithm.snapshot(0).weights)
+        counts = {"steps": algorithm.steps, "returns": algorithm.statistics.returns.count}
+        np.savez(f"runs/{name}.npz", **counts, **algorithm.snapshot(0).weights)
         algorithm.stop()
 
 
 def assert_same_weights(algorithm, name):
     stored, weights = np.load(f"runs/{name}.npz"), algorithm.snapshot(0).weights
-    assert {*weights, "steps"} == set(stored), name
+    assert {*weights, "steps", "returns"} == set(stored), name
+    assert algorithm.steps == stored["steps"] > 0, name
+    assert algorithm.statistics.returns.count == stored["returns"], name
     # An asynchronous learner may have made an update between the two saves.
     if algorithm.config.env_config["settings"].train.algorithm == "ppo":
         for key, array in weights.items():
@@ -56,7 +59,6 @@ def assert_restores_and_trains(algorithm, name):
     algorithm.restore(str(Path("runs", name).resolve()))
     assert_same_weights(algorithm, name)
     steps = algorithm.steps
-    assert steps == np.load(f"runs/{name}.npz")["steps"] > 0, name
     assert algorithm.train()["summary"]["steps"] > steps, name
     assert algorithm.env_runner_group.num_healthy_remote_workers() == (name == "worker")
 

@@ -95,7 +95,7 @@ class NewStack(MaskedAlgorithm):
 
     def restore_from_path(self, path: Any, *args: Any, **kwargs: Any) -> None:
         if not kwargs.get("component"):
-            self._read_side_files(Path(path))
+            self._read_side_files(Path(str(path).removeprefix("file://")))
         super().restore_from_path(path, *args, **kwargs)
         self._follow_schedules()
 

@@ -1,9 +1,11 @@
 """The algorithms and their configuration on RLlib's old API stack."""
 
 import importlib
+import inspect
 import logging
 import queue
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.appo import APPO
 from ray.rllib.algorithms.impala import IMPALA
 from ray.rllib.algorithms.ppo import PPO
@@ -69,6 +72,15 @@ def _for_framework(project: Project, module: str) -> ModuleType:
     return importlib.import_module(f"masked_rnn.rllib.{project.framework_name}.{module}")
 
 
+def _folder_being_opened() -> Path | None:
+    """`from_checkpoint` hands over only the pickled state, and has no hook that gets the folder."""
+    openers = Algorithm.from_checkpoint.__code__, Algorithm.load_checkpoint.__code__
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code in openers:
+            return Path(frame.f_locals["checkpoint_info"]["checkpoint_dir"])
+    return None
+
+
 class _OldStack(MaskedAlgorithm):
     def __getstate__(self) -> Any:
         """In TensorFlow, RLlib restores nothing to an optimiser that has made no update yet."""
@@ -83,11 +95,12 @@ class _OldStack(MaskedAlgorithm):
             self._adam.set_optimizer_state(
                 policy.model.network, policy._optimizers[0], own["optimizer"]
             )
+        elif folder := _folder_being_opened():
+            self._read_side_files(folder)
 
-    def load_checkpoint(self, checkpoint_dir: str) -> None:
-        self._read_side_files(Path(checkpoint_dir))
-        super().load_checkpoint(checkpoint_dir)
-        self._follow_schedules()
+    def restore_from_path(self, path: Any, *args: Any, **kwargs: Any) -> None:
+        """RLlib's own finds nothing that it knows in a checkpoint of this stack, and says nothing."""
+        self.load_checkpoint(str(path).removeprefix("file://"))
 
     @property
     def _adam(self) -> ModuleType:
