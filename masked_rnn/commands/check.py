@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from masked_rnn.default.config import configure
 from masked_rnn.envs.notices import describe_choices, describe_source
 from masked_rnn.envs.survey import PlayedRole, RandomPlay, Survey
 from masked_rnn.errors import MaskError, UserError, some_of
@@ -113,7 +114,7 @@ def _describe_play(play: RandomPlay, layout: Layout, console: Console) -> None:
 
 
 def _check_training(settings: Settings, survey: Survey, console: Console) -> None:
-    if settings.rllib:
+    if settings.rllib or _code_of(settings.project.configure) != _code_of(configure):
         with console.noise_to(Path(os.devnull)):
             # It imports RLlib, which is slow, but starts no Ray.
             from masked_rnn.rllib.config import algorithm_config
@@ -121,3 +122,8 @@ def _check_training(settings: Settings, survey: Survey, console: Console) -> Non
             algorithm_config(settings, survey)
     elif notice := short_sequences(settings, seats=survey.seats):
         console.note(f"note: {notice}")
+
+
+def _code_of(function: object) -> object:
+    code = getattr(function, "__code__", None)
+    return code and (code.co_code, code.co_consts, code.co_names)

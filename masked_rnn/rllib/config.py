@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from masked_rnn.envs.survey import Survey
-from masked_rnn.errors import FAILURES, UserError, describe
 from masked_rnn.project import Project
 from masked_rnn.settings import Overrides, Settings, load_settings
 from masked_rnn.settings.limits import check_sizes, short_sequences
 from masked_rnn.survey import survey_env
 
-from .overrides import apply_overrides
+from .overrides import apply_configure, apply_overrides
 from .training_env import TrainingEnv
 
 logger = logging.getLogger(__name__)
@@ -70,10 +69,7 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
     if games:
         games.configure(config, settings, survey.layout)
 
-    try:
-        project.configure(config, settings)
-    except FAILURES as error:
-        raise UserError(f"configure of config.py failed. {describe(error)}") from error
+    apply_configure(config, settings)
     stack.fit_batches(config, settings)
     if games:
         games.suit_the_length(config, settings, survey)

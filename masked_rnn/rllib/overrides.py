@@ -1,4 +1,4 @@
-"""Apply `[rllib]`. RLlib itself accepts any name and any type, and ignores what it does not know."""
+"""Apply config.py and `[rllib]`. RLlib takes any name and type, and ignores what it does not know."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -11,6 +11,7 @@ from ray.rllib.utils import force_list
 
 from masked_rnn.envs.loading import import_module
 from masked_rnn.errors import FAILURES, UserError, describe, did_you_mean, nearest
+from masked_rnn.settings import Settings
 
 from .ineffective import missing_companion, why_ineffective
 
@@ -24,6 +25,7 @@ _OURS = {
     "custom_model": "model.core",
     "model": "[model]",
     "model_config": "[model]",
+    "rl_module_spec": "[model], or edit network/",
     "framework": "`copier update`",
     "framework_str": "`copier update`",
     "enable_rl_module_and_learner": "`copier update`",
@@ -40,6 +42,24 @@ _OBJECTS = ("_cls", "_connector", "_function", "algo_class", "_learner_class", "
 _SCHEDULES = ("lr", "entropy_coeff")  # a number, or a list of [step, value]
 
 logger = logging.getLogger(__name__)
+
+
+def apply_configure(config: Any, settings: Settings) -> None:
+    """Whatever `configure` changes meets the same guards as `[rllib]`."""
+    before = {name: dict(x) if isinstance(x, dict) else x for name, x in vars(config).items()}
+    try:
+        settings.project.configure(config, settings)
+    except FAILURES as error:
+        raise UserError(f"configure of config.py failed. {describe(error)}") from error
+    defaults = vars(type(config)())
+    for name, value in vars(config).items():
+        if value is before.get(name) or value == before.get(name):
+            continue
+        what = f"{name.lstrip('_')} in configure of config.py"
+        if instead := _OURS.get(name.lstrip("_")):
+            raise UserError(f"{what} would bypass this project's own handling. Use {instead}.")
+        if reason := why_ineffective(name, defaults.get(name), config):
+            logger.warning(f"{what} has no effect: {reason}.")
 
 
 def apply_overrides(config: Any, overrides: Mapping[str, Any]) -> None:

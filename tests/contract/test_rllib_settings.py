@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import ray.rllib
 
-from masked_rnn import UserError
+from masked_rnn import UserError, run_command
 from masked_rnn.rllib.config import algorithm_config, build_config
 from masked_rnn.settings import load_settings
 from masked_rnn.survey import survey_env
@@ -158,3 +159,38 @@ def test_a_schedule_goes_on_from_the_step_count_after_a_resume(build, name):
 def test_what_needs_the_new_stack_names_the_update(cli, setting):
     error = cli("check", *sets("env.id=habits:Echo", setting), status=2).err
     assert setting.partition("=")[0] in error and "api_stack=new" in error
+
+
+def configured(change):
+    def configure(config, settings):
+        PROJECT.configure(config, settings)
+        change(config)
+
+    return replace(PROJECT, configure=configure)
+
+
+@pytest.mark.torch_old
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda c: c.rl_module(model_config={"max_seq_len": 64}), "Use [model]"),
+        (lambda c: c.training(model={"use_lstm": True}), "Use [model]"),
+        (lambda c: c.environment(env_config={"is_rainy": True}), "Use env.kwargs"),
+        (lambda c: c.training(clip_parm=0.1), "clip_parm"),
+    ],
+)
+def test_check_refuses_what_configure_must_not_change(capfd, change, words):
+    assert run_command("my_agent", lambda: configured(change), ["check"]) == 2
+    error = capfd.readouterr().err
+    assert "configure of config.py" in error and words in error
+
+
+@pytest.mark.torch_old
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_only_a_call_in_configure_with_no_effect_gets_a_notice(caplog, algorithm):
+    project = configured(lambda c: c.environment(render_env=True))
+    build_config(project, overrides=[f"train.algorithm={algorithm}"])
+    assert re.findall(r"(\w+) in configure of config.py has no effect", caplog.text) == [
+        "render_env"
+    ]
