@@ -15,7 +15,7 @@ from masked_rnn.settings.reader import load_stored_settings
 from masked_rnn.settings.schema import EvalSettings
 from masked_rnn.storage.metrics import Row, read_rows
 from masked_rnn.storage.policy import StoredPolicy, read_description
-from masked_rnn.storage.resumes import by_name, read_resumes
+from masked_rnn.storage.resumes import by_name, read_resumes, went_on_unjudged
 from masked_rnn.storage.run import Run
 
 from .console import Console, table
@@ -44,13 +44,14 @@ class _Read(NamedTuple):
     seed: int
     settings: dict[str, Any]
     rows: list[Row]
+    is_unjudged: bool  # since its last held-out figures
     plays_itself: bool  # so that its return in training says nothing of its strength
 
     def latest(self, name: str) -> Any:
         """Held-out figures are only in some rows, and a stopped run's last may have none."""
         is_held_out = name.startswith("eval/")
         rows = [row for row in self.rows if not is_held_out or "eval/return_mean" in row]
-        return rows[-1].get(name) if rows else None
+        return rows[-1].get(name) if rows and not (is_held_out and self.is_unjudged) else None
 
 
 def run(arguments: Namespace, console: Console) -> int:
@@ -101,7 +102,8 @@ def _read(project: Project, folder: Path) -> _Read:
     )
     has_rivals = len(settings["players.teams"] or teams) > 1
     plays_itself = has_rivals and settings["players.opponents"] in ("self", "pool")
-    return _Read(folder, settings.pop("train.seed"), settings, rows, plays_itself)
+    seed = settings.pop("train.seed")
+    return _Read(folder, seed, settings, rows, went_on_unjudged(folder), plays_itself)
 
 
 def _grouped(runs: list[_Read], console: Console) -> list[list[_Read]]:

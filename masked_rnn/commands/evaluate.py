@@ -4,7 +4,6 @@ import json
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 
 from masked_rnn.errors import UserError
 from masked_rnn.judging.arena import Arena
@@ -15,9 +14,8 @@ from masked_rnn.judging.scores import paired_difference
 from masked_rnn.settings.fixed import require_same_network
 from masked_rnn.settings.schema import EvalSettings
 from masked_rnn.steps.figures import Figures
-from masked_rnn.storage.metrics import read_rows
 from masked_rnn.storage.policy import StoredPolicy
-from masked_rnn.storage.resumes import read_resumes
+from masked_rnn.storage.resumes import went_on_unjudged
 from masked_rnn.storage.run import Run
 
 from .console import Console, spell, table
@@ -85,21 +83,12 @@ def _check_options(arguments: Namespace) -> None:
         raise UserError(
             f"{arguments.run} has no best policy. Train with eval.every_steps set, or drop --best."
         )
-    if arguments.best and _has_outgrown_its_best(arguments.run):
+    if arguments.best and went_on_unjudged(arguments.run):
         raise UserError(
             f"{arguments.run} went on without held-out play, so its best policy was never compared "
             "with the later ones. Resume it with eval.every_steps set, or name the folder "
             f"{Run(arguments.run).best} in place of --best."
         )
-
-
-def _has_outgrown_its_best(folder: Path) -> bool:
-    judged = [row["steps"] for row in read_rows(folder) if "eval/return_mean" in row]
-    changes = ((r["steps"], r["changes"].get("eval.every_steps")) for r in read_resumes(folder))
-    since = [
-        change["to"] for steps, change in changes if change and steps >= max(judged, default=0)
-    ]
-    return since[-1:] == [0]
 
 
 def _play(arena: Arena, player: Player, title: str, count: int, console: Console) -> list[Figures]:

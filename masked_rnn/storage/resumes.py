@@ -8,6 +8,7 @@ from masked_rnn.settings import Settings
 from masked_rnn.settings.reader import as_table
 
 from .files import damaged, write_atomically
+from .metrics import read_rows
 
 _FILE = "resumes.jsonl"
 
@@ -21,6 +22,14 @@ def read_resumes(folder: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in _read(folder).splitlines()]
     except ValueError as error:
         raise damaged(folder / _FILE, error) from error
+
+
+def went_on_unjudged(folder: Path) -> bool:
+    """Whether held-out play was turned off after its last figures, which are then another policy's."""
+    judged = max((r["steps"] for r in read_rows(folder) if "eval/return_mean" in r), default=0)
+    changes = ((r["steps"], r["changes"].get("eval.every_steps")) for r in read_resumes(folder))
+    since = [change["to"] for steps, change in changes if change and steps >= judged]
+    return since[-1:] == [0]
 
 
 def record_resume(folder: Path, steps: int, before: Settings, after: Settings) -> None:

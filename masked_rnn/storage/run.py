@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,7 +46,8 @@ class Run:
     @classmethod
     def latest(cls) -> Self:
         """The one that `train` last wrote to, at any depth."""
-        runs = (cls(config.parent) for config in _RUNS.rglob("config.toml"))
+        folders = os.walk(_RUNS, followlinks=True)  # a run may lie on another disk
+        runs = (cls(Path(folder)) for folder, _, names in folders if "config.toml" in names)
         written = {file: run for run in runs for file in (run.log, *run.checkpoint.glob("*"))}
         files = {file: run for file, run in written.items() if file.exists()}
         if not files:

@@ -127,6 +127,9 @@ def test_a_bare_resume_takes_the_latest_run_at_any_depth(cli, train, tmp_path, m
         train(steps=1, out=out)
     (tmp_path / "runs/older/config.toml").touch()
     assert "runs/sweep/latest" in cli("train", "--resume").out
+    (tmp_path / "runs/sweep").rename(tmp_path / "disk")
+    (tmp_path / "runs/linked").symlink_to(tmp_path / "disk")
+    assert "runs/linked/latest" in cli("train", "--resume").out
 
 
 def test_a_best_policy_that_a_run_has_outgrown_is_refused(cli, train, tmp_path):
@@ -137,6 +140,8 @@ def test_a_best_policy_that_a_run_has_outgrown_is_refused(cli, train, tmp_path):
     train("eval.every_steps=1", "eval.episodes=2", steps=1)
     cli(*resume, "--steps", 200, *sets("eval.every_steps=0"))
     assert "never compared" in cli(*best, status=2).err
+    assert "eval/" not in cli("compare", tmp_path).out
     cli("evaluate", tmp_path / "best", "--episodes", 1)
     cli(*resume, "--steps", 400, *sets("eval.every_steps=1"))
     cli(*best)
+    assert "eval/" in cli("compare", tmp_path).out
