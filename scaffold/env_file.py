@@ -2,7 +2,7 @@
 
 import ast
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -40,6 +40,16 @@ def place_env(env_id: Any, project: Path) -> Placement:
         "project, keep the two in one repository, or move the env's files into it and set env.id."
     )
     return Placement({"env.id": f"{path.as_posix()}:{name}"}, notice=notice)
+
+
+def files_left_behind(settings: Mapping[str, Any], root: str = "") -> Iterator[str]:
+    """The keyword arguments that hold a relative path to something, by their dotted names."""
+    for key, value in settings.items():
+        is_path = isinstance(value, str) and value.strip(".") and not Path(value).is_absolute()
+        if isinstance(value, Mapping):
+            yield from files_left_behind(value, f"{root}{key}.")
+        elif ".kwargs." in root + key and is_path and os.path.lexists(value):
+            yield root + key
 
 
 def _why_it_stays(file: Path) -> str | None:

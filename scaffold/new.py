@@ -11,7 +11,7 @@ from masked_rnn.settings.advice import suggest_memory
 from masked_rnn.settings.reader import parse_override
 
 from .answers import parse_answer
-from .env_file import place_env
+from .env_file import files_left_behind, place_env
 from .errors import UsageError
 from .inspection import inspect_env
 from .project import next_commands, require_empty, write_project
@@ -45,6 +45,8 @@ def run(arguments: Namespace) -> int:
     complete = write_project(arguments.destination, answers, settings, ask, placed.files)
     if placed.notice:
         print(f"{placed.notice}\n")
+    for name in files_left_behind(settings):
+        print(f"{name} names a path from here. Copy that into the project, which runs there.\n")
     if arguments.env and found.length:
         written = load_settings(WITHOUT_NETWORK, arguments.destination / "config.toml")
         print(f"Memory: {suggest_memory(written, found.length, found.seats)}\n")

@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from scaffold.env_file import place_env
+from scaffold.env_file import files_left_behind, place_env
 from scaffold.errors import UsageError
 
 from helpers import command, commit_all, environment, git, python
@@ -64,3 +64,11 @@ def test_other_ids_stay_and_a_missing_file_is_refused(tmp_path):
         assert not place_env(env_id, tmp_path).settings
     with pytest.raises(UsageError, match="Cannot read the env file"):
         place_env(f"{tmp_path}/missing.py:Env", tmp_path / "project")
+
+
+def test_a_data_file_that_stays_behind_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (prices := tmp_path / "prices.json").touch()
+    others = {"whole": str(prices), "mode": "fast", "long": "x" * 999, "empty": "", "size": 3}
+    settings = {"env.kwargs.a": prices.name, "eval.kwargs": {"b": prices.name, **others}}
+    assert list(files_left_behind(settings)) == ["env.kwargs.a", "eval.kwargs.b"]
