@@ -10,7 +10,6 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from .default import default_project
 from .errors import MaskError, Report, UserError, raise_fault
 from .project import Project
 from .spaces.actions import Actions
@@ -84,7 +83,7 @@ class Agent:
         In a game, each player needs an agent or a state of its own. `player` says which it is, and
         may be left out where all play alike.
         """
-        return cls(StoredPolicy.load(cls.project or default_project(), Path(run)), seed, player)
+        return cls(StoredPolicy.load(cls.project, Path(run)), seed, player)
 
     def reset(self) -> None:
         """Forget the episode. Call it whenever the env is reset."""

@@ -1,9 +1,14 @@
 """The one value that joins a project to the runtime."""
 
 import importlib
+import inspect
+import pkgutil
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, Self, get_args
 
@@ -54,6 +59,19 @@ class Project:
     def is_new_stack(self) -> bool:
         return self.back_end == "torch-new"
 
+    @cached_property
+    def has_own_network(self) -> bool:
+        """Whether `network/` differs from the runtime's copy."""
+        ours = Path(__file__).with_name(self.framework_name) / "network"
+        try:
+            theirs = Path(inspect.getfile(self.network)).parent
+            return any(
+                (ours / name).read_text("utf-8") != (theirs / name).read_text("utf-8")
+                for name in ("model.py", "cores.py", "masking.py")
+            )
+        except (TypeError, OSError, ValueError):
+            return True
+
     def require_new_stack(self, feature: str) -> None:
         if not self.is_new_stack:
             raise UserError(
@@ -72,15 +90,18 @@ class Project:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        custom = _ByName(self.custom.__name__)
-        return type(self), (self.network, self.cores, custom, self.configure, self.back_end)
+        """The table of cores goes by name too, so that a checkpoint outlives one that it never used."""
+        home, cores = getattr(self.network, "__module__", "__main__"), self.cores
+        is_named = home != "__main__" and getattr(sys.modules.get(home), "CORES", None) is cores
+        named = _ByName(f"{home}:CORES") if is_named else cores, _ByName(f"{self.custom.__name__}:")
+        return type(self), (self.network, *named, self.configure, self.back_end)
 
 
 @dataclass(frozen=True)
 class _ByName:
-    """Unpickles as that module. `pickle` takes no module itself."""
+    """Unpickles as that module, or that attribute of one."""
 
     name: str
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return importlib.import_module, (self.name,)
+        return pkgutil.resolve_name, (self.name,)

@@ -70,7 +70,7 @@ LONG = {
     ),
     "the state is changed in place": before_the_core("inputs_are_left", "state.mul_(0.9)"),
     # Shapes and padding
-    "a batch of one is squeezed": Mutation("test_shapes", MODEL, ".squeeze(-1)", ".squeeze()"),
+    "the value is transposed": Mutation("test_shapes", MODEL, ".squeeze(-1)", ".squeeze(-1).T"),
     "episodes mix": before_the_core("episodes_in_a_batch", "x = x - x.mean(0)"),
     "steps see later ones": before_the_core("padding_changes_nothing", "x = x - x.mean(1, True)"),
     "attention sees later steps": in_the_runtime(
@@ -238,3 +238,46 @@ def test_a_fault_in_custom_py_is_named_with_its_line(tmp_path):
         file.write_text(clean + text)
         error = command(tmp_path, name, status=2).stderr
         assert words in error and "Traceback" not in error
+
+
+@pytest.mark.slow
+def test_check_names_a_slip_in_model_py(tmp_path):
+    file = generate(tmp_path) / "src" / MODEL
+    clean = file.read_text()
+    for old, new, words in [
+        (".squeeze(-1)", "", "value has the shape [2, 3, 1]"),
+        ("self.core.over(real, x, state)", "self.core(x, state)", "cores.py:"),
+    ]:
+        file.write_text(clean.replace(old, new))
+        error = command(tmp_path, "check", status=2).stderr
+        assert words in error and "Traceback" not in error
+
+
+STORE = """
+import pathlib, pickle
+from masked_rnn.storage.policy import StoredPolicy
+from masked_rnn.survey import survey_env
+from my_agent.config import load_settings
+
+survey = survey_env(settings := load_settings())
+network = settings.project.network(survey.layout.network_spec(settings))
+weights = settings.project.framework.get_weights(network)
+StoredPolicy(settings, survey.layout, weights, survey.statistics).save(pathlib.Path(NAME))
+pathlib.Path(NAME, "settings").write_bytes(pickle.dumps(settings))
+"""
+LOAD = """
+import pathlib, pickle, pytest, masked_rnn, my_agent
+
+assert "gru" not in pickle.loads(pathlib.Path("before/settings").read_bytes()).project.cores
+masked_rnn.Agent.load("before"), my_agent.Agent.load("before"), my_agent.Agent.load("after")
+with pytest.raises(masked_rnn.UserError, match="Load it with my_agent.Agent"):
+    masked_rnn.Agent.load("after")
+"""
+
+
+@pytest.mark.slow
+def test_what_is_stored_outlives_an_unused_core_and_knows_an_edited_network(tmp_path):
+    cores = generate(tmp_path) / "src" / CORES
+    python(tmp_path, "-c", f"NAME = 'before'{STORE}")
+    cores.write_text(cores.read_text().replace("GRUCore", "Other").replace('"gru"', '"other"'))
+    python(tmp_path, "-c", f"NAME = 'after'{STORE}{LOAD}")

@@ -2,10 +2,10 @@
 
 import argparse
 import importlib
+import inspect
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import ModuleType
 
 from masked_rnn.errors import FAILURES, UserError, describe, root_cause
 from masked_rnn.project import Project
@@ -56,16 +56,18 @@ def _run(
             return 130
         if project is None:
             console.note(f"error: The project cannot be imported. {describe(error)}")
-        elif _passed_through(project.custom, cause := root_cause(error)):
-            console.note(f"error: custom.py failed. {describe(cause)}")
+        elif file := _users_file(project, cause := root_cause(error)):
+            console.note(f"error: {file} failed. {describe(cause)}")
         else:
             raise
         return 2
 
 
-def _passed_through(module: ModuleType, error: BaseException) -> bool:
-    frames = traceback.walk_tb(error.__traceback__)
-    return any(frame.f_globals is vars(module) for frame, _ in frames)
+def _users_file(project: Project, error: BaseException) -> str | None:
+    """The innermost one of the project's package that the error passed through."""
+    folder = Path(inspect.getfile(project.custom)).parent
+    files = (Path(frame.filename) for frame in reversed(traceback.extract_tb(error.__traceback__)))
+    return next((f.relative_to(folder).as_posix() for f in files if f.is_relative_to(folder)), None)
 
 
 def _parser(name: str) -> argparse.ArgumentParser:

@@ -1,4 +1,4 @@
-"""What an encoder or a core of the user's own must keep to."""
+"""What an encoder, a core or a network of the user's own must keep to."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -29,3 +29,9 @@ def check_state(core: Any, shape: Sequence[int]) -> None:
             f"{type(core).__name__} gives a state of shape {list(shape)}. It must be "
             f"[B, state_size], and its state_size is {core.state_size}."
         )
+
+
+def check_value(shape: Sequence[int | None] | None) -> None:
+    """With one more axis, the loss would pair each value with the targets of all steps."""
+    if shape is not None and len(shape) != 2:
+        raise UserError(f"The network's value has the shape {list(shape)}. It must be [B, T].")

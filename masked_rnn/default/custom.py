@@ -1,7 +1,7 @@
 """Your own parts. Each is one class or function here, and needs no edit to another file.
 
 The template's docs/customizing.md has an example of each. `check` shows the layers that result.
-Keep the four names below. Import from masked_rnn and network/: config.py imports this file.
+Keep the four names below. Of this package, import only network/ and env.py: the rest imports this.
 """
 
 from collections.abc import Callable

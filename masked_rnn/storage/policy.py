@@ -12,6 +12,7 @@ from typing import Self
 
 import tomli_w
 
+from masked_rnn.default import default_project
 from masked_rnn.errors import UserError, some_of
 from masked_rnn.project import Project
 from masked_rnn.settings import Settings
@@ -25,6 +26,7 @@ from .files import Arrays, damaged, write_atomically
 from .migrations import FORMAT_VERSION, check_version, migrate_description
 
 _DESCRIPTION, _WEIGHTS = "policy.json", "weights.safetensors"
+_OWN_NETWORK = "network_of"  # the package, only if its network/ is not the template's
 _EXACT = "settings_as_toml"  # only where JSON cannot hold a value, such as inf or a date
 
 
@@ -65,6 +67,8 @@ class StoredPolicy:
         }
         if plain != dumped or plain["env"]["kwargs"] != settings.env.kwargs:
             description[_EXACT] = tomli_w.dumps(as_table(settings))
+        if settings.project.has_own_network:
+            description[_OWN_NETWORK] = settings.project.package
         write_atomically(folder / _DESCRIPTION, json.dumps(description, indent=1).encode())
         groups = {"weights": self.weights, "statistics": self.statistics.to_arrays()}
         write_arrays(folder / _WEIGHTS, groups)
@@ -74,8 +78,8 @@ class StoredPolicy:
         return (folder / _WEIGHTS).exists()
 
     @classmethod
-    def load(cls, project: Project, path: Path) -> Self:
-        """`path` is a run folder, or the `policy/` folder of one."""
+    def load(cls, project: Project | None, path: Path) -> Self:
+        """`path` is a run folder, or the `policy/` folder of one. None is the default project."""
         folder = path if (path / _DESCRIPTION).is_file() else path / "policy"
         if not (folder / _DESCRIPTION).is_file():
             raise UserError(
@@ -88,17 +92,22 @@ class StoredPolicy:
         return cls(settings, layout, groups["weights"], statistics)
 
 
-def read_description(project: Project, folder: Path) -> tuple[Settings, Layout]:
+def read_description(project: Project | None, folder: Path) -> tuple[Settings, Layout]:
     file = folder / _DESCRIPTION
     try:
         description = json.loads(file.read_bytes())
         check_version(file, description["format_version"])
+        if project is None and (package := description.get(_OWN_NETWORK)):
+            raise UserError(
+                f"{folder} was trained with the network/ of {package}, which differs from this "
+                f"package's. Load it with {package}.Agent."
+            )
         migrate_description(description, description["format_version"])
         layout = Layout.model_validate(description["spaces"])
         table = (
             tomllib.loads(description[_EXACT]) if _EXACT in description else description["settings"]
         )
-        return stored_settings(project, table, file), layout
+        return stored_settings(project or default_project(), table, file), layout
     except UserError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import tensorflow as tf
 from tf_keras import layers
 
-from masked_rnn.common.shape_checks import check_state
+from masked_rnn.common.shape_checks import check_state, check_value
 from masked_rnn.spec import NetworkSpec
 
 from .inputs import Observation, split
@@ -38,7 +38,8 @@ class BaseNetwork(layers.Layer):
     def make_variables(self) -> None:
         """Keras makes them in the first call."""
         step = tf.zeros([1, 1, self.spec.observation_size])
-        *_, state = self(step, tf.zeros([1, self.state_size]))
+        _, value, state = self(step, tf.zeros([1, self.state_size]))
+        check_value(value.shape)
         check_state(self.core, state.shape)
 
     def call(self, observation: Observation | tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, ...]:

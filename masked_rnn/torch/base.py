@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from masked_rnn.common.shape_checks import check_state
+from masked_rnn.common.shape_checks import check_state, check_value
 from masked_rnn.errors import UserError
 from masked_rnn.spec import NetworkSpec
 
@@ -63,7 +63,9 @@ class BaseNetwork(nn.Module):
 
     def run(self, observation: Observation, state: Tensor, real: RealSteps = ALL_STEPS) -> Output:
         """With `real`, each [B,T] here is [1,R]: the real steps of sequences, end to end."""
-        return self.compute(read(observation, self.spec.arrays, state.dtype), state, real)
+        output = self.compute(read(observation, self.spec.arrays, state.dtype), state, real)
+        check_value(getattr(output.value, "shape", None))
+        return output
 
     def forward(
         self, observation: Observation | Tensor, state: Tensor, lengths: Tensor | None = None

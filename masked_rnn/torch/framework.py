@@ -57,6 +57,9 @@ def layer_shapes(network: BaseNetwork, observation: Mapping[str, np.ndarray], ba
     numpy_forward(network)(observation, np.zeros((batch, network.state_size), np.float32))
     for hook in hooks:
         hook.remove()
+    # As in training too, where only the core sees the sequences apart.
+    state, lengths = torch.zeros(batch, network.state_size), torch.arange(batch) % 2 + 1
+    network(as_tensors(observation), state, lengths)
     return shapes
 
 
