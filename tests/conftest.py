@@ -5,6 +5,11 @@ import pytest
 from helpers import BACK_ENDS, generate
 
 
+def pytest_collection_modifyitems(items):
+    """The other back ends take minutes each. At the end, they would leave a core idle."""
+    items.sort(key=lambda item: item.path.name != "test_contract.py")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_copier(tmp_path_factory):
     folder = tmp_path_factory.mktemp("copier")

@@ -12,11 +12,11 @@ from urllib.parse import unquote
 import numpy as np
 import pytest
 from gymnasium import spaces
+from test_installed import make_repository
 from test_parts import order_of
 
 from masked_rnn import Settings
 from scaffold import reference
-from scaffold.template import copy_template
 
 from helpers import BACK_ENDS, ROOT, commit_all, generate, metrics, python
 
@@ -31,11 +31,7 @@ def blocks(language, *names):
 
 @pytest.fixture
 def clone(tmp_path):
-    folder = tmp_path / "masked-rnn-templates"
-    folder.mkdir()
-    copy_template(folder, "scaffold", "gallery", ".gitignore")
-    commit_all(folder)
-    return folder
+    return make_repository(tmp_path / "masked-rnn-templates")
 
 
 @pytest.fixture
@@ -172,10 +168,11 @@ def test_from_an_env_through_judging_to_serving(clone, shell):
 
 @pytest.mark.slow
 def test_generating_and_updating(tmp_path, shell):
-    shell(tmp_path, *blocks("sh", "docs/generating.md"))
+    """test_fresh_install.py builds the wheels, and test_upgrade.py lists edits."""
+    shell(tmp_path, blocks("sh", "docs/generating.md")[0])
     assert "Taxi-v3" in (tmp_path / "taxi-agent/config.toml").read_text()
     project = tmp_path / "my-agent"
-    for lines in blocks("sh", "docs/updating.md"):
+    for lines in (block for block in blocks("sh", "docs/updating.md") if "copier" in block):
         commit_all(project)
         shell(project, lines)
     assert 'mask_key = "legal"' in (project / "config.toml").read_text()
