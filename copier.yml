@@ -33,12 +33,12 @@ _message_after_update: |
 
   If this update took the trainer out of src/{{ package }}/, change these imports in your own code:
 
-      the project's    names                         now in
-      network.spec     ArraySpec, NetworkSpec        masked_rnn
-      network.steps    Steps                         masked_rnn
-      errors           MaskError, ObservationError   masked_rnn
-      rllib.cluster    start_private_ray             masked_rnn
-      settings         load_settings                 {{ package }}.config
+      the project's    names                                    now in
+      network.spec     ArraySpec, NetworkSpec                   masked_rnn
+      network.steps    Steps                                    masked_rnn
+      errors           UserError, MaskError, ObservationError   masked_rnn
+      rllib.cluster    start_private_ray                        masked_rnn
+      settings         load_settings                            {{ package }}.config
 
 project_name:
   type: str
