@@ -18,7 +18,7 @@ from test_parts import order_of
 from masked_rnn import Settings
 from scaffold import reference
 
-from helpers import BACK_ENDS, ROOT, commit_all, generate, long_but, metrics, python
+from helpers import BACK_ENDS, ROOT, commit_all, generate, metrics, python
 
 MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [*MANUAL, *sorted(ROOT.glob("gallery/**/*.md"))]
@@ -133,7 +133,7 @@ def test_examining_ones_own_model(tmp_path, shell):
     assert "No fault found" in shell(tmp_path, *blocks("sh", "docs/doctor.md"))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_from_check_to_onnx(tmp_path, shell):
     project = generate(tmp_path / "project")
     for lines in blocks("sh", "docs/envs.md", "docs/training.md", "docs/deploying.md"):
@@ -178,8 +178,8 @@ def test_generating_and_updating(tmp_path, shell):
     assert 'mask_key = "legal"' in (project / "config.toml").read_text()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("back_end", long_but(["torch-new", "tensorflow"], "torch-new"))
+@pytest.mark.long
+@pytest.mark.parametrize("back_end", ["torch-new", "tensorflow"])
 def test_adding_ones_own_parts(tmp_path, shell, back_end):
     project = generate(tmp_path / "project", **BACK_ENDS[back_end])
     *for_torch, for_tensorflow = blocks("python", "docs/customizing.md")
