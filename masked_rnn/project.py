@@ -47,6 +47,11 @@ class Project:
         return self.custom.__name__.rpartition(".")[0]
 
     @property
+    def folder(self) -> Path:
+        """Of its package."""
+        return Path(inspect.getfile(self.custom)).parent
+
+    @property
     def framework_name(self) -> str:
         return self.back_end.partition("-")[0]
 
@@ -91,10 +96,11 @@ class Project:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The table of cores goes by name too, so that a checkpoint outlives one that it never used."""
-        home, cores = getattr(self.network, "__module__", "__main__"), self.cores
-        is_named = home != "__main__" and getattr(sys.modules.get(home), "CORES", None) is cores
-        named = _ByName(f"{home}:CORES") if is_named else cores, _ByName(f"{self.custom.__name__}:")
-        return type(self), (self.network, *named, self.configure, self.back_end)
+        home = getattr(self.network, "__module__", "__main__")
+        named = None if home == "__main__" else getattr(sys.modules.get(home), "CORES", None)
+        cores = _ByName(f"{home}:CORES") if named is self.cores else self.cores
+        custom = _ByName(f"{self.custom.__name__}:")
+        return type(self), (self.network, cores, custom, self.configure, self.back_end)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import inspect
 import json
 import logging
 import os
@@ -112,7 +111,7 @@ def join_cluster(address: str, project: Project, env_file: Path | None) -> None:
         )
     runtime_env: dict[str, Any] = {
         "working_dir": str(Path.cwd()),
-        "py_modules": [str(_RUNTIME), str(Path(inspect.getfile(project.custom)).parent)],
+        "py_modules": [str(_RUNTIME), str(project.folder)],
         "excludes": ["/runs", ".venv", ".git", "__pycache__"],
     }
     # Under `ray job submit`, Ray refuses whatever the job has set already.

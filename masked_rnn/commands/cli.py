@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import inspect
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -65,7 +64,7 @@ def _run(
 
 def _users_file(project: Project, error: BaseException) -> str | None:
     """The innermost one of the project's package that the error passed through."""
-    folder = Path(inspect.getfile(project.custom)).parent
+    folder = project.folder
     files = (Path(frame.filename) for frame in reversed(traceback.extract_tb(error.__traceback__)))
     return next((f.relative_to(folder).as_posix() for f in files if f.is_relative_to(folder)), None)
 
