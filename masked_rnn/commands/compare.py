@@ -93,7 +93,8 @@ def _read(project: Project, folder: Path) -> _Read:
     settings: dict[str, Any] = (
         by_name(load_stored_settings(project, run.config)) | run.read_origin()
     )
-    for resume in read_resumes(folder):  # its config.toml has only the latest values
+    resumes = read_resumes(folder)
+    for resume in resumes:  # its config.toml has only the latest values
         for name, change in resume["changes"].items():
             if name not in ("train.steps", "train.seed"):
                 settings[f"{name} until step {resume['steps']}"] = change["from"]
@@ -103,7 +104,7 @@ def _read(project: Project, folder: Path) -> _Read:
     has_rivals = len(settings["players.teams"] or teams) > 1
     plays_itself = has_rivals and settings["players.opponents"] in ("self", "pool")
     seed = settings.pop("train.seed")
-    return _Read(folder, seed, settings, rows, went_on_unjudged(folder), plays_itself)
+    return _Read(folder, seed, settings, rows, went_on_unjudged(rows, resumes), plays_itself)
 
 
 def _grouped(runs: list[_Read], console: Console) -> list[list[_Read]]:

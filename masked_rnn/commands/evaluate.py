@@ -14,8 +14,9 @@ from masked_rnn.judging.scores import paired_difference
 from masked_rnn.settings.fixed import require_same_network
 from masked_rnn.settings.schema import EvalSettings
 from masked_rnn.steps.figures import Figures
+from masked_rnn.storage.metrics import read_rows
 from masked_rnn.storage.policy import StoredPolicy
-from masked_rnn.storage.resumes import went_on_unjudged
+from masked_rnn.storage.resumes import read_resumes, went_on_unjudged
 from masked_rnn.storage.run import Run
 
 from .console import Console, spell, table
@@ -83,7 +84,7 @@ def _check_options(arguments: Namespace) -> None:
         raise UserError(
             f"{arguments.run} has no best policy. Train with eval.every_steps set, or drop --best."
         )
-    if arguments.best and went_on_unjudged(arguments.run):
+    if arguments.best and went_on_unjudged(read_rows(arguments.run), read_resumes(arguments.run)):
         raise UserError(
             f"{arguments.run} went on without held-out play, so its best policy was never compared "
             "with the later ones. Resume it with eval.every_steps set, or name the folder "

@@ -8,7 +8,6 @@ from masked_rnn.settings import Settings
 from masked_rnn.settings.reader import as_table
 
 from .files import damaged, write_atomically
-from .metrics import read_rows
 
 _FILE = "resumes.jsonl"
 
@@ -24,10 +23,10 @@ def read_resumes(folder: Path) -> list[dict[str, Any]]:
         raise damaged(folder / _FILE, error) from error
 
 
-def went_on_unjudged(folder: Path) -> bool:
+def went_on_unjudged(rows: list[dict[str, Any]], resumes: list[dict[str, Any]]) -> bool:
     """Whether held-out play was turned off after its last figures, which are then another policy's."""
-    judged = max((r["steps"] for r in read_rows(folder) if "eval/return_mean" in r), default=0)
-    changes = ((r["steps"], r["changes"].get("eval.every_steps")) for r in read_resumes(folder))
+    judged = max((r["steps"] for r in rows if "eval/return_mean" in r), default=0)
+    changes = ((r["steps"], r["changes"].get("eval.every_steps")) for r in resumes)
     since = [change["to"] for steps, change in changes if change and steps >= judged]
     return since[-1:] == [0]
 
