@@ -22,11 +22,14 @@ def random_play(settings: Settings, report: Report = raise_fault) -> RandomPlay:
         return GamePlay(settings, report)
 
 
-def survey_env(settings: Settings) -> Survey:
+def survey_env(settings: Settings, is_stored: bool = False) -> Survey:
+    """A run that `is_stored` has settled all questions."""
     with closing(random_play(settings)) as play:
         try:
             play.go_on()
             play.try_another_copy()
+            for question in () if is_stored else play.questions():
+                raise question
         finally:  # a notice may explain a fault
             for notice in play.notices():
                 logger.warning(notice)

@@ -54,7 +54,7 @@ def inspect_env(env_id: str, given: Mapping[str, Any], settings: Mapping[str, An
     found = Findings(settings={"env.id": env_id, **settings})
     seed_globals(0)
     try:
-        env = load_env(found.as_settings().env)
+        env = load_env(found.as_settings())
     except SeveralPlayers:
         found.settings["env.id"] = _from_anywhere(env_id)
         _look_at_game(found, given)
@@ -106,7 +106,7 @@ def _look_at_game(found: Findings, given: Mapping[str, Any]) -> None:
                 f"This is a multi-agent env, which needs {name}={answer}. Leave that answer out."
             )
     found.answers["players"], found.reasons["players"] = "multi", "it is a multi-agent env"
-    with closing(as_game(make_as_it_is(found.as_settings().env, FIRST))) as game:
+    with closing(as_game(make_as_it_is(found.as_settings(), FIRST))) as game:
         views = first_views(game)
     zoo = sys.modules.get("pettingzoo")
     if zoo and isinstance(game.env, zoo.AECEnv | zoo.ParallelEnv):

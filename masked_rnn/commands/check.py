@@ -40,6 +40,7 @@ def run(arguments: Namespace, console: Console) -> int:
             try:
                 play.go_on(_STEPS, _SECONDS)
                 play.try_another_copy()
+                faults |= {question: question for question in play.questions()}
             except UserError as fault:
                 # After a faulty mask, an env that refuses our guess is right to.
                 if not any(isinstance(known, MaskError) for known in faults.values()):

@@ -28,6 +28,7 @@ _OF_THE_TASK = (
     "env.kwargs",
     "env.max_episode_steps",
     "env.empty_mask",
+    "env.dead_end_reward",
     "custom.",
     "players.judge_against",
     "players.teams",

@@ -39,7 +39,7 @@ def run(arguments: Namespace, console: Console) -> int:
     # With a share of a CPU for each worker, only the algorithm's own check can tell.
     if not arguments.address and "num_cpus_per_env_runner" not in settings.rllib:
         _require_local_cpus(settings.train.workers)
-    survey = survey_env(settings)
+    survey = survey_env(settings, is_stored=bool(before or source))
     for role in survey.layout.roles:
         check_sizes(settings, role.network_spec(settings))
     checkpoint = None

@@ -184,6 +184,7 @@ class Training:
             if best is None
             else f"{self.folder.best}, with a held-out {figure} of {best:.4g}",
             "illegal actions": illegal,
+            "dead ends": sum(row.get("dead_ends", 0) for row in rows) or None,
             "env restarts": sum(row.get("env_restarts", 0) for row in rows) or None,
             "results": folder,
             "curve": folder / "curve.png",

@@ -58,7 +58,8 @@ class CanonicalEnv(GuardedEnv, Seat):
         """End an episode that has no legal action. One that has not begun is replaced."""
         warn_once(ENDS_EPISODE)
         if self.steps:
-            self.terminated, self.mask = True, self.masks.all_legal
+            self.terminated, self.is_dead_end, self.mask = True, True, self.masks.all_legal
+            self.reward += self.settings.env.dead_end_reward
             self._end_episode()
         else:
             self.restart()

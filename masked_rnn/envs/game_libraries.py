@@ -1,12 +1,36 @@
-"""The games that `env.id` names as `pettingzoo:ID` or `open_spiel:NAME`."""
+"""Tell a game from an env with one player, and find `pettingzoo:ID` or `open_spiel:NAME`."""
 
 import contextlib
 import functools
 import importlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from masked_rnn.errors import UserError, did_you_mean
+
+_GAME_LIBRARIES = ("pettingzoo", "open_spiel")
+_GAME_CLASSES = (
+    ("ray.rllib.env.multi_agent_env", "MultiAgentEnv"),
+    ("pettingzoo.utils.env", "AECEnv"),
+    ("pettingzoo.utils.env", "ParallelEnv"),
+)
+
+
+def is_game(env: Any) -> bool:
+    """PettingZoo's, RLlib's or OpenSpiel's."""
+    inner = getattr(env, "unwrapped", env)
+    # An env of such a class has imported its module, and no other env should have to.
+    classes = tuple(getattr(sys.modules[m], name) for m, name in _GAME_CLASSES if m in sys.modules)
+    return (
+        isinstance(inner, classes)
+        or hasattr(inner, "possible_agents")
+        or hasattr(env, "new_initial_state")
+    )
+
+
+def names_a_game(env_id: str) -> bool:
+    return env_id.partition(":")[0] in _GAME_LIBRARIES
 
 
 def factory_for(env_id: str) -> Callable[..., Any]:

@@ -98,7 +98,12 @@ class EnvGroup:
         self._returns = stepped * (self._returns + rewards)
         self._discounted = stepped * (self._gamma * self._discounted + rewards)
         episodes = {
-            row: {"return": float(self._returns[row]), "length": env.steps} | env.last_info
+            row: {
+                "return": float(self._returns[row]),
+                "length": env.steps,
+                "dead_end": env.is_dead_end,
+            }
+            | env.last_info
             for row in done.nonzero()[0].tolist()
             if stepped[row] and not (env := envs[row]).was_dropped
         }

@@ -32,13 +32,15 @@ class GuardedEnv:
         self.cut_at = math.inf  # a limit of the caller's, which is no part of the task
         self.steps = 0  # of this episode
         self.was_cut = self.was_dropped = False  # why it is truncated, if not by the task
+        self.is_dead_end = False  # it has ended for want of a legal action
 
     def cut_endless_episodes(self, steps: int | None = None) -> None:
         has_limit = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(self.env))
         self.cut_at = steps or (math.inf if has_limit or self._limit < math.inf else DEFAULT_CUT)
 
     def restart(self, seed: int | None = None) -> None:
-        self.steps, self.was_cut, self.was_dropped = 0, False, False
+        self.steps = 0
+        self.was_cut = self.was_dropped = self.is_dead_end = False
         while True:
             try:
                 if not self._is_open:

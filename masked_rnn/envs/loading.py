@@ -28,52 +28,33 @@ from masked_rnn.settings import EnvSettings, Settings
 
 from .context import FIRST, Place, call_factory
 from .conventions import modernised
-from .game_libraries import factory_for
-
-_GAME_LIBRARIES = ("pettingzoo", "open_spiel")
-_GAME_CLASSES = (
-    ("ray.rllib.env.multi_agent_env", "MultiAgentEnv"),
-    ("pettingzoo.utils.env", "AECEnv"),
-    ("pettingzoo.utils.env", "ParallelEnv"),
-)
+from .game_libraries import factory_for, is_game, names_a_game
 
 
-def load_env(settings: EnvSettings, place: Place = FIRST) -> gym.Env:
-    several = SeveralPlayers(
-        f"{settings.id!r} is a multi-agent env. This command takes one player."
-    )
-    if _names_a_game(settings.id):
+def load_env(settings: Settings, place: Place = FIRST) -> gym.Env:
+    name = settings.env.id
+    several = SeveralPlayers(f"{name!r} is a multi-agent env. This command takes one player.")
+    if names_a_game(name):
         raise several
     if is_game(env := make_as_it_is(settings, place)):
         with contextlib.suppress(*FAILURES):
             env.close()
         raise several
     if isinstance(env, gym.vector.VectorEnv):
-        raise UserError(f"{settings.id!r} is a vector env. Name a single env: RLlib makes copies.")
-    _require_spaces(env, repr(settings.id))
+        raise UserError(f"{name!r} is a vector env. Name a single env: RLlib makes copies.")
+    _require_spaces(env, repr(name))
     return modernised(env)
 
 
-def make_as_it_is(settings: EnvSettings, place: Place) -> Any:
+def make_as_it_is(settings: Settings, place: Place) -> Any:
+    own = settings.env
     try:
-        return call_factory(_find_factory(settings), copy.deepcopy(settings.kwargs), place)
+        return call_factory(_find_factory(own), copy.deepcopy(own.kwargs), place)
     except UserError:
         raise
     except FAILURES as error:
-        what = f"Cannot make the env {settings.id!r} with env.kwargs = {settings.kwargs}."
+        what = f"Cannot make the env {own.id!r} with env.kwargs = {own.kwargs}."
         raise env_failed(what, error) from error
-
-
-def is_game(env: Any) -> bool:
-    """PettingZoo's, RLlib's or OpenSpiel's."""
-    inner = getattr(env, "unwrapped", env)
-    # An env of such a class has imported its module, and no other env should have to.
-    classes = tuple(getattr(sys.modules[m], name) for m, name in _GAME_CLASSES if m in sys.modules)
-    return (
-        isinstance(inner, classes)
-        or hasattr(inner, "possible_agents")
-        or hasattr(env, "new_initial_state")
-    )
 
 
 def with_own_wrapper(env: Any, settings: Settings) -> Any:
@@ -110,10 +91,6 @@ def find_callable(name: str, option: str) -> Callable[..., Any]:
     return found
 
 
-def _names_a_game(env_id: str) -> bool:
-    return env_id.partition(":")[0] in _GAME_LIBRARIES
-
-
 def _require_spaces(env: Any, source: str) -> None:
     for name in ("observation_space", "action_space"):
         if not isinstance(getattr(env, name, None), gym.Space):
@@ -127,7 +104,7 @@ def _require_spaces(env: Any, source: str) -> None:
 
 
 def _find_factory(settings: EnvSettings) -> Callable[..., gym.Env]:
-    if _names_a_game(settings.id):
+    if names_a_game(settings.id):
         return factory_for(settings.id)
     source, _, name = settings.id.rpartition(":")
     if settings.id.endswith(".py"):

@@ -6,13 +6,13 @@ import gymnasium as gym
 import numpy as np
 
 from masked_rnn.settings import Settings
+from masked_rnn.settings.questions import as_toml
 from masked_rnn.spaces.action_order import describe_mask
 from masked_rnn.spaces.channels import doubts
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import (
     as_key,
     as_path,
-    as_toml,
     entries,
     is_text,
     is_within,

@@ -125,6 +125,10 @@ class RandomPlay(ABC):
             who = f"For {some_of(role.layout.players)}: " if role.layout.players else ""
             yield from (who + notice for notice in role.notices(with_hints))
 
+    def questions(self) -> Iterator[UserError]:
+        """What play has left open. A new run needs answers; a stored one goes on as it was."""
+        yield from ()
+
     def close(self) -> None:
         self.env.close()
 

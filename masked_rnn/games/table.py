@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from masked_rnn.envs.context import FIRST, Place
+from masked_rnn.envs.game_libraries import is_game
 from masked_rnn.envs.guarded import GuardedEnv
-from masked_rnn.envs.loading import is_game, make_as_it_is, with_own_wrapper
+from masked_rnn.envs.loading import make_as_it_is, with_own_wrapper
 from masked_rnn.envs.seat import Seat
 from masked_rnn.envs.watchdog import calls_the_env
 from masked_rnn.errors import (
@@ -129,11 +130,15 @@ class Table(GuardedEnv):
         """Of the episode that has ended. The return is the mean of our players who took part."""
         ours = [total for player, total in self.returns.items() if self.lineup.has(player)]
         mean = sum(ours) / len(ours) if ours else None
-        return {"return": mean, "length": self.steps} | self._last_info
+        return {
+            "return": mean,
+            "length": self.steps,
+            "dead_end": self.is_dead_end,
+        } | self._last_info
 
     @calls_the_env("constructor")
     def _make(self) -> None:
-        env = make_as_it_is(self.settings.env, self.place)
+        env = make_as_it_is(self.settings, self.place)
         if not is_game(env):
             raise UserError(
                 f"{self.settings.env.id!r} has one player, and the policy is for a game."

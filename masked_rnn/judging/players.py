@@ -11,6 +11,7 @@ from masked_rnn.agent import Agent, decide_each, renew
 from masked_rnn.envs.loading import find_callable
 from masked_rnn.envs.seat import Seat
 from masked_rnn.errors import FAILURES, UserError, describe
+from masked_rnn.steps.masks import ReadMask
 from masked_rnn.storage.policy import StoredPolicy
 
 
@@ -52,7 +53,7 @@ class Trained(Player):
             state = seat.mind or replace(
                 agent.initial_state(), seat=self._roles[role].seat_of(seat.player)
             )
-            mask = actions.like_the_mask(legal) if actions.choices else None
+            mask = ReadMask(legal) if actions.choices else None
             rng = seat.rng if self.draws else None
             steps.append((_copied_observation(seat), state, seat.reward, None, mask, rng))
         for seat, decision in zip(seats, decide_each(agent, steps), strict=True):

@@ -20,6 +20,7 @@ def score(episodes: Sequence[Figures], info_names: Sequence[str]) -> Figures:
         **found,
         "illegal_actions": None if None in illegal else sum(illegal),
         "cut_episodes": sum(episode["cut"] for episode in episodes),
+        "dead_ends": sum(episode["dead_end"] for episode in episodes),
         "env_restarts": sum(episode["env_restarts"] for episode in episodes),
     }
 

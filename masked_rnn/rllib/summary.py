@@ -26,6 +26,7 @@ def summarise(
     summary = means(episodes, info_names) | {
         "episodes": len(new),
         "illegal_actions": None if math.isnan(illegal) else illegal,
+        "dead_ends": sum(episode["dead_end"] for episode in new),
         "env_restarts": sum(tally.env_restarts for tally in tallies),
     }
     steps, legal = sum(t.steps for t in tallies), sum(t.legal_actions for t in tallies)

@@ -112,7 +112,9 @@ class EnvSettings(_Section):
     normalize_observations: Flag = True
     normalize_rewards: Flag = True
     critic_keys: tuple[KeyOrPath, ...] = ()
-    mask_format: Annotated[Literal["flags", "indices", "per_axis", "joint"], Word] = "flags"
+    mask_format: Annotated[Literal["flags", "forbidden", "indices", "per_axis", "joint"], Word] = (
+        "flags"
+    )
     channels_first: Annotated[dict[str, Any] | bool, BeforeValidator(_flags_by_key)] = {}
     max_episode_steps: Whole = Field(default=0, ge=0, le=10**12)
     on_error: Annotated[Literal["stop", "restart"], Word] = "stop"
@@ -122,6 +124,10 @@ class EnvSettings(_Section):
     set_columns: Annotated[dict[str, Any], BeforeValidator(_lists_by_key)] = {}
     pick_from: Annotated[Any, BeforeValidator(_keys_by_key)] = ""
     action_order: tuple[KeyOrPath | int, ...] = ()
+    mask_attribute: Key = "action_masks"
+    mask_axes: tuple[Annotated[Whole, Field(ge=0)], ...] = ()
+    dead_end_reward: Real = Field(default=0.0, ge=-1e100, le=1e100)
+    ignore_keys: tuple[KeyOrPath, ...] = ()
 
     @property
     def info_paths(self) -> dict[str, tuple[Any, ...]]:
@@ -137,6 +143,15 @@ class EnvSettings(_Section):
                     f"env.obs_key, env.branch_keys and env.mask_key name {key!r} more than once. "
                     "Give each part a key of its own."
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _dead_ends_can_be_paid(self) -> Self:
+        if self.dead_end_reward and self.empty_mask != "end_episode":
+            raise ValueError(
+                'env.dead_end_reward is paid only with env.empty_mask = "end_episode". Set that, '
+                "or set the reward to 0."
+            )
         return self
 
 
@@ -206,6 +221,7 @@ class EvalSettings(_Section):
     episodes: Whole = Field(default=32, ge=1, le=100_000)
     kwargs: dict[str, Any] = {}
     metric: Key = "return_mean"
+    same_instances: Flag = False
 
     @property
     def sign(self) -> int:

@@ -8,10 +8,11 @@ from typing import Any
 
 from masked_rnn.errors import MaskError, UserError
 from masked_rnn.settings import EnvSettings
+from masked_rnn.settings.questions import as_toml
 
 from .action_parts import Part
 from .actions import Actions
-from .leaves import KeyPath, as_key, as_path, as_toml, changed, suggest_path
+from .leaves import KeyPath, as_key, as_path, changed, suggest_path
 from .mask_formats import own_axes, part_flags, part_masks, shape_of
 
 _MOST_ENTRIES = 2**22  # of the masks that bear on one choice, taken together

@@ -1,7 +1,6 @@
 """The arrays of an observation space, and which of them the settings pick."""
 
 import itertools
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from masked_rnn.errors import UserError, nearest
 from masked_rnn.settings import EnvSettings
+from masked_rnn.settings.questions import as_toml
 from masked_rnn.spec import Kind
 
 KeyPath = tuple[str | int | tuple[str | int, ...], ...]
@@ -61,10 +61,6 @@ def as_path(key: Any) -> KeyPath:
 def as_key(path: KeyPath) -> Any:
     """As a setting spells it."""
     return path[0] if len(path) == 1 and isinstance(path[0], str) else list(path)
-
-
-def as_toml(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=int)
 
 
 def suggest_path(path: KeyPath, known: Iterable[KeyPath]) -> str:

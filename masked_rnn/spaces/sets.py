@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from masked_rnn.errors import UserError
 from masked_rnn.settings import EnvSettings
+from masked_rnn.settings.questions import as_toml
 
 from .action_parts import Part
 from .actions import Actions
@@ -20,7 +21,6 @@ from .leaves import (
     Names,
     as_key,
     as_path,
-    as_toml,
     changed,
     entries,
     leaves_under,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,12 @@ UNLIKE_A_MASK = len(_MASK_WORDS)
 ENDS_EPISODE = (
     'A mask had no legal action, which ends its episode: env.empty_mask is "end_episode".'
 )
+
+
+class ReadMask(NamedTuple):
+    """One that a `MaskReader` has copied already, and that env.mask_format no longer describes."""
+
+    flags: np.ndarray
 
 
 class MaskReader:
@@ -67,6 +73,8 @@ class MaskReader:
     def copy(self, mask: Any) -> np.ndarray:
         if type(mask) is np.ndarray and mask.shape == self._plain and mask.dtype.kind in "biuf":
             return mask.copy()
+        if type(mask) is ReadMask:
+            return mask.flags
         return flat_mask(mask, self._actions, self._format)
 
     def check(self, copies: Sequence[np.ndarray], report: Report = raise_fault) -> np.ndarray:

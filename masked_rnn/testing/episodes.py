@@ -17,6 +17,7 @@ from masked_rnn.envs.group import EnvGroup
 from masked_rnn.envs.seat import Seat
 from masked_rnn.games.table import Table
 from masked_rnn.spec import TAKEN
+from masked_rnn.steps.masks import ReadMask
 from masked_rnn.storage.policy import StoredPolicy
 
 
@@ -39,7 +40,7 @@ def recording_episodes() -> Iterator[list[Episode]]:
 
     def look(seat: Seat) -> None:
         """At once: the next copy of the env may fill the same arrays."""
-        mask = seat.layout.actions.like_the_mask(seat.mask) if seat.mask.size else None
+        mask = ReadMask(seat.mask) if seat.mask.size else None
         latest[seat] = copy.deepcopy({"obs": seat.observation, "reward": seat.reward, "mask": mask})
 
     def note(seat: Seat, action: np.ndarray) -> None:
