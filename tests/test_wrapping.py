@@ -136,7 +136,11 @@ def test_a_dead_end_in_a_group_ends_that_episode_alone():
     outcomes = [group.step(group.masks.argmax(axis=1)) for _ in range(3)]
     assert outcomes[-1].terminated.tolist() == [False, True]
     assert outcomes[-1].episodes == {
-        1: {"return": pytest.approx(sum(o.rewards[1] for o in outcomes)), "length": 3}
+        1: {
+            "return": pytest.approx(sum(o.rewards[1] for o in outcomes)),
+            "length": 3,
+            "dead_end": True,
+        }
     }
 
 
