@@ -4,14 +4,17 @@ import difflib
 import functools
 import logging
 import os
+import re
 import signal
 import sysconfig
 import traceback
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 _LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib")), f"{Path(__file__).parent}{os.sep}")
+_SHORTEST_SECRET = 6  # shorter text is hidden only beside its key, or it would garble messages
+_concealed: dict[str, str] = {}  # by a pattern, what is shown in its place
 
 
 class UserError(ValueError):
@@ -97,7 +100,25 @@ def describe(error: BaseException) -> str:
     where = f" (at {', from '.join(reversed(places))})" if places else ""
     if isinstance(error, SystemExit):
         return f"It called sys.exit({'' if error.code is None else repr(error.code)}){where}"
-    return f"{type(error).__name__}: {error}{where}"
+    text = str(error)
+    for pattern in sorted(_concealed, key=len, reverse=True):
+        text = re.sub(pattern, _concealed[pattern].replace("\\", r"\\"), text)
+    return f"{type(error).__name__}: {text}{where}"
+
+
+def conceal(value: Any, name: str = "env.kwargs") -> None:
+    """From now on `describe` hides these arguments of an env. An API key may be among them."""
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            # As a dict prints them, which is how gym.make adds them to an error.
+            _concealed[re.escape(f"{key!r}: {inner!r}") + r"(?=[,}])"] = f"{key!r}: ..."
+            conceal(inner, f"{name}.{key}")
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            conceal(inner, name)
+    elif isinstance(value, str) and len(value) >= _SHORTEST_SECRET:
+        for spelling in (value, repr(value)[1:-1]):
+            _concealed[rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])"] = f"<{name}>"
 
 
 def env_failed(what: str, error: BaseException) -> EnvError:

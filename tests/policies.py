@@ -6,6 +6,7 @@ import masked_rnn
 from masked_rnn.default import default_project
 from masked_rnn.storage.checkpoint import Checkpoint
 from masked_rnn.storage.policy import StoredPolicy
+from masked_rnn.storage.run import Run
 from masked_rnn.survey import survey_env
 from masked_rnn.testing.examples import scrambled_network
 
@@ -38,4 +39,5 @@ def store_policy(folder, env="Toy", more=None, **kwargs):
     network = scrambled_network(PROJECT, survey.layout.network_spec(settings))
     weights = PROJECT.framework.get_weights(network)
     StoredPolicy(settings, survey.layout, weights, survey.statistics).save(folder / "policy")
+    Run(folder).write_config(settings)
     return Agent.load(folder, seed=0)

@@ -13,6 +13,7 @@ from .console import Console
 from .stopping import Stopper
 
 _BROKEN_PIPE = 128 + 13  # as if SIGPIPE had ended it
+_ON_THE_CPU = ("check", "evaluate", "export")
 
 
 def run_command(
@@ -41,6 +42,8 @@ def _run(
     try:
         arguments.project = project = load_project()
         with project.without_other_frameworks():
+            if arguments.command in _ON_THE_CPU and project.framework_name == "tensorflow":
+                project.framework.leave_gpus_alone()
             # Imported late, so that each command pays only for what it uses.
             command = importlib.import_module(f".{arguments.command}", __package__)
             return int(command.run(arguments, console))
@@ -91,9 +94,14 @@ def _parser(name: str) -> argparse.ArgumentParser:
     stored = argparse.ArgumentParser(add_help=False)
     stored.add_argument("run", type=Path, help="a folder that train wrote")
 
+    trusting = argparse.ArgumentParser(add_help=False)
+    trusting.add_argument("--trust", action="store_true", help="run code that only the run names")
+
     commands.add_parser("check", parents=[settings], help="play the env and report every fault")
 
-    add = commands.add_parser("train", parents=[new_run], help="train a policy").add_argument
+    add = commands.add_parser(
+        "train", parents=[new_run, trusting], help="train a policy"
+    ).add_argument
     add("--init-from", type=Path, metavar="RUN", help="start with that run's policy")
     add("--resume", action="store_true", help="go on with the run in --out, or the latest one")
     add("--address", help="host:port of a Ray cluster to join, or auto")
@@ -103,7 +111,7 @@ def _parser(name: str) -> argparse.ArgumentParser:
     add("--epochs", type=int, default=20, help="passes over the teacher's steps (default: 20)")
 
     add = commands.add_parser(
-        "evaluate", parents=[stored, changes], help="play a policy"
+        "evaluate", parents=[stored, changes, trusting], help="play a policy"
     ).add_argument
     add("--best", action="store_true", help="the run's best policy by [eval], not its last")
     add("--episodes", type=int, default=100, help="how many (default: 100)")

@@ -4,44 +4,49 @@ import json
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
+from typing import Any
 
+from masked_rnn.envs.instances import Instances, same_instances
 from masked_rnn.errors import UserError
 from masked_rnn.judging.arena import Arena
 from masked_rnn.judging.episodes_file import write_episodes
 from masked_rnn.judging.match import arena_for
 from masked_rnn.judging.players import Chance, Player, Rule, Trained
 from masked_rnn.judging.scores import paired_difference
+from masked_rnn.settings import Settings
 from masked_rnn.settings.fixed import require_same_network
-from masked_rnn.settings.schema import EvalSettings
+from masked_rnn.settings.reader import assign
+from masked_rnn.spaces.layout import Layout
 from masked_rnn.steps.figures import Figures
 from masked_rnn.storage.metrics import read_rows
-from masked_rnn.storage.policy import StoredPolicy
+from masked_rnn.storage.policy import StoredPolicy, acting_settings, holds_all_settings
 from masked_rnn.storage.resumes import read_resumes, went_on_unjudged
 from masked_rnn.storage.run import Run
+from masked_rnn.storage.trust import refusal
 
 from .console import Console, spell, table
-from .options import require_suffix, settings_from
+from .options import as_trained, foreign_in, named_by, require_suffix, settings_from
 
 
 def run(arguments: Namespace, console: Console) -> int:
     _check_options(arguments)
     project = arguments.project
-    policy = StoredPolicy.load(
-        project, Run(arguments.run).best if arguments.best else arguments.run
-    )
-    stored = policy.settings.model_copy(update={"eval": EvalSettings()})
-    # Here --seed is not train.seed.
-    settings = settings_from(Namespace(**vars(arguments) | {"seed": None}), stored)
+    folder = Run(arguments.run).best if arguments.best else arguments.run
+    policy = StoredPolicy.load(project, folder)
     if arguments.against is not None and not policy.layout.players:
         raise UserError("--against is for games, and this env has one player. Use --baseline.")
-    if settings.eval != stored.eval:
-        raise UserError("[eval] is for training. Here, use --set env.kwargs.KEY=... or --episodes.")
-    require_same_network(policy.settings, settings, "in evaluate")
+    # Here --seed is not train.seed.
+    changes = Namespace(**vars(arguments) | {"seed": None})
+    trained = as_trained(policy.settings, folder)
+    if trained is None:
+        console.note(f"note: {folder} is not in its run's folder, so config.toml gives the env.")
+    settings = _settings_for(policy, trained, folder, changes)
     project.framework.use_threads(settings.train.threads)
     players: dict[str, Player] = {"policy": Trained(policy, arguments.sample)}
     if (rule := arguments.baseline) is not None:
         players["baseline"] = Chance() if rule == "random" else Rule(rule, "baseline")
-    place = settings, policy.layout, (arguments.seed,), arguments.max_steps
+    place = settings, policy.layout.for_acting(), (arguments.seed,), arguments.max_steps
     if arguments.video:
         from masked_rnn.judging.video import record
 
@@ -50,6 +55,11 @@ def run(arguments: Namespace, console: Console) -> int:
         )
 
     with closing(arena_for(*place)) as arena:
+        if arena.instances.are_replayed and not settings.eval.same_instances:
+            is_old = holds_all_settings(policy.settings)
+            is_own = bool(trained and not foreign_in(trained, changes, folder, is_old))
+            if _meets_training(arena.instances, settings, trained, place[1], is_own):
+                raise same_instances("--set env.kwargs.KEY=...")
         episodes = {
             title: _play(arena, player, title, arguments.episodes, console)
             for title, player in players.items()
@@ -58,6 +68,10 @@ def run(arguments: Namespace, console: Console) -> int:
         results["policy"] |= arena.examine(policy)
     names = list(settings.env.info_paths)
     if baseline := episodes.get("baseline", []):
+        # A single instance, played once, is set against each of the other's tries.
+        count = max(map(len, episodes.values()))
+        episodes = {title: own * (count // len(own)) for title, own in episodes.items()}
+        baseline = episodes["baseline"]
         results["difference"] = paired_difference(episodes["policy"], baseline, names)
         _warn_if_unpaired(episodes["policy"], baseline, console)
     if arguments.json:
@@ -70,6 +84,46 @@ def run(arguments: Namespace, console: Console) -> int:
     if arguments.episodes_file:
         write_episodes(arguments.episodes_file, episodes["policy"], baseline, names)
     return 0
+
+
+def _settings_for(
+    policy: StoredPolicy, trained: Settings | None, folder: Path, arguments: Namespace
+) -> Settings:
+    if any(n.startswith("eval.") and n != "eval.same_instances" for n in named_by(arguments)):
+        raise UserError("[eval] is for training. Here, use --set env.kwargs.KEY=... or --episodes.")
+    own = policy.settings
+    # What only training reads can name no code here.
+    inherited = {"eval.kwargs": {}, "eval.metric": "auto", "players.opponents": "self", "rllib": {}}
+    if trained is None:
+        inherited |= acting_settings(own, own.custom.model_fields_set)
+    settings = settings_from(arguments, trained, inherited)
+    if foreign := foreign_in(settings, arguments, folder, holds_all_settings(own)):
+        raise refusal(foreign, folder)
+    unknown = own.model_copy(update={"custom": settings.custom})
+    require_same_network(trained or unknown, settings, "in evaluate")
+    # As in training, they are what sets these instances apart.
+    named: dict[str, Any] = {"env": {"kwargs": {}}}
+    for name, value in named_by(arguments).items():
+        assign(named, name, value)
+    held_out = settings.eval.model_copy(update={"kwargs": named["env"]["kwargs"]})
+    return settings.model_copy(update={"eval": held_out})
+
+
+def _meets_training(
+    instances: Instances,
+    settings: Settings,
+    trained: Settings | None,
+    layout: Layout,
+    may_be_made: bool,
+) -> bool:
+    """Where training's env cannot be asked, only other arguments count as other instances."""
+    is_changed = trained and (trained.env, trained.custom) != (settings.env, settings.custom)
+    answer = (
+        instances.are_met_by(trained, layout) if trained and is_changed and may_be_made else None
+    )
+    if answer is not None:
+        return answer
+    return trained.env.kwargs == settings.env.kwargs if trained else not settings.eval.kwargs
 
 
 def _check_options(arguments: Namespace) -> None:
@@ -101,7 +155,7 @@ def _play(arena: Arena, player: Player, title: str, count: int, console: Console
         raise
     if cut := sum(episode["cut"] for episode in episodes):
         console.note(
-            f"note: For the {title}, {cut} of {count} episodes were cut, and count with their "
+            f"note: For the {title}, {cut} of {len(episodes)} episodes were cut, and count with their "
             "return so far. --max-steps sets that."
             + " The likeliest actions may go round in circles: try --sample."
             * (title == "policy" and not player.draws)

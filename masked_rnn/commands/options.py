@@ -11,7 +11,16 @@ from masked_rnn.environ import locate
 from masked_rnn.errors import UserError
 from masked_rnn.project import Project
 from masked_rnn.settings import Settings
-from masked_rnn.settings.reader import assign, build_settings, read_toml
+from masked_rnn.settings.reader import (
+    assign,
+    build_settings,
+    parse_override,
+    read_toml,
+    stored_settings,
+)
+from masked_rnn.storage.policy import acting_settings, holds_all_settings
+from masked_rnn.storage.run import Run
+from masked_rnn.storage.trust import Named, foreign_code
 
 _SHORTHANDS = {
     "env": "env.id",
@@ -28,19 +37,50 @@ def settings_from(
 
     `inherited` ones, by dotted name, come between that and the options.
     """
+    if stored and not vars(arguments).get("config"):
+        table = stored.model_dump(by_alias=True)
+    else:
+        table = read_toml(locate(vars(arguments).get("config") or Path("config.toml")))
+    for name, value in (inherited or {}).items():
+        assign(table, name, copy.deepcopy(value))
+    return build_settings(arguments.project, table, _overrides(arguments))
+
+
+def named_by(arguments: Namespace) -> dict[str, Any]:
+    """The settings that the options give, by dotted name."""
+    return dict(map(parse_override, _overrides(arguments)))
+
+
+def _overrides(arguments: Namespace) -> list[str]:
     given = vars(arguments)
     shorthands = [
         f"{setting}={given[option]}"
         for option, setting in _SHORTHANDS.items()
         if given.get(option) is not None
     ]
-    if stored and not given.get("config"):
-        table = stored.model_dump(by_alias=True)
-    else:
-        table = read_toml(locate(arguments.config or Path("config.toml")))
-    for name, value in (inherited or {}).items():
-        assign(table, name, copy.deepcopy(value))
-    return build_settings(arguments.project, table, [*arguments.set, *shorthands])
+    return [*arguments.set, *shorthands]
+
+
+def as_trained(stored: Settings, path: Path) -> Settings | None:
+    """A loaded policy's settings, with the rest from its run. None if it has left its run."""
+    if holds_all_settings(stored):
+        return stored
+    if not (run := Run.around(path)):
+        return None
+    table = run.saved_settings()
+    for name, value in acting_settings(stored, stored.custom.model_fields_set).items():
+        assign(table, name, value)
+    return stored_settings(stored.project, table, run.config)
+
+
+def foreign_in(
+    settings: Settings, arguments: Namespace, path: Path, predates_record: bool
+) -> list[Named]:
+    """What may name code, and has only the run at `path` to vouch for it."""
+    if arguments.trust:
+        return []
+    run = Run.around(path)
+    return foreign_code(settings, run.folder if run else path, named_by(arguments), predates_record)
 
 
 def require_suffix(option: str, path: Path | None, *suffixes: str) -> None:

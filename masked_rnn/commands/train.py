@@ -8,21 +8,24 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from masked_rnn.envs.instances import require_held_out
 from masked_rnn.envs.survey import Survey
 from masked_rnn.errors import UserError
+from masked_rnn.judging.warm_start import is_worse_than_chance
 from masked_rnn.settings import Settings
 from masked_rnn.settings.fixed import fixed_settings, require_same_network
 from masked_rnn.settings.limits import check_sizes
-from masked_rnn.settings.reader import load_stored_settings, read_toml
+from masked_rnn.settings.reader import load_stored_settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import path_name
 from masked_rnn.storage.checkpoint import Checkpoint
-from masked_rnn.storage.policy import StoredPolicy, read_description
+from masked_rnn.storage.policy import StoredPolicy, holds_all_settings, read_description
 from masked_rnn.storage.run import Run
+from masked_rnn.storage.trust import refusal
 from masked_rnn.survey import survey_env
 
 from .console import Console
-from .options import settings_from
+from .options import as_trained, foreign_in, settings_from
 
 logger = logging.getLogger(__name__)
 
@@ -35,19 +38,28 @@ def run(arguments: Namespace, console: Console) -> int:
         policy = StoredPolicy.load(settings.project, source)
         if not before:
             settings = settings_from(arguments, inherited=fixed_settings(policy.settings))
-        require_same_network(policy.settings, settings, "with --init-from")
+        unknown = policy.settings.model_copy(update={"custom": settings.custom})
+        trained = as_trained(policy.settings, source) or unknown
+        require_same_network(trained, settings, "with --init-from")
     # With a share of a CPU for each worker, only the algorithm's own check can tell.
     if not arguments.address and "num_cpus_per_env_runner" not in settings.rllib:
         _require_local_cpus(settings.train.workers)
     survey = survey_env(settings, is_stored=bool(before or source))
     for role in survey.layout.roles:
         check_sizes(settings, role.network_spec(settings))
-    checkpoint = None
+    if settings.eval.every_steps:
+        require_held_out(settings, survey.layout)
+    checkpoint, renews_heads = None, False
     if source:
         survey = _with_layout(survey, policy.layout)
-        checkpoint = Checkpoint(
-            policy.weights, {}, policy.statistics.for_a_new_task(), steps=0, seconds=0.0
-        )
+        statistics = policy.statistics.for_a_new_task()
+        if renews_heads := is_worse_than_chance(policy, settings, survey.layout):
+            logger.warning(
+                f"Here the policy of {source} does worse than random play, so its layers for "
+                "actions and value begin anew. The others are kept."
+            )
+            statistics = replace(statistics, returns=survey.statistics.returns)
+        checkpoint = Checkpoint(policy.weights, {}, statistics, steps=0, seconds=0.0)
 
     run = run or Run.new()
     with ExitStack() as stack:
@@ -71,7 +83,7 @@ def run(arguments: Namespace, console: Console) -> int:
         from .training import Training  # imports RLlib, which takes seconds
 
         training = Training(run, settings, survey, console, arguments.stopper, started)
-        training.run(checkpoint, before, arguments.address)
+        training.run(checkpoint, before, arguments.address, renews_heads)
     return 0
 
 
@@ -89,6 +101,9 @@ def _choose_run(arguments: Namespace) -> tuple[Run | None, Settings, Settings | 
     stored = load_stored_settings(arguments.project, run.config)
     settings = settings_from(arguments, stored)
     require_same_network(stored, settings, "on --resume")
+    is_old = _has_saved(run) and holds_all_settings(read_description(stored.project, run.policy)[0])
+    if not arguments.config and (foreign := foreign_in(settings, arguments, run.folder, is_old)):
+        raise refusal(foreign, run.folder)
     return run, settings, stored
 
 
@@ -101,13 +116,16 @@ def _warm_start(arguments: Namespace, run: Run | None, before: Settings | None) 
 
 def _as_stored(run: Run, survey: Survey, before: Settings) -> tuple[Survey, Settings]:
     """The layout and settings of the last save. The run's config.toml may have been edited since."""
-    if not (any(run.policy.glob("*.json")) and run.checkpoint.exists()):
+    if not _has_saved(run):
         return survey, before
     saved, layout = read_description(before.project, run.policy)
-    rllib = (
-        read_toml(run.last_config).get("rllib", {}) if run.last_config.exists() else before.rllib
-    )
+    saved = as_trained(saved, run.folder) or before
+    rllib = run.saved_settings().get("rllib", {})
     return _with_layout(survey, layout), saved.model_copy(update={"rllib": rllib})
+
+
+def _has_saved(run: Run) -> bool:
+    return any(run.policy.glob("*.json")) and run.checkpoint.exists()
 
 
 def _with_layout(survey: Survey, layout: Layout) -> Survey:

@@ -3,7 +3,7 @@
 import threading
 import time
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tqdm import tqdm
@@ -17,6 +17,7 @@ from masked_rnn.errors import DivergedError, EnvError, UserError
 from masked_rnn.judging.decline import find_decline
 from masked_rnn.judging.held_out import HeldOut
 from masked_rnn.judging.plots import draw_run
+from masked_rnn.judging.warm_start import with_new_heads
 from masked_rnn.rllib.algorithm import MaskedAlgorithm
 from masked_rnn.rllib.config import algorithm_config
 from masked_rnn.settings import Settings
@@ -31,6 +32,11 @@ from .console import Console, spell
 from .options import command_for
 from .stopping import Stopper
 
+_NOT_HELD_OUT = {
+    "single_instance": "on the env's single instance",
+    "same_instances": "on training's instances",
+}
+
 
 @dataclass
 class Training:
@@ -42,7 +48,11 @@ class Training:
     started: float  # on the monotonic clock, less the time of earlier parts of the run
 
     def run(
-        self, checkpoint: Checkpoint | None, before: Settings | None, address: str | None
+        self,
+        checkpoint: Checkpoint | None,
+        before: Settings | None,
+        address: str | None,
+        renews_heads: bool,
     ) -> None:
         """`before` are the settings that a resumed run had."""
         folder, done = self.folder.folder, checkpoint.steps if checkpoint else 0
@@ -61,7 +71,10 @@ class Training:
             stack.callback(algorithm.stop)
             algorithm.raise_env_faults()
             if checkpoint:
-                check_weights_fit(checkpoint.weights, algorithm.snapshot(0.0).weights)
+                check_weights_fit(checkpoint.weights, fresh := algorithm.snapshot(0.0).weights)
+                if renews_heads:
+                    weights = with_new_heads(checkpoint.weights, fresh)
+                    checkpoint = replace(checkpoint, weights=weights)
                 algorithm.resume(checkpoint)
             self._held_out = None
             if self.settings.eval.every_steps:
@@ -176,13 +189,16 @@ class Training:
         best, figure = (
             (self._held_out.best, self._held_out.figure) if self._held_out else (None, "")
         )
+        latest = self._held_out.latest if self._held_out else {}
+        where = next((words for name, words in _NOT_HELD_OUT.items() if name in latest), None)
+        judged = f"a {figure} {where}" if where else f"a held-out {figure}"
         lines = {
             "mean return": _number(last["return_mean"]),
             **self._results_of_games(),
             **{name: spell(last.get(name)) for name in self.settings.env.info_paths},
             "best policy": None
             if best is None
-            else f"{self.folder.best}, with a held-out {figure} of {best:.4g}",
+            else f"{self.folder.best}, with {judged} of {best:.4g}",
             "illegal actions": illegal,
             "dead ends": sum(row.get("dead_ends", 0) for row in rows) or None,
             "env restarts": sum(row.get("env_restarts", 0) for row in rows) or None,

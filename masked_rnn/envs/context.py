@@ -1,11 +1,21 @@
 """Hand `env.kwargs` to an env: as keywords, or, if it was written for RLlib, as an EnvContext."""
 
+import functools
 import inspect
+import operator
 import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+# How an env takes the seed of a generator of its own: one of these, or the path of a keyword.
+Way = Literal["method", "config"] | tuple[str, ...]
+
+
+class Stream(NamedTuple):
+    way: Way
+    seed: int
 
 
 class Place(NamedTuple):
@@ -14,6 +24,7 @@ class Place(NamedTuple):
     worker_index: int = 0  # 0 is the main process
     vector_index: int = 0
     num_workers: int = 0
+    stream: Stream | None = None  # for an env that ignores the seed of reset()
 
 
 FIRST = Place()
@@ -30,6 +41,9 @@ class EnvContext(dict):
 
 
 def call_factory(factory: Callable[..., Any], kwargs: dict[str, Any], place: Place) -> Any:
+    way = place.stream and place.stream.way
+    if place.stream and isinstance(way, tuple):
+        functools.reduce(operator.getitem, way[:-1], kwargs)[way[-1]] = place.stream.seed
     parameters = list(inspect.signature(factory).parameters.values())
     if not (parameters and _takes_context(parameters[0])):
         return factory(**kwargs)
@@ -53,7 +67,9 @@ def call_factory(factory: Callable[..., Any], kwargs: dict[str, Any], place: Pla
         return call(first.default)
     # To many an env only None means "the defaults", and an empty context would change its task.
     attempts = [lambda: call({}), factory]
-    preferred, other = attempts if _reads_its_place(factory) else reversed(attempts)
+    preferred, other = (
+        attempts if way == "config" or _reads_its_place(factory) else reversed(attempts)
+    )
     try:
         return preferred()
     except (KeyError, AttributeError, TypeError):
@@ -77,4 +93,7 @@ def _takes_context(parameter: inspect.Parameter) -> bool:
 
 def _context(settings: dict[str, Any], place: Place) -> Any:
     kind = getattr(sys.modules.get("ray.rllib.env.env_context"), "EnvContext", EnvContext)
-    return kind(settings, **place._asdict())
+    indices = place._asdict()
+    if (stream := indices.pop("stream")) and stream.way == "config":
+        settings = settings | {"seed": stream.seed}
+    return kind(settings, **indices)

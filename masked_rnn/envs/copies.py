@@ -19,7 +19,7 @@ _spares: dict[str, gym.Env] = {}
 
 
 def make_copy(settings: Settings, place: Place) -> gym.Env:
-    spare = _spares.pop(_recipe(settings), None)
+    spare = None if place.stream else _spares.pop(_recipe(settings), None)
     close_spare()
     return with_own_wrapper(load_env(settings, place), settings) if spare is None else spare
 

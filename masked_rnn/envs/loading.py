@@ -4,30 +4,34 @@ import contextlib
 import copy
 import importlib
 import importlib.util
+import inspect
+import re
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import get_env_id
+from gymnasium.envs.registration import get_env_id, load_env_creator
 
 from masked_rnn.environ import locate, starting_folder
 from masked_rnn.errors import (
     FAILURES,
     SeveralPlayers,
     UserError,
+    conceal,
     describe,
     did_you_mean,
     env_failed,
+    some_of,
 )
 from masked_rnn.settings import EnvSettings, Settings
 
-from .context import FIRST, Place, call_factory
-from .conventions import modernised
+from .context import FIRST, Place, Way, call_factory
+from .conventions import layers, modernised
 from .game_libraries import factory_for, is_game, names_a_game
 
 
@@ -48,13 +52,39 @@ def load_env(settings: Settings, place: Place = FIRST) -> gym.Env:
 
 def make_as_it_is(settings: Settings, place: Place) -> Any:
     own = settings.env
+    conceal(own.kwargs)
     try:
-        return call_factory(_find_factory(own), copy.deepcopy(own.kwargs), place)
+        env = call_factory(_find_factory(own), copy.deepcopy(own.kwargs), place)
+        if place.stream and place.stream.way == "method":
+            seeders = (getattr(layer, "seed", None) for layer in layers(env))
+            next(filter(callable, seeders), lambda seed: None)(place.stream.seed)
+        return env
     except UserError:
         raise
     except FAILURES as error:
-        what = f"Cannot make the env {own.id!r} with env.kwargs = {own.kwargs}."
+        given = f"the env.kwargs {some_of(own.kwargs)}" if own.kwargs else "no env.kwargs"
+        what = f"Cannot make the env {own.id!r} with {given}."
         raise env_failed(what, error) from error
+
+
+def ways_to_seed(settings: Settings) -> list[Way]:
+    """Those worth a try. A factory may pass on keywords that its signature does not show."""
+
+    def paths(table: dict[str, Any], *parents: str) -> Iterator[tuple[str, ...]]:
+        yield from ((*parents, key) for key in ("seed", *table))
+        for key, inner in table.items():
+            if isinstance(inner, dict):
+                yield from paths(inner, *parents, key)
+
+    factory: Any = _find_factory(settings.env)
+    if isinstance(factory, partial) and factory.func is gym.make:
+        entry = getattr(gym.registry.get(factory.args[0]), "entry_point", None) or factory
+        factory = load_env_creator(entry) if isinstance(entry, str) else entry
+    names = ["seed", *inspect.signature(factory).parameters, "random_seed", "random_state"]
+    given = [*((name,) for name in names), *paths(settings.env.kwargs)]
+    keywords = [path for path in given if re.search("seed$|^random_state$", path[-1], re.I)]
+    keywords.sort(key=lambda path: path[-1] != "seed")  # another may be that of the task itself
+    return [*dict.fromkeys(keywords), "config", "method"]
 
 
 def with_own_wrapper(env: Any, settings: Settings) -> Any:
@@ -114,16 +144,16 @@ def _find_factory(settings: EnvSettings) -> Callable[..., gym.Env]:
         module = _import_file(path) if path else import_module(source)
         if callable(factory := getattr(module, name, None)):
             return factory
-        if not _is_registered(name):
+        if not is_registered(name):
             hint = did_you_mean(name, [*dir(module), *gym.registry])
             raise UserError(f"{source} has no class, function or Gymnasium id {name!r}.{hint}")
-    elif not _is_registered(name):
+    elif not is_registered(name):
         # Packages register ids under their own name: popgym-..., MiniGrid-...
         package = name.replace("/", "-").partition("-")[0].lower()
         if package.isidentifier() and package not in sys.stdlib_module_names:
             with contextlib.suppress(ModuleNotFoundError):
                 importlib.import_module(package)
-    if not _is_registered(name):
+    if not is_registered(name):
         raise UserError(
             f"There is no env {name!r}.{did_you_mean(name, gym.registry)} env.id is a Gymnasium "
             "id, package:id (for an installed package that registers it), module:callable or "
@@ -133,7 +163,7 @@ def _find_factory(settings: EnvSettings) -> Callable[..., gym.Env]:
     return partial(gym.make, name, max_episode_steps=limit, disable_env_checker=True)
 
 
-def _is_registered(name: str) -> bool:
+def is_registered(name: str) -> bool:
     """An id without a version means the latest."""
     specs = gym.registry.values()
     return any(name in (spec.id, get_env_id(spec.namespace, spec.name, None)) for spec in specs)

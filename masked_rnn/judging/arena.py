@@ -1,30 +1,34 @@
 """Play numbered instances of the env, many at once where that changes no result."""
 
+import functools
 import random
 import time
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from masked_rnn.envs.canonical import CanonicalEnv
-from masked_rnn.envs.context import Place
+from masked_rnn.envs.context import Place, Stream, Way
+from masked_rnn.envs.conventions import layers
 from masked_rnn.envs.group import EnvGroup
-from masked_rnn.envs.seat import Seat
+from masked_rnn.envs.instances import Instances, course, examine
+from masked_rnn.envs.instances import digest as digest
 from masked_rnn.envs.seeds import evaluation_seed, seed_globals
 from masked_rnn.errors import EnvError, UserError, warn_once
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.leaves import ABSENT, look_up
 from masked_rnn.steps.figures import Figures
 from masked_rnn.storage.policy import StoredPolicy
 
-from .players import Player
+from .players import Chance, Player, Trained
 from .scores import score
 
 _SECONDS_FOR_COPIES = 3.0
 _FEW_EPISODES = 4  # too few to pay for a trial of the seed
 _TRIAL_STEPS, _MOST_REPEATS = 200, 15
+_FEWEST_TRIES, _MOST_TRIES = 3, 32  # that must all agree, for an instance to be the only one
 
 Keys = tuple[int, ...]
 
@@ -40,12 +44,50 @@ class Arena:
         self.envs: list[Any] = []
         self._follows_seeds: bool | None = None  # until that has been tried
         self._is_used = False
+        self._stream: Stream | None = None
         self.envs.append(self._make(0))
+
+    @functools.cached_property
+    def instances(self) -> Instances:
+        if self._layout.players:
+            return Instances()
+        found, self._is_used = examine(self.envs[0]), True
+        if found.stream is not None:
+            self._follows_seeds = False
+        # A seed that the user has named for evaluation stays.
+        if found.way and not _is_named(found.way, self._settings.eval.kwargs):
+            self._stream = Stream(found.way, evaluation_seed(*self._series))
+        return found
 
     def play(
         self, player: Player, count: int, watch: Callable[[], None] = lambda: None
     ) -> Iterator[Figures]:
-        """Each episode, in order. `watch` is called after each reset and step."""
+        """Each episode in order, or one if all are the same. `watch` follows each reset and step."""
+        is_steady = not (player.draws or isinstance(player, Chance))
+        may_be_single = self.instances.may_be_single and is_steady and count > 1
+        if may_be_single and (episode := self._only_episode(player, count)):
+            warn_once(
+                "The env has a single instance: no seed changes its episode. So it is played once, "
+                "and the figures say nothing of other instances."
+            )
+            yield episode | {"is_single": True}
+        else:
+            yield from self._play_each(player, count, watch)
+
+    def _only_episode(self, player: Player, count: int) -> Figures | None:
+        """Chance may have its say late, seldom, or only on this player's path."""
+        (first,) = self._play_together(player, [(*self._series, 1)])
+        may_draw = not isinstance(player, Trained) or _has_drawn(self.envs[0].env, first["seed"])
+        if may_draw:
+            others = self._play_each(player, max(count, _MOST_TRIES))
+        else:
+            keys = ((*self._series, number + 2) for number in range(_FEWEST_TRIES))
+            others = (self._play_together(player, [instance])[0] for instance in keys)
+        return first if all(other | {"seed": first["seed"]} == first for other in others) else None
+
+    def _play_each(
+        self, player: Player, count: int, watch: Callable[[], None] = lambda: None
+    ) -> Iterator[Figures]:
         waiting = [(*self._series, number + 1) for number in range(count)]
         plays_many = self._plays_many(player)
         if self._follows_seeds is None and plays_many and count > _FEW_EPISODES:
@@ -59,7 +101,10 @@ class Arena:
             yield from self._play_together(player, waiting[start : start + width], watch)
 
     def score(self, episodes: Sequence[Figures]) -> Figures:
-        return score(episodes, list(self._settings.env.info_paths))
+        figures = score(episodes, list(self._settings.env.info_paths))
+        if self.instances.are_replayed and self._settings.eval.same_instances:
+            figures["same_instances"] = 1
+        return figures | ({"single_instance": 1} if "is_single" in episodes[0] else {})
 
     def examine(self, policy: StoredPolicy) -> Figures:
         """What can be worked out exactly, with no episode."""
@@ -78,7 +123,7 @@ class Arena:
 
     def _make(self, index: int) -> Any:
         seed_globals(evaluation_seed(*self._series))  # some envs draw an instance as they are made
-        env = self._new_env(Place(0, index))
+        env = self._new_env(Place(0, index, stream=self._stream))
         env.cut_endless_episodes(self._max_steps)
         return env
 
@@ -142,6 +187,7 @@ class Arena:
         group, actions = EnvGroup(envs, goes_on=False), envs[0].layout.actions
         outcome = group.reset([evaluation_seed(*keys) for keys in instances])
         starts = list(map(digest, envs))
+        courses = list(starts)
         ended: dict[int, Figures] = {}
         illegal = np.zeros(len(envs))
         chosen = np.zeros((len(envs), *actions.network_shape), float if actions.continuous else int)
@@ -156,19 +202,33 @@ class Arena:
                     fault.add_note("The mask forbids that action.")
                 raise
             ended |= outcome.episodes
+            for row in rows if self.instances.may_be_single else ():
+                courses[row] = course(envs[row], courses[row])
             watch()
         return [
-            ended.get(row, {}) | {"start": starts[row], "illegal_actions": known(illegal[row])}
+            ended.get(row, {})
+            | {"start": starts[row], "course": courses[row], "illegal_actions": known(illegal[row])}
             for row in range(len(envs))
         ]
 
 
-def digest(seat: Seat) -> int:
-    return zlib.crc32(b"".join(x.astype(float).tobytes() for x in (*seat.arrays, seat.mask)))
-
-
 def known(count: float) -> int | None:
     return None if np.isnan(count) else int(count)
+
+
+def _is_named(way: Way, kwargs: dict[str, Any]) -> bool:
+    return isinstance(way, tuple) and look_up(kwargs, way) is not ABSENT
+
+
+def _has_drawn(env: Any, seed: int) -> bool:
+    """Whether it may have, since its reset: from a generator among its attributes, or a global one."""
+    unused = np.random.default_rng(seed).bit_generator.state
+    held = (x for layer in layers(env) for x in getattr(layer, "__dict__", {}).values())
+    return _has_drawn_globals(seed) or any(
+        isinstance(x, random.Random | np.random.RandomState)
+        or (isinstance(x, np.random.Generator) and x.bit_generator.state != unused)
+        for x in held
+    )
 
 
 def _has_drawn_globals(seed: int) -> bool:

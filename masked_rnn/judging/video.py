@@ -48,9 +48,9 @@ def record(
 
     frames: list[Any] = []
     with closing(arena_for(settings, layout, series, steps)) as arena:
-        (copy,) = arena.envs
 
         def watch() -> None:
+            copy = arena.envs[0]
             del frames[copy.steps :]  # of an episode that was dropped
             if not copy.was_dropped:
                 frame = _render(copy.env)

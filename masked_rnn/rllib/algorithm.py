@@ -62,6 +62,8 @@ class MaskedAlgorithm(Algorithm):
             raise UserError(
                 "Training is to use a GPU, but the framework sees no GPU. Set train.gpus = 0, and "
                 "ask for none under [rllib]."
+                + ' TensorFlow sees one only with its CUDA libraries: pip install "tensorflow[and-cuda]".'
+                * (self.project.framework_name == "tensorflow")
             )
         if not self.config.env_config["main_uses_gpu"]:
             framework.leave_gpus_alone()
@@ -221,6 +223,7 @@ class MaskedAlgorithm(Algorithm):
             brief["settings"] = settings.model_copy(
                 update={"rllib": settings.rllib | {"gamma": config.gamma}}
             )
+        brief["seed"] = config.seed or 0
         brief["share_info"] = episode_reader(config) is not None
         brief["runners_use_gpu"] = bool(config.num_gpus_per_env_runner)
         if config.enable_rl_module_and_learner:

@@ -5,7 +5,9 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from masked_rnn.envs.survey import Survey
+from masked_rnn.envs.context import Way
+from masked_rnn.envs.instances import HOW_TO_SEED, of_training
+from masked_rnn.envs.survey import Survey, needs_copies
 from masked_rnn.project import Project
 from masked_rnn.settings import Overrides, Settings, load_settings
 from masked_rnn.settings.limits import check_sizes, short_sequences
@@ -62,6 +64,7 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
     is_anchored = train.algorithm == "ppo" and not (spec.continuous or survey.layout.players)
     share = 0.2 if spec.core in _STEADY_CORES else 1
     config.env_config["anchor"] = train.anchor * share * is_anchored
+    config.env_config["way_to_seed"] = _way_to_seed(settings, survey)
     stack.configure(config, settings, spec)
     games = (
         importlib.import_module(".new.self_play", __package__) if survey.layout.players else None
@@ -86,6 +89,17 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
     ):
         logger.warning(notice)
     return config
+
+
+def _way_to_seed(settings: Settings, survey: Survey) -> Way | None:
+    """For an env whose copies would otherwise all play the same episodes."""
+    workers = settings.rllib.get("num_env_runners", settings.train.workers)
+    if survey.layout.players or not (needs_copies(settings) or workers not in (0, 1)):
+        return None
+    instances = of_training(settings, survey.layout)
+    if instances.are_replayed:
+        logger.warning(f"All copies of the env go through the same episodes. {HOW_TO_SEED}")
+    return instances.way
 
 
 def _deliver_in_fragments(config: Any, settings: Settings) -> None:

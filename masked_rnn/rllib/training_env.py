@@ -12,7 +12,7 @@ import numpy as np
 from masked_rnn.cluster.worker_notes import send_notes
 from masked_rnn.common.scaling import as_vector
 from masked_rnn.envs.canonical import CanonicalEnv
-from masked_rnn.envs.context import Place
+from masked_rnn.envs.context import Place, Stream
 from masked_rnn.envs.copies import copy_failed
 from masked_rnn.envs.seeds import evaluation_seed, training_seed
 from masked_rnn.envs.survey import Survey
@@ -57,6 +57,9 @@ class TrainingEnv(gym.Env):
         self._is_evaluating = config.get("evaluating", False)
         if self._worker and not config.get("runners_use_gpu", True):
             self._settings.project.framework.leave_gpus_alone()
+        if way := config.get("way_to_seed"):
+            seed = self.own_seed(training_seed(config.get("seed", 0), 1, self._place.vector_index))
+            self._place = self._place._replace(stream=Stream(way, seed or 0))
         try:
             self.inner = _make(self._settings, self._place, layout, self._is_evaluating)
             layout.require_alike(self.inner.layout)

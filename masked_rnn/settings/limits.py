@@ -11,7 +11,7 @@ from masked_rnn.spec import ImageShape, NetworkSpec, convolutions
 from .schema import Settings
 
 MAX_WEIGHTS = 500_000_000
-MAX_BYTES = 32 * 10**9  # of one batch or one update
+_FITS_ANYWHERE = 2**28  # bytes, so that a small run need not import Ray to be checked
 _COPIES_OF_LOGITS = 7  # by the mask, the softmax, the entropy and their gradients
 _FRAGMENT_SETTINGS = (
     "rollout_fragment_length",
@@ -117,8 +117,12 @@ def _convolved(image: ImageShape) -> int:
 
 
 def _require(size: int, what: str, settings: str) -> None:
-    if size > MAX_BYTES:
+    if size <= _FITS_ANYWHERE:
+        return
+    from ray._common.utils import get_system_memory  # which knows a container's limit too
+
+    if size > (memory := get_system_memory()):
         raise UserError(
-            f"{what} would take about {size / 1e9:,.1f} GB, and the limit is "
-            f"{MAX_BYTES / 1e9:.0f} GB. Lower {settings}."
+            f"{what} would take about {size / 1e9:,.1f} GB, and the limit is this machine's memory, "
+            f"{memory / 1e9:,.1f} GB. Lower {settings}."
         )

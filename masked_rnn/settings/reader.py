@@ -4,6 +4,7 @@ import logging
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,9 @@ _PLAIN_WORDS = {
     "bool_type": "should be true or false",
 }
 
+_MOST_LEVELS = 64  # far fewer than would exhaust the stack of a parser, a copy or a writer
+TOO_DEEP = f"is nested more than {_MOST_LEVELS} levels deep"
+
 Overrides = Iterable[str] | Mapping[str, Any]
 
 logger = logging.getLogger(__name__)
@@ -67,6 +71,8 @@ def build_settings(project: Project, table: dict[str, Any], overrides: Overrides
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(parse_override, overrides)
     for name, value in pairs:
         assign(table, name, value)
+    if is_too_deep(table):
+        raise UserError(f"A setting {TOO_DEEP}. Flatten it.")
     try:
         return Settings.model_validate(table, context=project)
     except ValidationError as error:
@@ -136,14 +142,38 @@ def read_toml(path: Path) -> dict[str, Any]:
             "or a merge. Keep the lines that you want, and delete the markers."
         )
     try:
-        return tomllib.loads(text)
+        return parse_toml(text, str(path))
     except tomllib.TOMLDecodeError as error:
         place = re.search(r"line (\d+)", str(error))
-        culprit = text.split("\n")[int(place[1]) - 1] if place else text[-60:]
+        lines = text.split("\n")[: int(place[1])] if place else text.rstrip().split("\n")
         raise UserError(
-            f"{path} is not valid TOML: {error}, in {culprit!r:.120}. Use plain spaces, and put "
-            'text in straight quotes, as in core = "lstm".'
+            f"{path} is not valid TOML: {error}, in {_last_line(lines)!r:.120}. Use plain spaces, "
+            'and put text in straight quotes, as in core = "lstm".'
         ) from None
+
+
+def _last_line(lines: list[str]) -> str:
+    """Without the value, if that is an argument of the env: it may be a secret."""
+    heading, key = (
+        next((found[1] for line in reversed(lines) if (found := re.match(start, line))), "")
+        for start in (r"\s*\[+([\w.]+)\]", r"\s*([\w.-]+)\s*=")
+    )
+    return f"{key} = ..." if "kwargs" in heading + key else lines[-1]
+
+
+def parse_toml(text: str, source: str) -> dict[str, Any]:
+    with suppress(RecursionError):
+        if not is_too_deep(table := tomllib.loads(text)):
+            return table
+    raise UserError(f"{source} {TOO_DEEP}. Flatten it.")
+
+
+def is_too_deep(value: Any) -> bool:
+    level: list[Any] = [[value]]
+    for _ in range(_MOST_LEVELS):
+        holders = (x.values() if isinstance(x, dict) else x for x in level)
+        level = [x for held in holders for x in held if isinstance(x, dict | list | tuple)]
+    return bool(level)
 
 
 def parse_override(override: str) -> tuple[str, Any]:
@@ -153,7 +183,7 @@ def parse_override(override: str) -> tuple[str, Any]:
     # As a bare word, "False" would reach an env as text, which is true.
     literal = text.lower() if text.lower() in ("true", "false") else text
     try:
-        value = tomllib.loads(f"value = {literal}")["value"]
+        value = parse_toml(f"value = {literal}", f"The value of {name:.60}")["value"]
     except tomllib.TOMLDecodeError:
         return name, text
     is_path = name.endswith("_key") and isinstance(value, list)
@@ -163,6 +193,8 @@ def parse_override(override: str) -> tuple[str, Any]:
 
 def assign(table: dict[str, Any], name: str, value: Any) -> None:
     *parents, key = name.split(".")
+    if len(parents) > _MOST_LEVELS:
+        raise UserError(f"{name:.60}... {TOO_DEEP}. Flatten it.")
     for parent in parents:
         table = table.setdefault(parent, {})
         if not isinstance(table, dict):
@@ -181,7 +213,9 @@ def _explain(problem: Mapping[str, Any], project: Project) -> str:
         return f'{name} is missing. Name an env with --env, or with id = "..." under [env].'
     if problem["type"] == "value_error" and "." not in name:
         return message
-    return f"{name} {_PLAIN_WORDS.get(problem['type'], message)}, not {problem['input']!r}."
+    may_be_secret = name.endswith(".kwargs") or "kwargs" in repr(problem["input"])
+    found = "" if may_be_secret else f", not {problem['input']!r}"
+    return f"{name} {_PLAIN_WORDS.get(problem['type'], message)}{found}."
 
 
 def _nearest_setting(name: str, project: Project) -> str:

@@ -1,15 +1,18 @@
 """Atomic writes, and the wording of what goes wrong with a file."""
 
 import errno
+import json
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from masked_rnn.errors import UserError
+from masked_rnn.settings.reader import TOO_DEEP, is_too_deep
 
 Arrays = dict[str, np.ndarray]
 
@@ -54,6 +57,14 @@ def _replace(source: Path, target: Path) -> None:
             return
         time.sleep(0.1)
     source.replace(target)
+
+
+def parse_json(data: bytes) -> Any:
+    with suppress(RecursionError):
+        value = json.loads(data)
+        if not is_too_deep(value):
+            return value
+    raise ValueError(f"it {TOO_DEEP}")
 
 
 def damaged(path: Path, reason: object) -> UserError:

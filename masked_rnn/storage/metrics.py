@@ -10,7 +10,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.summary import scalar
 
-from .files import damaged, write_atomically, writing
+from .files import damaged, parse_json, write_atomically, writing
 
 Row = dict[str, Any]
 
@@ -22,7 +22,7 @@ def read_rows(folder: Path) -> list[Row]:
     try:
         # What follows the last newline was cut short by a kill or a full disk.
         lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
-        return [json.loads(line) for line in lines if line.strip()]
+        return [parse_json(line) for line in lines if line.strip()]
     except (OSError, ValueError) as error:
         raise damaged(file, error) from error
 

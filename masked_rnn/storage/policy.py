@@ -1,14 +1,14 @@
 """`policy/`: all that is needed to act.
 
-policy.json holds the format version, the settings and the spaces. What it says of the network
-never changes during a run, so it always fits weights.safetensors, which each save replaces.
+policy.json holds the format version, the spaces, and those settings by which it acts. What it says of
+the network never changes during a run, so it always fits weights.safetensors, which each save replaces.
 """
 
 import json
-import tomllib
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import tomli_w
 
@@ -16,18 +16,30 @@ from masked_rnn.default import default_project
 from masked_rnn.errors import UserError, some_of
 from masked_rnn.project import Project
 from masked_rnn.settings import Settings
-from masked_rnn.settings.reader import as_table, stored_settings
+from masked_rnn.settings.fixed import fixed_settings
+from masked_rnn.settings.reader import as_table, assign, parse_toml, stored_settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.roles import of_role
 from masked_rnn.steps.statistics import Statistics
 
 from .arrays import read_arrays, write_arrays
-from .files import Arrays, damaged, write_atomically
+from .files import Arrays, damaged, parse_json, write_atomically
 from .migrations import FORMAT_VERSION, check_version, migrate_description
 
 _DESCRIPTION, _WEIGHTS = "policy.json", "weights.safetensors"
 _OWN_NETWORK = "network_of"  # the package, only if its network/ is not the template's
-_EXACT = "settings_as_toml"  # only where JSON cannot hold a value, such as inf or a date
+_EXACT = "settings_as_toml"  # only where JSON cannot hold a value, such as inf
+_NO_ID = "an env"  # in place of the env.id, which acting does not need
+# Beside the settings that the weights depend on.
+_OF_READING = (
+    "mask",
+    "mask_key",
+    "mask_format",
+    "mask_attribute",
+    "mask_axes",
+    "empty_mask",
+    "ignore_keys",
+)
 
 
 @dataclass(frozen=True)
@@ -57,16 +69,17 @@ class StoredPolicy:
         return self.of_role(roles[player])
 
     def save(self, folder: Path) -> None:
-        settings = self.settings.model_copy(update={"rllib": {}})
-        dumped = settings.model_dump(mode="json", by_alias=True, exclude={"rllib"})
-        plain = json.loads(json.dumps(dumped), parse_constant=str)
+        settings, table = self.settings, dict[str, Any]()
+        for name, value in acting_settings(settings, _needed_custom(settings, self.layout)).items():
+            assign(table, name, value)
+        plain = json.loads(text := json.dumps(table), parse_constant=str)
         description = {
             "format_version": FORMAT_VERSION,
             "settings": plain,
             "spaces": json.loads(self.layout.model_dump_json()),
         }
-        if plain != dumped or plain["env"]["kwargs"] != settings.env.kwargs:
-            description[_EXACT] = tomli_w.dumps(as_table(settings))
+        if plain != json.loads(text):
+            description[_EXACT] = tomli_w.dumps(table)
         if settings.project.has_own_network:
             description[_OWN_NETWORK] = settings.project.package
         write_atomically(folder / _DESCRIPTION, json.dumps(description, indent=1).encode())
@@ -95,7 +108,7 @@ class StoredPolicy:
 def read_description(project: Project | None, folder: Path) -> tuple[Settings, Layout]:
     file = folder / _DESCRIPTION
     try:
-        description = json.loads(file.read_bytes())
+        description = parse_json(file.read_bytes())
         check_version(file, description["format_version"])
         if project is None and (package := description.get(_OWN_NETWORK)):
             raise UserError(
@@ -104,14 +117,39 @@ def read_description(project: Project | None, folder: Path) -> tuple[Settings, L
             )
         migrate_description(description, description["format_version"])
         layout = Layout.model_validate(description["spaces"])
-        table = (
-            tomllib.loads(description[_EXACT]) if _EXACT in description else description["settings"]
-        )
+        exact = description.get(_EXACT)
+        table = parse_toml(exact, str(file)) if exact else description["settings"]
+        table["env"].setdefault("id", _NO_ID)
         return stored_settings(project or default_project(), table, file), layout
     except UserError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise damaged(file, f"{error!r:.200}") from error
+
+
+def holds_all_settings(stored: Settings) -> bool:
+    """Whether those of a loaded policy are complete, as earlier releases stored them."""
+    return stored.env.id != _NO_ID
+
+
+def acting_settings(settings: Settings, custom: Collection[str]) -> dict[str, Any]:
+    """By dotted name, with those fields of `[custom]`."""
+    env = as_table(settings)["env"]
+    own = settings.custom.model_dump(
+        mode="json", include=set(custom), by_alias=True, exclude_none=True
+    )
+    named = fixed_settings(settings) | {f"env.{name}": env[name] for name in _OF_READING}
+    return named | {f"custom.{name}": value for name, value in own.items()}
+
+
+def _needed_custom(settings: Settings, layout: Layout) -> list[str]:
+    """Only a layer of the user's can read them. The settings cannot be built without a required one."""
+    project = settings.project
+    home = getattr(project.cores[settings.model.core], "__module__", "")
+    is_stock = home.startswith(("masked_rnn.", f"{project.package}.network."))
+    is_read = project.has_own_network or not is_stock or any(r.own_encoders for r in layout.roles)
+    fields = type(settings.custom).model_fields
+    return [name for name, field in fields.items() if is_read or field.is_required()]
 
 
 def check_weights_fit(stored: Arrays, expected: Arrays) -> None:

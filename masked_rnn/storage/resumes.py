@@ -7,7 +7,7 @@ from typing import Any
 from masked_rnn.settings import Settings
 from masked_rnn.settings.reader import as_table
 
-from .files import damaged, write_atomically
+from .files import damaged, parse_json, write_atomically
 
 _FILE = "resumes.jsonl"
 
@@ -18,7 +18,7 @@ def count_resumes(folder: Path) -> int:
 
 def read_resumes(folder: Path) -> list[dict[str, Any]]:
     try:
-        return [json.loads(line) for line in _read(folder).splitlines()]
+        return [parse_json(line) for line in _read(folder).splitlines()]
     except ValueError as error:
         raise damaged(folder / _FILE, error) from error
 

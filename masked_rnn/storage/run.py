@@ -8,17 +8,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import filelock
 import tomli_w
 
 from masked_rnn.errors import UserError
 from masked_rnn.settings import Settings
-from masked_rnn.settings.reader import as_table
+from masked_rnn.settings.reader import as_table, read_toml
 
 from .checkpoint import Checkpoint
-from .files import damaged, write_atomically, writing
+from .files import damaged, parse_json, write_atomically, writing
+from .trust import remember_code
 
 _RUNS = Path("runs")
 # What a train that stopped before its first save leaves behind.
@@ -54,6 +55,15 @@ class Run:
             raise UserError(f"There is no run under {_RUNS}/ to resume. Name one with --out.")
         return files[max(files, key=lambda file: file.stat().st_mtime)]
 
+    @classmethod
+    def around(cls, path: Path) -> Self | None:
+        """The run that `path` is, or is a policy of. None for a policy that was taken out of it."""
+        folders = [path, *[path.resolve().parent] * (path.resolve().name in ("policy", "best"))]
+        for folder in folders:
+            if (folder / "config.toml").is_file() and not (folder / "pyproject.toml").exists():
+                return cls(folder)
+        return None
+
     @property
     def config(self) -> Path:
         return self.folder / "config.toml"
@@ -78,6 +88,9 @@ class Run:
     @property
     def log(self) -> Path:
         return self.folder / "train.log"
+
+    def saved_settings(self) -> dict[str, Any]:
+        return read_toml(self.last_config if self.last_config.exists() else self.config)
 
     def require_unused(self) -> None:
         if self.folder.is_file():
@@ -133,13 +146,14 @@ class Run:
             lock.release()
 
     def write_config(self, settings: Settings, file: Path | None = None) -> None:
+        remember_code(settings)
         write_atomically(file or self.config, tomli_w.dumps(as_table(settings)).encode())
 
     def read_origin(self) -> dict[str, str]:
         """`init_from` or `teacher`, unless its weights began at random."""
         file = self.folder / "origin.json"
         try:
-            return dict(json.loads(file.read_bytes())) if file.exists() else {}
+            return dict(parse_json(file.read_bytes())) if file.exists() else {}
         except (OSError, ValueError, TypeError) as error:
             raise damaged(file, error) from error
 

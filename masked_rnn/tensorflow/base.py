@@ -1,6 +1,7 @@
 """What every network and every core has in common, so that model.py need not say it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import tensorflow as tf
 from tf_keras import layers
@@ -24,6 +25,7 @@ class BaseNetwork(layers.Layer):
     core: Core
 
     def __init__(self, spec: NetworkSpec) -> None:
+        _share_gpus()
         super().__init__()
         self.spec = spec
 
@@ -51,6 +53,13 @@ class BaseNetwork(layers.Layer):
         if not isinstance(observation, Mapping):
             observation = split(observation, self.spec.arrays)
         return self.compute(observation, state)
+
+
+def _share_gpus() -> None:
+    """Or else TensorFlow's first operation takes all of their memory."""
+    with suppress(RuntimeError, ValueError):  # the program has used them, or has divided them
+        for gpu in tf.config.list_physical_devices("GPU"):
+            tf.config.experimental.set_memory_growth(gpu, True)
 
 
 if not tf.executing_eagerly():  # importing RLlib before TensorFlow turns that off
