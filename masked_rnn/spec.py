@@ -88,6 +88,7 @@ class Stage:
     mask_shape: tuple[int, ...] = ()  # empty if only a later stage's mask limits it
     given: tuple[int, ...] = ()  # the earlier stage that each leading axis of its mask stands for
     picks: str = ""  # the set whose rows its first choices are
+    has_mask: bool = False  # from the env: a choice that it allows needs nothing of later stages
 
 
 @dataclass(frozen=True)

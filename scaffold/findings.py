@@ -27,6 +27,11 @@ class Findings:
         keys = {f"env.{k}": v for k, v in answers.items() if k in _KEYS}
         return build_settings(WITHOUT_NETWORK, {}, keys | self.settings)
 
+    def given(self, section: str) -> dict[str, Any]:
+        """The settings of that section so far, as the schema reads them."""
+        values = getattr(self.as_settings({}), section)
+        return {f"{section}.{k}": value for k, value in values if f"{section}.{k}" in self.settings}
+
     def propose(self, name: str, value: Any, reason: str = "") -> bool:
         """Unless that setting has a value already. Gives whether it was taken."""
         if name in self.settings:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.context import FIRST
@@ -21,6 +20,7 @@ from masked_rnn.errors import (
     BoundsError,
     CopyError,
     EmptyMaskError,
+    MaskError,
     SeveralPlayers,
     UserError,
     some_of,
@@ -29,43 +29,64 @@ from masked_rnn.games.roles import View, first_views
 from masked_rnn.games.survey import GamePlay
 from masked_rnn.games.teams import describe_teams, teams_of
 from masked_rnn.games.turns import OpenSpiel, as_game
+from masked_rnn.settings.questions import Question
 from masked_rnn.spaces.actions import Actions
-from masked_rnn.spaces.leaves import as_key, as_path
-from masked_rnn.spec import MASK
+from masked_rnn.spaces.leaves import as_key
 
+from .dead_ends import DeadEnds, are_mere_chance, dead_end_question
 from .errors import UsageError
 from .findings import Findings
 from .info_search import numbers_in, worth_reporting
-from .key_search import choose_keys
-from .mask_search import MaskPlace, find_mask, mask_after_a_step, may_run_out
+from .key_search import choose_keys, global_state, keep_state_for_critic
+from .mask_candidates import MaskPlace
+from .mask_search import find_mask, require_no_mask
 from .set_settings import choose_sets
 
 _STEPS, _SECONDS, _MOST_COPIES = 5000, 5.0, 32
 _FOR_GAMES = {"players": "multi", "framework": "torch", "api_stack": "new", "algorithm": "ppo"}
 _CURES: dict[type[UserError], tuple[str, Any, str]] = {
-    EmptyMaskError: ("env.empty_mask", "allow_all", "the mask is sometimes empty in mid-episode"),
+    EmptyMaskError: ("env.empty_mask", "end_episode", "the mask is sometimes empty"),
     BoundsError: ("env.check_bounds", False, "an observation leaves its declared bounds"),
     CopyError: ("train.envs_per_worker", 1, "a second copy of the env fails"),
 }
 
+Ask = Callable[[Question], Mapping[str, Any]]  # gives the settings of the answer
 
-def inspect_env(env_id: str, given: Mapping[str, Any], settings: Mapping[str, Any]) -> Findings:
-    """What the user has `given` as answers, or as `settings`, is not guessed."""
-    found = Findings(settings={"env.id": env_id, **settings})
+
+def inspect_env(
+    env_id: str, given: Mapping[str, Any], settings: Mapping[str, Any], ask: Ask | None = None
+) -> Findings:
+    """What the user has `given` as answers, or as `settings`, stands."""
+    settings = {"env.id": env_id, **settings}
+    if "env.dead_end_reward" in settings:
+        settings.setdefault("env.empty_mask", "end_episode")
     seed_globals(0)
     try:
-        env = load_env(found.as_settings())
+        env = load_env(Findings(settings=settings).as_settings())
     except SeveralPlayers:
-        found.settings["env.id"] = _from_anywhere(env_id)
+        env = None
+    try:
+        settings["env.id"] = _from_anywhere(env_id)
+        while True:
+            try:
+                return _inspect(Findings(settings=dict(settings)), env, given)
+            except Question as question:
+                answer = ask(question) if ask else {}
+                if all(settings.get(name) == value for name, value in answer.items()):
+                    raise
+                settings |= answer
+    finally:
+        if env is not None:
+            close_env(env)
+
+
+def _inspect(found: Findings, env: gym.Env | None, given: Mapping[str, Any]) -> Findings:
+    if env is None:
         _look_at_game(found, given)
         _tolerate_habits(found, lambda: _play_game(found))
-        return found
-    try:
-        found.settings["env.id"] = _from_anywhere(env_id)
+    else:
         _look_at_env(found, env, given)
         _tolerate_habits(found, lambda: _play_env(found, env, given))
-    finally:
-        close_env(env)
     return found
 
 
@@ -87,14 +108,12 @@ def _look_at_env(found: Findings, env: gym.Env, given: Mapping[str, Any]) -> Non
     kind = actions.parts[0].kind.replace("multi_binary", "multi_discrete")
     found.answers["action_space"] = "composite" if actions.is_composite else kind
     found.reasons["action_space"] = str(env.action_space)
-    if place := _choose_mask(found, env, given):
-        is_unmasked = place.source == "none" and found.settings.get("env.mask") != "none"
-        if is_unmasked and (path := mask_after_a_step(env, actions)):
-            raise UsageError(
-                f"step() gives a mask in info under {list(path)}, but reset() does not. Return it "
-                "from reset() too, or train unmasked with --set env.mask=none."
-            )
-        found.propose("env.mask", place.source, place.reason)
+    if not actions.choices:
+        _require_no_mask(found, env)
+    elif place := _choose_mask(found, env, given):
+        found.propose("env.mask", place.source)
+    else:
+        found.propose("env.mask", "none", "nothing in the env is named like a mask, or fits as one")
     choose_keys(found, [env.observation_space], given)
 
 
@@ -108,51 +127,60 @@ def _look_at_game(found: Findings, given: Mapping[str, Any]) -> None:
     found.answers["players"], found.reasons["players"] = "multi", "it is a multi-agent env"
     with closing(as_game(make_as_it_is(found.as_settings(), FIRST))) as game:
         views = first_views(game)
+        state = global_state(game.env)
     zoo = sys.modules.get("pettingzoo")
     if zoo and isinstance(game.env, zoo.AECEnv | zoo.ParallelEnv):
         found.extras.append("pettingzoo")
     if isinstance(game, OpenSpiel):
         found.extras.append("open-spiel")
-    for view in views:
-        if view.first[0] is not None and (place := _choose_mask(found, view, given)) and place.path:
+    due = [view for view in views if view.first[0] is not None]
+    choosing = [view for view in due if Actions.of(view.action_space).choices]
+    for view in choosing:
+        if _choose_mask(found, view, given):
             break
+    if due and not any(Actions.of(view.action_space).choices for view in views):
+        _require_no_mask(found, due[0])
     if views:  # or else playing will report it
+        keep_state_for_critic(found, due, state, given)
         choose_keys(found, [view.observation_space for view in views], given)
+
+
+def _require_no_mask(found: Findings, env: gym.Env | View) -> None:
+    if (own := found.given("env")).get("env.mask") != "none":
+        require_no_mask(env, own)
 
 
 def _choose_mask(
     found: Findings, env: gym.Env | View, given: Mapping[str, Any]
 ) -> MaskPlace | None:
-    """None for actions that cannot have one."""
-    if not (actions := Actions.of(env.action_space)).choices:
-        return None
-    key = found.settings.get("env.mask_key", given.get("mask_key"))
-    place = find_mask(env, actions, None if key is None else as_path(key))
-    if len(place.path) == 1 and isinstance(place.path[0], str):
-        found.answers["mask_key"] = place.path[0]
-    elif place.path:  # an answer is always text
-        found.propose("env.mask_key", list(place.path))
-    if place.format != "flags":
-        found.propose("env.mask_format", place.format)
+    own = ({"env.mask_key": given["mask_key"]} if "mask_key" in given else {}) | found.given("env")
+    try:
+        place = find_mask(env, Actions.of(env.action_space), own)
+    except (Question, MaskError):
+        if own.get("env.mask") != "none":
+            raise
+        return None  # a clear one would still serve to count illegal actions
+    for name, value in place.as_given.items() if place else ():
+        if name == "env.mask_key" and isinstance(value, str):  # an answer is always text
+            found.answers["mask_key"] = value
+        elif name != "env.mask" and value not in ("flags", "action_masks"):
+            found.propose(name, value)
     return place
 
 
 def _tolerate_habits(found: Findings, play: Callable[[], None]) -> None:
     """Play. Where a setting cures a fault, take it and play again."""
-    name, _, _ = _CURES[EmptyMaskError]
     while True:
         try:
             return play()
         except UserError as fault:
-            if (cure := _CURES.get(type(fault))) and found.propose(*cure):
-                continue
-            if name not in found.reasons or found.settings[name] != "allow_all":
+            if not ((cure := _CURES.get(type(fault))) and found.propose(*cure)):
                 raise
-            found.settings[name] = "end_episode"
-            found.reasons[name] += ", and the env then refuses every action"
 
 
 def _play_game(found: Findings) -> None:
+    if "env.empty_mask" in found.reasons:  # it may mean a loss, a pass or a draw
+        raise dead_end_question(0.0, may_go_on=True)
     with closing(GamePlay(found.as_settings())) as play:
         play.go_on()
         play.try_another_copy()
@@ -164,7 +192,8 @@ def _play_env(found: Findings, env: gym.Env, given: Mapping[str, Any]) -> None:
     if is_new_stack:
         choose_sets(found, env)
     play = SinglePlayerPlay(found.as_settings(), env=env)
-    actions, copies, masks, endings = play.env.layout.actions, _copies(play), [], []
+    actions, copies, endings = play.env.layout.actions, _copies(play), []
+    dead_ends = DeadEnds(actions, may_probe="env.empty_mask" in found.reasons)
     try:
         if not is_new_stack and (feature := play.env.layout.new_stack_feature()):
             raise UsageError(
@@ -173,13 +202,13 @@ def _play_env(found: Findings, env: gym.Env, given: Mapping[str, Any]) -> None:
             )
         for seed, (copy, steps, seconds) in enumerate(copies):
             for outcome in play.outcomes(copy, steps, seed, seconds):
-                if MASK in outcome.observation and not outcome.done[0]:
-                    masks.append(np.packbits(outcome.observation[MASK][0]))
                 if outcome.episodes:
                     endings.append(numbers_in(copy.info))
+                dead_ends.see(outcome, copy)
     finally:
         copies.close()
         play.env.release()
+    _settle_dead_ends(found, dead_ends, env)
     _take_notes(found, play, with_hints=is_new_stack)
     if len(actions.parts) > 1:
         order = [as_key(part.path) for part in actions.parts]
@@ -188,9 +217,19 @@ def _play_env(found: Findings, env: gym.Env, given: Mapping[str, Any]) -> None:
         found.propose("env.mask_format", "joint")  # at other sizes it may be unclear
     if keys := worth_reporting(endings):
         found.propose("env.info_keys", keys, "the numbers in info at the end of each episode")
-    if masks and may_run_out(masks, actions):
-        why = "the mask runs down to one action, and none is always legal, so a dead end may exist"
-        found.propose("env.empty_mask", "end_episode", why)
+
+
+def _settle_dead_ends(found: Findings, seen: DeadEnds, env: gym.Env) -> None:
+    if "env.empty_mask" not in found.reasons:  # none was met, or the user has said
+        if seen.cannot_pay and seen.may_exist():
+            why = "the mask may run out, and no reward is negative, so ending early cannot pay"
+            found.propose("env.empty_mask", "end_episode", why)
+    elif seen.met and not seen.env_goes_on and seen.cannot_pay:
+        found.reasons["env.empty_mask"] += ", and ending early cannot pay: no reward is negative"
+    elif seen.met and not seen.env_goes_on and are_mere_chance(env, found.as_settings()):
+        found.reasons["env.empty_mask"] += ", whatever the actions"
+    else:
+        raise dead_end_question(seen.worst_cost, may_go_on=seen.env_goes_on or not seen.met)
 
 
 def _copies(play: SinglePlayerPlay) -> Generator[tuple[CanonicalEnv, int, float], None, None]:
@@ -206,6 +245,8 @@ def _copies(play: SinglePlayerPlay) -> Generator[tuple[CanonicalEnv, int, float]
 
 
 def _take_notes(found: Findings, play: RandomPlay, with_hints: bool) -> None:
+    for question in play.questions():
+        raise question
     found.length, found.seats, found.notices = play.length, play.seats, []
     layout = play.survey().layout
     for role in layout.roles:

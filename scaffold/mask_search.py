@@ -1,164 +1,243 @@
-"""Where an env keeps its mask, and in which format."""
+"""Where an env keeps its mask, and how to read it. A name is evidence, and values alone are not."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 
-from masked_rnn.envs.layout import arranged_for
-from masked_rnn.errors import FAILURES, EmptyMaskError, env_failed
+from masked_rnn.envs.questions import BOX_HAS_NO_MASK
+from masked_rnn.errors import FAILURES, MaskError, env_failed, some_of
 from masked_rnn.games.roles import View
-from masked_rnn.settings import EnvSettings
+from masked_rnn.settings.questions import Question
 from masked_rnn.spaces.actions import Actions
-from masked_rnn.spaces.leaves import KeyPath
-from masked_rnn.spaces.mask_formats import flatten_mask, from_flags, part_masks, shape_of
-from masked_rnn.steps.masks import UNLIKE_A_MASK, MaskReader, find_method, mask_like_parts
+from masked_rnn.spaces.leaves import ABSENT, as_key, as_path, is_within, look_up
+from masked_rnn.steps.mask_names import (
+    Likeness,
+    attribute_of,
+    likeness,
+    mask_like_attributes,
+    mask_like_parts,
+)
 
-_FORMATS = ("flags", "indices")
+from .mask_candidates import Candidate, MaskPlace, Reading, read_attribute
 
+_STEPS, _SECONDS = 200, 3.0
+_UNMASKED: dict[str, Any] = {"env.mask": "none"}
 
-class MaskPlace(NamedTuple):
-    source: str
-    path: KeyPath = ()
-    format: str = "flags"
-    reason: str = ""
-
-    @property
-    def settings(self) -> EnvSettings:
-        """Those that a `MaskReader` needs."""
-        return EnvSettings.model_construct(
-            mask_key=self.path or "-", mask=self.source, mask_format=self.format
-        )
+Given = Mapping[str, Any]  # the user's own settings, by dotted name
 
 
-def find_mask(env: gym.Env | View, actions: Actions, given: KeyPath | None) -> MaskPlace:
-    """`given` is the path that the user has named, if any."""
+def find_mask(env: gym.Env | View, actions: Actions, given: Given) -> MaskPlace | None:
+    """None if nothing might be one. It raises a `Question` where the evidence is not firm."""
+    seen, named = _look(env, *_reset(env), given), _named_by(given)
+    candidates = [
+        Candidate(place, value, actions, given, is_data=_is_data(env, place))
+        for place, value in seen.items()
+    ]
+    candidates = _worth_watching(candidates, bool(named), isinstance(env, View))
+    if not candidates:
+        if not (named or isinstance(env, View)):
+            _require_none_later(env, actions, given)
+        return named
+    if not isinstance(env, View):  # one turn of a game, which cannot be played on
+        _watch(env, candidates)
+    place, doubtful = _decide(candidates, given)
+    if doubtful:
+        raise _question(doubtful, actions, isinstance(env, View))
+    return place
+
+
+def require_no_mask(env: gym.Env | View, given: Given) -> None:
+    """For a Box action."""
+    ignored = given.get("env.ignore_keys", [])
+    for place in _look(env, *_reset(env), {}):
+        name, choices = place.path[-1], {"Train with no mask": _UNMASKED}
+        if place.source == "observation":
+            if any(is_within(place.path, as_path(key)) for key in ignored):
+                continue
+            choices = {
+                "The policy reads it": _UNMASKED,
+                "Leave it out": {"env.ignore_keys": [*ignored, as_key(place.path)]},
+            }
+        is_of_actions = likeness(name) < Likeness.NONE and re.search("action", str(name), re.I)
+        if is_of_actions and not _is_data(env, place):
+            raise Question.of(f"{place.name} {BOX_HAS_NO_MASK}", choices)
+
+
+def _reset(env: gym.Env | View) -> tuple[Any, Any]:
     try:
-        observation, info = env.reset(seed=0)
+        return env.reset(seed=0)
     except FAILURES as error:
         raise env_failed("The env's reset() failed.", error) from error
-    is_dict = isinstance(env.observation_space, spaces.Dict) and isinstance(observation, Mapping)
-    holders = {"observation": observation if is_dict else {}, "info": info or {}}
-    # By how much their names suggest a mask, and then the least nested first.
-    ranked = sorted(
-        (
-            (rank, MaskPlace(source, path), value)
-            for source, holder in holders.items()
-            for rank, path, value in mask_like_parts(holder)
-        ),
-        key=lambda row: (row[0], len(row[1].path)),
-    )
-
-    def readable(places: list[MaskPlace], form: str) -> Iterator[MaskPlace]:
-        candidates = (place._replace(format=form) for place in places)
-        return (place for place in candidates if _acts_as_mask(env, actions, place))
-
-    def in_its_format(place: MaskPlace) -> MaskPlace:
-        """Flags unless it is sure to be a list, so that playing reports what is wrong with them."""
-        return next((found for form in _FORMATS for found in readable([place], form)), place)
-
-    if given is not None:
-        place = next((p for _, p, _ in ranked if p.path == given), None)
-        return in_its_format(place) if place else MaskPlace("auto", given)
-    named = [place for rank, place, _ in ranked if rank < UNLIKE_A_MASK]
-    fitting = [place for _, place, value in ranked if _fits_as_flags(value, actions)]
-    for place in named:
-        if place in fitting:
-            return in_its_format(place)
-    if find_method(env):
-        return in_its_format(MaskPlace("method", reason="action_masks()"))
-    for place in readable(named, "indices"):
-        return place
-    for source, holder in holders.items():
-        for key in holder:  # surely meant as the mask, whatever it holds
-            if re.fullmatch(r"(action.?)?masks?", str(key), re.IGNORECASE):
-                return MaskPlace(source, (key,))
-    outermost = [place for place in fitting if len(place.path) == 1]
-    guesses = [] if isinstance(env, View) else list(readable(outermost, "flags"))
-    if len(guesses) == 1 and (guesses[0].source == "info" or len(observation) > 1):
-        return guesses[0]._replace(
-            reason="a guess from its values; --set env.mask=none if it is no mask"
-        )
-    fix = "nest the parts' masks under one key, and " * actions.is_composite
-    return MaskPlace(
-        "none", reason=f"no mask found; if there is one, {fix}name it with --data mask_key=KEY"
-    )
 
 
-def mask_after_a_step(env: gym.Env, actions: Actions) -> KeyPath | None:
-    """The path of one in the `info` of `step()`, for an env whose `reset()` gives none."""
-    try:
-        env.reset(seed=0)
-        *_, info = env.step(actions.to_env(np.zeros(actions.network_shape, int)))
-    except FAILURES:  # playing will report it
-        return None
-    parts = mask_like_parts(info)
-    named = ((path, value) for rank, path, value in parts if rank < UNLIKE_A_MASK)
-    return next((path for path, value in named if _fits_as_flags(value, actions)), None)
+def _named_by(given: Given) -> MaskPlace | None:
+    source = given.get("env.mask", "auto").replace("none", "auto")
+    if "env.mask_attribute" in given and source in ("auto", "method"):
+        return MaskPlace("method", (given["env.mask_attribute"],))
+    if "env.mask_key" in given and source != "method":
+        return MaskPlace(source, as_path(given["env.mask_key"]))
+    return None
 
 
-def may_run_out(packed: list[np.ndarray], actions: Actions) -> bool:
-    """In these masks from play, an axis runs down to one choice, and none is always legal."""
-    masks = np.unpackbits(np.unique(packed, axis=0), axis=1, count=actions.mask_size)
-    if actions.has_dependent_masks:
-        axes = [part.reshape(len(masks), -1) for part in actions.by_part(masks).values()]
-    else:
-        axes = np.split(masks, actions.offsets[1:], axis=1)
-    return any(axis.sum(axis=1).min() == 1 and not axis.all(axis=0).any() for axis in axes)
+def _look(env: Any, observation: Any, info: Any, given: Given) -> dict[MaskPlace, Any]:
+    """Each array that the settings leave in question."""
+    found = {
+        MaskPlace(source, path): value
+        for source, holder in (("observation", observation), ("info", info))
+        for rank, path, value in mask_like_parts(holder)
+        # An observation of one array is there to be seen.
+        if rank < Likeness.NONE or source == "info" or len(path) > 1 or len(observation) > 1
+    }
+    named, source = _named_by(given), given.get("env.mask", "auto")
+    for name in named.path[:1] if named else mask_like_attributes(env):
+        if isinstance(name, str) and (value := read_attribute(env, name)) is not ABSENT:
+            found[MaskPlace("method", (name,))] = value
+    if named:
+        sources = ("observation", "info") if named.source == "auto" else (named.source,)
+        return {p: x for p, x in found.items() if p.path == named.path and p.source in sources}
+    return {place: x for place, x in found.items() if source in ("auto", "none", place.source)}
 
 
-def _fits_as_flags(value: Any, actions: Actions) -> bool:
-    try:
-        if actions.is_composite:  # playing will report a shape that fits nothing
-            return bool(part_masks(value, actions))
-        (part,) = actions.parts
-        return shape_of(value) == part.choices or from_flags(value, part, True).size > 0
-    except ValueError:
-        return False
+def _is_data(env: Any, place: MaskPlace) -> bool:
+    return place.source == "method" and not callable(attribute_of(env, str(place.path[0])))
 
 
-def _acts_as_mask(env: gym.Env | View, actions: Actions, place: MaskPlace) -> bool:
-    """It can be read, leaves a choice at times, and the env accepts all that it allows."""
-    rng, counts = np.random.default_rng(0), [0]
-    lists: list[tuple[KeyPath, np.ndarray]] = []
-    try:
-        actions = arranged_for(env, actions, place.settings)
-        reader = MaskReader(place.settings, actions, env)
-        observation, info = env.reset(seed=0)
-        if isinstance(env, View):  # one turn of a game, which cannot be played on
-            reader.check([reader.find(observation, info)])
-            return True
-        for _ in range(200):
-            try:
-                mask = reader.check([reader.find(observation, info)])[0]
-            except EmptyMaskError:
-                if not counts[-1]:
-                    return False
-                (observation, info), counts = env.reset(), [*counts, 0]
-                continue
-            counts.append(mask.sum())
-            if place.format == "indices":
-                lists += _lists(reader.as_given(observation, info), actions)
-            observation, _, *over, info = env.step(actions.to_env(actions.random(mask, rng)))
+def _worth_watching(candidates: list[Candidate], is_named: bool, is_game: bool) -> list[Candidate]:
+    """The likeliest first. Where a mask stands in a usual place, the others are not asked."""
+    if is_named:
+        return candidates
+    usual = [c for c in candidates if c.likeness == Likeness.USUAL]
+    if usual:
+        return [c for c in usual if not (c.is_data or _is_private(c))] or usual[:1]
+
+    def holds(outer: Candidate, inner: Candidate) -> bool:
+        is_beside = outer is not inner and outer.place.source == inner.place.source
+        return is_beside and is_within(inner.place.path, outer.place.path)
+
+    named = [c for c in candidates if c.likeness < Likeness.NONE]
+    kept = [
+        c
+        for c in (named if is_game else candidates)
+        if not any(holds(outer, c) and outer.readings for outer in named)
+        and (c.readings or not any(holds(c, inner) for inner in named))
+    ]
+    return sorted(filter(_is_plausible, kept), key=lambda c: (c.is_data, c.likeness))
+
+
+def _is_private(candidate: Candidate) -> bool:
+    return candidate.place.source == "method" and str(candidate.place.path[0]).startswith("_")
+
+
+def _is_plausible(candidate: Candidate) -> bool:
+    if candidate.likeness == Likeness.NONE:
+        return any(r.place.format != "indices" and not r.place.axes for r in candidate.readings)
+    is_clear = candidate.likeness <= Likeness.CLEAR and not candidate.is_data
+    return bool(candidate.readings) or is_clear or candidate.place.source != "method"
+
+
+def _watch(env: gym.Env, candidates: Sequence[Candidate]) -> None:
+    """Play by the likeliest. If the env fails, playing it in earnest will report that."""
+    rng, deadline = np.random.default_rng(0), time.monotonic() + _SECONDS
+    with suppress(*FAILURES):
+        for _ in range(_STEPS):
+            lead = next((c.readings[0] for c in candidates if c.readings), None)
+            if not lead or time.monotonic() > deadline:
+                return
+            over: Sequence[Any] = [lead.is_empty]
+            if not lead.is_empty:
+                action = lead.actions.to_env(lead.actions.random(lead.masks[-1], rng))
+                observation, _, *over, info = env.step(action)
             if any(over):
                 observation, info = env.reset()
-    except FAILURES:
+            for candidate in candidates:
+                source, path, *_ = candidate.place
+                if source == "method":
+                    candidate.see(read_attribute(env, str(path[0])))
+                else:
+                    candidate.see(look_up(info if source == "info" else observation, path))
+
+
+def _decide(candidates: list[Candidate], given: Given) -> tuple[MaskPlace | None, list[Candidate]]:
+    """The mask, or else the candidates to ask about."""
+    first, is_named = candidates[0], bool(_named_by(given))
+    is_usual = first.likeness == Likeness.USUAL
+    if is_named:
+        is_firm = first.likeness != Likeness.NEGATED or "env.mask_format" in given
+    else:
+        is_firm = is_usual or (first.likeness == Likeness.CLEAR and not first.is_data)
+    if (is_usual or is_named) and not first.best():
+        return first.last_resort, []  # playing will say what is wrong with it
+    if not (is_usual or is_named):
+        candidates = [c for c in candidates if _is_plausible(c) and not _is_idle_data(c)]
+    if is_firm and len(best := first.best()) == 1:
+        rivals = [c for c in candidates[1:] if c.likeness < Likeness.NONE and not c.is_data]
+        if all(_agree(best[0], rival) for rival in rivals):
+            return best[0].place, []
+        candidates = [first, *rivals]
+    return None, candidates
+
+
+def _is_idle_data(candidate: Candidate) -> bool:
+    """With no good name to speak for it, it has not even changed."""
+    if not (candidate.is_data or candidate.likeness == Likeness.NONE):
         return False
-    is_one_length_each = len({(path, x.size) for path, x in lists}) == len(dict(lists))
-    if lists and is_one_length_each and all(np.isin(x, (0, 1)).all() for _, x in lists):
-        return False  # flags of the wrong shape
-    return max(counts) > (1 if actions.has_dependent_masks else len(actions.choices))
+    return all(np.all(reading.masks) or not np.any(reading.masks) for reading in candidate.best())
 
 
-def _lists(mask: Any, actions: Actions) -> list[tuple[KeyPath, np.ndarray]]:
-    """Each part's path, and the numbers that its mask holds."""
-    found = []
-    for path, own in part_masks(mask, actions).items():
-        try:
-            found.append((path, flatten_mask(own)))
-        except ValueError:  # a set, which can only be a list
-            return []
-    return found
+def _agree(reading: Reading, rival: Candidate) -> bool:
+    """One that cannot be read is no rival."""
+    flipped = rival.likeness == Likeness.NEGATED
+    others = (np.array(other.masks) ^ flipped for other in rival.best())
+    return not rival.best() or any(np.array_equal(reading.masks, other) for other in others)
+
+
+def _question(candidates: Sequence[Candidate], actions: Actions, is_game: bool) -> Question:
+    choices: dict[str, Mapping[str, Any]] = {}
+    remarks = []
+    for candidate in candidates:
+        places = [reading.place for reading in candidate.best()]
+        if candidate.likeness == Likeness.NEGATED:  # a list of what is illegal has no format
+            places = [place for place in places if place.format != "indices"]
+        for place in places:
+            forms = [place.format]
+            if place.format == "flags" and candidate.likeness > Likeness.CLEAR:
+                forms.insert(candidate.likeness != Likeness.NEGATED, "forbidden")
+            for way in (place._replace(format=form) for form in forms):
+                # In a game, another player may have its mask elsewhere, or none.
+                choices[_describe(way)] = way.as_given | ({"env.mask": "auto"} if is_game else {})
+        if not places:
+            why = candidate.fault or "Give flags, in which 1 forbids."
+            remarks.append(f" {candidate.place.name} cannot be read as one: {why}")
+    if remarks and actions.is_composite:
+        remarks.append(" Nest the masks of the action's parts under one key.")
+    names = some_of((candidate.place.name for candidate in candidates), " or ")
+    return Question.of(
+        f"The action mask might be {names}.{''.join(remarks)}",
+        choices | {"There is no mask": _UNMASKED},
+    )
+
+
+def _describe(place: MaskPlace) -> str:
+    says = {"indices": "lists the legal actions", "forbidden": "has 1 for an illegal action"}
+    axes = f", on the axes {list(place.axes)}" * bool(place.axes)
+    return f"{place.name} {says.get(place.format, 'has 1 for a legal action')}{axes}"
+
+
+def _require_none_later(env: gym.Env, actions: Actions, given: Given) -> None:
+    try:
+        observation, *_, info = env.step(actions.to_env(np.zeros(actions.network_shape, int)))
+    except FAILURES:  # playing will report it
+        return
+    for place, value in _look(env, observation, info, given).items():
+        late = Candidate(place, value, actions, given, _is_data(env, place))
+        is_named = late.likeness < Likeness.NONE and place.source == "info"
+        if late.likeness == Likeness.USUAL or (is_named and late.readings):
+            raise MaskError(
+                f"step() gives a mask in {place.name}, but reset() does not. Give it after "
+                "reset() too, or train unmasked with --set env.mask=none."
+            )

@@ -1,7 +1,7 @@
 """Which arrays of an observation are tables with interchangeable rows, and which action picks one.
 
 A board or a window of past steps has the shape of a table, and would lose its order as a set. So
-this goes by what random play shows, and in doubt leaves an array as it is.
+an array stays as it is unless random play shows that its order is of no use.
 """
 
 import math
@@ -24,13 +24,13 @@ from .set_signs import Axis
 _STEPS, _SECONDS = 1000, 3.0
 _FEWEST_ROWS = 3
 _MANY_ROWS = 5  # fewer are more likely coordinates, or named things
-_MANY_UNMASKED_ROWS = 8  # fewer match a handful of moves too often
 
 
 class Step(NamedTuple):
     arrays: Sequence[np.ndarray]  # one for each leaf of the layout
     mask: np.ndarray
     action: np.ndarray  # the network's, which was taken next
+    reward: float  # for that action
 
 
 class FoundSet(NamedTuple):
@@ -70,8 +70,9 @@ def watch(env: CanonicalEnv) -> list[list[Step]]:
             episodes.append([])
         action = env.layout.actions.random(group.masks[0], rng)
         kept = [array if array.ndim <= 2 else np.empty(0) for array in env.arrays]
-        episodes[-1].append(Step(kept, group.masks[0], action))
-        over = group.step(action[None]).done[0]
+        mask, outcome = group.masks[0], group.step(action[None])
+        episodes[-1].append(Step(kept, mask, action, outcome.rewards[0]))
+        over = outcome.done[0]
         if time.monotonic() > deadline:
             break
     return episodes
@@ -91,7 +92,7 @@ class _Search:
 
     def __init__(self, layout: Layout, episodes: Sequence[Sequence[Step]]) -> None:
         steps = [step for episode in episodes for step in episode]
-        self.layout = layout
+        self.layout, self.rewards = layout, np.array([step.reward for step in steps])
         self.goes_on = np.concatenate([np.arange(len(e)) < len(e) - 1 for e in episodes])[:-1]
         self.seen = {
             leaf: np.nan_to_num(
@@ -115,8 +116,14 @@ class _Search:
     def as_set(self, table: _Table) -> FoundSet | None:
         leaf, rows = table.leaf, table.leaf.shape[0]
         pickers = [axis for axis in self.axes if self.picked.get(axis.name) == leaf]
-        is_plausible = pickers or (table.come_and_go and not table.has_order)
-        if not is_plausible or self._goes_by_row_number(rows, bool(pickers)):
+        values = self.seen[leaf]
+        if pickers:
+            is_set = not any(self._place_matters(axis, values) for axis in pickers)
+        else:
+            is_set = not table.has_order and set_signs.is_shuffled(
+                values, table.present, self.goes_on
+            )
+        if not is_set or self._goes_by_row_number(rows, bool(pickers)):
             return None
         flags = table.flags if table.flags in self.vectors else None
         columns = [a for a in self._beside(leaf) if a != flags and rows >= _MANY_ROWS]
@@ -124,7 +131,7 @@ class _Search:
             columns = [a for a in columns if any(self._changes(axis, a) for axis in pickers)]
         if not flags:  # or they would make every row present
             columns = [a for a in columns if not (self._present(a) > table.present).any()]
-        reason = "rows come and go" if table.come_and_go else "the action has a choice for each row"
+        reason = "the action picks a row" if pickers else "the rows are shuffled from step to step"
         return self._take(FoundSet(leaf, reason, columns, flags, [axis.name for axis in pickers]))
 
     def columns_for(self, axis: Axis) -> FoundSet | None:
@@ -137,6 +144,8 @@ class _Search:
         if not (key and is_large and set_signs.uses_up(axis, self.goes_on)):
             return None
         if set_signs.waits_first(axis, rows) or self._goes_by_row_number(rows, is_picked=True):
+            return None
+        if self._place_matters(axis, np.dstack([self.seen[leaf] for leaf in columns])):
             return None
         reason = "each of these arrays has an entry for each choice"
         others = [leaf for leaf in columns if leaf != key]
@@ -177,7 +186,7 @@ class _Search:
             return None
         if table.come_and_go and not axis.legal.all() and set_signs.follows(axis, table.present):
             return _Signs(True, False, False)  # several may, as where two rows are swapped
-        if table.has_order or not self._may_pick(axis, self.seen[table.leaf], table.present):
+        if table.has_order or not self._may_pick(axis, table):
             return None
         return _Signs(False, self._changes(axis, table.leaf), axis.legal.shape[1] - rows <= 1)
 
@@ -191,18 +200,21 @@ class _Search:
     def _present(self, leaf: Leaf) -> Any:
         return np.atleast_3d(self.seen[leaf]).any(axis=2)
 
-    def _may_pick(self, axis: Axis, values: np.ndarray, present: np.ndarray) -> bool:
-        """Without a mask that follows the rows, and so on weaker signs."""
-        rows, features = values.shape[1:]
-        if set_signs.waits_first(axis, rows) or not (
-            axis.legal.all() or set_signs.follows(axis, present)
-        ):
+    def _may_pick(self, axis: Axis, table: _Table) -> bool:
+        """Without a mask that follows the rows. Sizes that match are no evidence."""
+        values = self.seen[table.leaf]
+        is_open = axis.legal.all() or set_signs.follows(axis, table.present)
+        if set_signs.waits_first(axis, values.shape[1]) or not is_open:
             return False
-        fewest = _MANY_UNMASKED_ROWS if axis.legal.all() else _MANY_ROWS
-        is_plausible = (
-            rows >= fewest and rows != features and not set_signs.first_stands_out(values)
+        acts_on_its_row = self._changes(axis, table.leaf) or set_signs.pays_by_its_row(
+            axis, values, self.rewards
         )
+        is_plausible = acts_on_its_row and not set_signs.first_stands_out(values)
         return is_plausible or set_signs.uses_up(axis, self.goes_on)
+
+    def _place_matters(self, axis: Axis, values: np.ndarray) -> bool:
+        by_place = set_signs.pays_by_place(axis, values.shape[1], self.rewards)
+        return by_place or set_signs.head_leaves(axis, values, self.goes_on)
 
     def _goes_by_row_number(self, rows: int, is_picked: bool) -> bool:
         layout = self.layout

@@ -9,6 +9,7 @@ from masked_rnn.spaces.leaves import Leaf
 
 _FLAG_WORDS = "present|valid|exist|alive|active|visible|occupied|mask"
 _FEW_VALUES = 12  # a board holds no more different ones
+_SURE = 5  # standard deviations
 
 
 class Axis(NamedTuple):
@@ -58,6 +59,54 @@ def hits(axis: Axis, events: np.ndarray, goes_on: np.ndarray) -> bool:
     counted = goes_on & (axis.chosen[:-1] < events.shape[1])
     own = events[counted, axis.chosen[:-1][counted]]
     return bool(own.size and own.mean() > 0.5 and own.mean() > 2 * events[counted].mean())
+
+
+def pays_by_its_row(axis: Axis, values: np.ndarray, rewards: np.ndarray) -> bool:
+    """The reward goes with some feature of the chosen row, set against that of the other rows."""
+    (steps,) = np.nonzero(axis.chosen < values.shape[1])
+    lead = values[steps, axis.chosen[steps]] - values[steps].mean(axis=1)
+    paid = _scores(rewards[steps])
+    return any(abs(_scores(column) @ paid) > _SURE * len(steps) ** 0.5 for column in lead.T)
+
+
+def pays_by_place(axis: Axis, rows: int, rewards: np.ndarray) -> bool:
+    """Some row numbers pay more than others, by a Kruskal-Wallis test or by a trend."""
+    chosen, paid = axis.chosen[axis.chosen < rows], _scores(rewards[axis.chosen < rows])
+    counts = np.bincount(chosen, minlength=rows)
+    spread = (np.bincount(chosen, paid, rows) ** 2 / np.maximum(counts, 1)).sum()
+    has_trend = abs(_scores(chosen) @ paid) > _SURE * len(paid) ** 0.5
+    return bool(has_trend or spread > rows + _SURE * (2 * rows) ** 0.5 + 2 * _SURE)
+
+
+def head_leaves(axis: Axis, values: np.ndarray, goes_on: np.ndarray) -> bool:
+    """As in a queue, the second row takes the place of a first one that was not chosen."""
+    steps = np.flatnonzero(goes_on & (axis.chosen[:-1] > 0))
+    moved = _same_rows(values[steps, 1], values[steps + 1, 0], values)
+    return bool(steps.size and moved.mean() > 0.05)
+
+
+def is_shuffled(values: np.ndarray, present: np.ndarray, goes_on: np.ndarray) -> bool:
+    """Of two rows that last for a step, either is as likely to come first afterwards."""
+    swapped = []
+    for step in np.flatnonzero(goes_on)[:200]:
+        before, after = values[step][present[step]][:32], values[step + 1][present[step + 1]]
+        same = _same_rows(before[:, None], after[None], values[:200])
+        places = same[same.sum(axis=1) == 1].nonzero()[1]
+        swapped += (np.diff(places) < 0).tolist()
+    return len(swapped) >= 100 and 0.4 < float(np.mean(swapped)) < 0.6
+
+
+def _same_rows(rows: np.ndarray, others: np.ndarray, values: np.ndarray) -> Any:
+    """By a feature with many values, since the others may have changed."""
+    is_telling = [not is_board(column) for column in np.moveaxis(values[:, :8], -1, 0)]
+    return ((rows == others) & (rows != 0))[..., is_telling].any(axis=-1)
+
+
+def _scores(values: np.ndarray) -> np.ndarray:
+    """Standardised ranks, which an outlier does not sway."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2)[places]
+    return (ranks - ranks.mean()) / ranks.std() if len(counts) > 1 else np.zeros(len(values))
 
 
 def are_flags_of(leaf: Leaf, flags: np.ndarray, table: np.ndarray) -> bool:

@@ -89,7 +89,21 @@ class Puzzle(gym.Env):
         return observation, self.np_random.random(), self.left == 0, False, info
 
     def allows(self, action):
-        return all(self._entries(part, action, self.masks[part.path]).all() for part in self.masked)
+        return all(
+            (self._entries(part, action, self.masks[part.path]) | self.idle(part, action)).all()
+            for part in self.masked
+        )
+
+    def idle(self, part, action):
+        """For each axis: whether it has nothing at all to choose after some masked part's choice."""
+        sizes, mask = self._axes(part.space)[0], self.masks[part.path]
+        axes = [mask] if part.name == "cell" else np.split(mask, np.cumsum(sizes)[:-1], axis=-1)
+        found = np.zeros(len(axes), bool)
+        for parent in (parent for parent in part.given if parent.has_mask):
+            fixed = [p.name for p in (parent, *parent.given)]
+            at = [self.index(p, action)[0] if p.name in fixed else slice(None) for p in part.given]
+            found |= [not axis[*at].any() for axis in axes]
+        return found
 
     def combinations(self):
         """Each action, with its Boxes at one value."""

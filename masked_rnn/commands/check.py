@@ -85,7 +85,9 @@ def _describe_role(role: PlayedRole, console: Console) -> None:
         console.result(f"{'':14}{line}")
     if not role.turns:
         return console.result("mask          unknown: random play never gave it a turn")
-    console.result(f"mask          {describe_source(role.masks, role.settings)}")
+    console.result(
+        f"mask          {describe_source(role.masks.source, role.layout, role.settings)}"
+    )
     if role.masks.source != "none":
         legal, choices = np.mean(role.legal), role.masks.all_legal.size
         console.result(f"legal         {legal:.2f} of {choices} on average")

@@ -39,7 +39,8 @@ def run(arguments: Namespace, console: Console) -> int:
         layout = policy.layout.for_acting()
         normalizer = Normalizer(layout, policy.settings.env, policy.statistics)
         seat = layout.seat_of(arguments.player)
-        model = wrap_network(onnx.load(file), network.spec, layout, normalizer, seat)
+        forbids = policy.settings.env.mask_format == "forbidden"
+        model = wrap_network(onnx.load(file), network.spec, layout, normalizer, seat, forbids)
     write_atomically(arguments.out, model.SerializeToString())
     console.result(f"Wrote {arguments.out}\n{describe_interface(model)}")
     return 0

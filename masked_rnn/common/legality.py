@@ -4,9 +4,12 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from masked_rnn.spec import Stage
+
+# Which choices an idle stage has: one whose mask leaves nothing after an allowed earlier choice.
+Idle = Literal["first", "any", "none"]
 
 
 class Lookup(NamedTuple):
@@ -22,13 +25,15 @@ class Lookup(NamedTuple):
         return self.values[rows, *(chosen[stage][:, 0] for stage in self.given)]
 
 
-def options_of(mask: Any, stages: Sequence[Stage], sizes: Sequence[Any] = ()) -> dict[int, Lookup]:
+def options_of(
+    mask: Any, stages: Sequence[Stage], sizes: Sequence[Any] = (), idle: Idle = "first"
+) -> dict[int, Lookup]:
     """Each discrete stage's choices that lead to a legal action, from bools [N,mask_size].
 
     So choosing from the first stage on never meets a dead end. `sizes` replaces the stages' choices.
     """
     sizes = sizes or [stage.choices for stage in stages]
-    return pass_back(masks_of(mask, stages, sizes), sizes, operator.and_, lambda x: x.any(-1))
+    return pass_back(masks_of(mask, stages, sizes, idle), sizes, operator.and_, lambda x: x.any(-1))
 
 
 def axes_with_a_choice(
@@ -53,10 +58,43 @@ def axes_with_a_choice(
     return [axis for axes in has_choice.values() for axis in axes], owners
 
 
-def masks_of(mask: Any, stages: Sequence[Stage], sizes: Sequence[Any]) -> dict[int, Lookup]:
+def masks_of(
+    mask: Any, stages: Sequence[Stage], sizes: Sequence[Any], idle: Idle = "first"
+) -> dict[int, Lookup]:
     masked = {index: stage.given for index, stage in enumerate(stages) if stage.mask_shape}
     lengths = [math.prod([sum(sizes[i]) for i in (*given, own)]) for own, given in masked.items()]
-    return dict(zip(masked, map(Lookup, masked.values(), cut(mask, lengths)), strict=True))
+    found = {}
+    for (index, given), flags in zip(masked.items(), cut(mask, lengths), strict=True):
+        if idle != "none" and any(stages[i].has_mask for i in given):
+            flags = _open_where_idle(flags, index, stages, sizes, only_first=idle == "first")
+        found[index] = Lookup(given, flags)
+    return found
+
+
+def _open_where_idle(
+    flags: Any, index: int, stages: Sequence[Stage], sizes: Sequence[Any], only_first: bool
+) -> Any:
+    """Waiting takes no item. If its own mask allows it, the empty mask of the items must not stop it.
+
+    With only its first choice open, a stage adds nothing to an action's probability or entropy.
+    """
+    given = dict(enumerate(stages[index].given, 1))  # by their axes
+    grid = flags.reshape(flags.shape[0], *(sum(sizes[i]) for i in (*given.values(), index)))
+    ones, opened, end = (grid[:1] | ~grid[:1]) * 1, grid, 0
+    place = ones.cumsum(-1) - 1
+    for size in sizes[index]:
+        choices = (place >= end) & (place < end + (1 if only_first else size))
+        for axis, stage in given.items():
+            if only_first and not stages[stage].mask_shape:  # it shares this mask
+                choices = choices & (ones.cumsum(axis) == 1)
+        for parent in (stage for stage in given.values() if stages[stage].has_mask):
+            leads_on = grid[..., end : end + size].any(-1)[..., None]
+            for axis, other in given.items():
+                if other not in (parent, *stages[parent].given):
+                    leads_on = leads_on.any(axis)[*[slice(None)] * axis, None]
+            opened = opened | (choices & ~leads_on)
+        end = end + size
+    return opened.reshape(flags.shape)
 
 
 def pass_back(

@@ -57,6 +57,6 @@ def _shapes_matter(actions: Actions, settings: EnvSettings) -> bool:
         return bool(actions.choices)
     return (
         may_be_joint(actions.parts[0])
-        and settings.mask_format == "flags"
+        and settings.mask_format in ("flags", "forbidden")
         and settings.mask != "none"
     )

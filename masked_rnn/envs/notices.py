@@ -8,46 +8,45 @@ import numpy as np
 from masked_rnn.settings import Settings
 from masked_rnn.settings.questions import as_toml
 from masked_rnn.spaces.action_order import describe_mask
-from masked_rnn.spaces.channels import doubts
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import (
     as_key,
     as_path,
     entries,
+    is_ignored,
     is_text,
-    is_within,
     path_name,
     walk,
 )
 from masked_rnn.spaces.own_encoders import unused_encoders
 from masked_rnn.spaces.sets import by_row_number, pick_setting
-from masked_rnn.spec import EMBEDDING_SIZE, MASK, PRESENT, SEAT
-from masked_rnn.steps.masks import MaskReader
+from masked_rnn.spec import EMBEDDING_SIZE, MASK, PRESENT
+from masked_rnn.steps.mask_names import Likeness, likeness
 from masked_rnn.steps.packing import Observation
 
 _MANY_CATEGORIES = 50_000
 _PLACES = {
     "observation": "in the observation, under {key!r}",
     "info": "in info, under {key!r}",
-    "method": "from the env's action_masks() method",
+    "method": "from the env's {attribute}",
 }
 
 
 def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[str]:
     """Of what goes unused, and of what the network may well read in the wrong way."""
     read = [leaf.path for leaf in layout.leaves]
-    unread_keys = set()
     for path, part in walk(space, ()):
-        if path in read or is_within(path, as_path(settings.env.mask_key)):
-            continue
-        if is_text(part):
+        if is_text(part) and not is_ignored(path, settings.env):
             yield f"{path_name(path)} is left out: the network does not read text."
-        elif all(part.shape or ()):
-            is_shared = any(known[:1] == path[:1] for known in read)
-            unread_keys.add(path if is_shared else path[:1])
-    for path in sorted(unread_keys, key=str):
-        yield f"{path_name(path)} is left out. To use it, add its key to env.branch_keys."
     yield from unused_encoders(layout.own_encoders, read, settings)
+
+    env = settings.env
+    for name in (as_path(env.mask_key)[-1], env.mask_attribute) if env.mask != "none" else ():
+        if likeness(name) == Likeness.NEGATED and env.mask_format != "forbidden":
+            yield (
+                f"The mask {name} is read as what is legal. If its flags mark what is illegal, set "
+                'env.mask_format = "forbidden".'
+            )
 
     picking = [axis for axis, key in entries(settings.env.pick_from) if key]
     for name, table in layout.for_acting().named_sets.items():
@@ -59,10 +58,7 @@ def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[st
                 "see in a set. If so, use env.pick_from or a feature of each row, or no set."
             )
 
-    spec = layout.network_spec(settings)
-    arrays = [a for b in (*spec.branches, spec.critic) for a in b.built_in("image", "categories")]
-    built_in = [layout.named_leaves[array.name] for array in arrays if array.name != SEAT]
-    yield from doubts(built_in, settings.env)
+    built_in = layout.built_in("categories", settings)
     if (count := sum(sum(leaf.sizes) for leaf in built_in)) > _MANY_CATEGORIES:
         largest = max(built_in, key=lambda leaf: sum(leaf.sizes))
         yield (
@@ -72,11 +68,11 @@ def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[st
         )
 
 
-def describe_source(masks: MaskReader, settings: Settings) -> str:
-    if place := _PLACES.get(masks.source):
-        key = settings.env.mask_key
-        return place.format(key=key if isinstance(key, str) else list(key))
-    if not masks.all_legal.size:
+def describe_source(source: str, layout: Layout, settings: Settings) -> str:
+    if place := _PLACES.get(source):
+        key, name = settings.env.mask_key, settings.env.mask_attribute
+        return place.format(key=key if isinstance(key, str) else list(key), attribute=name)
+    if not layout.actions.choices:
         return "none: a Box action space has no mask"
     return "none: env.mask turns it off" if settings.env.mask == "none" else "not found"
 

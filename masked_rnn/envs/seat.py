@@ -68,7 +68,9 @@ class Seat:
         except UserError as fault:
             self.report(fault)
         except FAILURES as error:
-            raise env_failed("The env's action_masks() failed.", error) from error
+            raise env_failed(
+                f"The env's {self.settings.env.mask_attribute}() failed.", error
+            ) from error
 
     def _copy_arrays(self) -> None:
         self.arrays = []

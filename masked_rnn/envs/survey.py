@@ -3,7 +3,7 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +15,7 @@ from masked_rnn.errors import EnvError, Report, UserError, raise_fault, some_of
 from masked_rnn.settings import Settings
 from masked_rnn.settings.schema import GAME_METRICS, PlayerSettings
 from masked_rnn.spaces.layout import Layout
+from masked_rnn.spaces.leaves import KeyPath, as_path, children, part_at
 from masked_rnn.spec import MASK
 from masked_rnn.steps.figures import Figures, means
 from masked_rnn.steps.masks import MaskReader
@@ -27,6 +28,7 @@ from .copies import copy_failed
 from .group import EnvGroup, Outcome
 from .guarded import GuardedEnv
 from .notices import flattened_tables, legal_absent_rows, notices
+from .questions import about_observation, about_rivals
 from .seeds import keeping_globals, training_seed
 
 _STEPS, _KEPT = 256, 64
@@ -88,7 +90,7 @@ class RandomPlay(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.steps, self.seats = 0, 1
+        self.steps, self.seats, self.least_reward = 0, 1, 0.0
         self.episodes: list[Figures] = []
         self.returns: list[dict[str, float]] = []  # of each episode of a game, by player
         self.is_complete = False  # a fault may cut the play short
@@ -127,7 +129,12 @@ class RandomPlay(ABC):
 
     def questions(self) -> Iterator[UserError]:
         """What play has left open. A new run needs answers; a stored one goes on as it was."""
-        yield from ()
+        roles = self.roles()
+        for key in self.settings.env.ignore_keys:
+            _require_part([role.env.observation_space for role in roles], as_path(key))
+        for role in roles:
+            space = role.env.observation_space
+            yield from about_observation(role.layout, space, self.settings, role.settings)
 
     def close(self) -> None:
         self.env.close()
@@ -147,6 +154,7 @@ class SinglePlayerPlay(RandomPlay):
         self.env = copy = CanonicalEnv(settings, report, env=env)
         recorder = StatisticsRecorder(copy.layout)
         self._role = PlayedRole(copy.layout, settings, copy.env, copy.masks, recorder)
+        self._rivals: tuple[str, str] | None = None  # two sources of masks that have differed
 
     def go_on(self, steps: int = _STEPS, seconds: float = math.inf) -> None:
         if self.settings.eval.figure in GAME_METRICS:
@@ -167,7 +175,11 @@ class SinglePlayerPlay(RandomPlay):
             self._role.masks = copy.masks  # a restart makes a new one
             self._role.recorder.record(outcome.observation, outcome.discounted)
             self._role.see(outcome.observation, is_due=not outcome.done[0])
+            if self.steps < _STEPS and not (outcome.done[0] or self._rivals):
+                rival = copy.masks.rival(copy.mask, copy.observation, copy.info)
+                self._rivals = (copy.masks.source, rival) if rival else None
             self.steps += int(outcome.stepped[0])
+            self.least_reward = min(self.least_reward, outcome.rewards[0])
             self.episodes += outcome.episodes.values()
             yield outcome
             if time.monotonic() > deadline:
@@ -196,6 +208,17 @@ class SinglePlayerPlay(RandomPlay):
         if self.settings.players != PlayerSettings():
             yield "[players] has no effect: the env has one player."
         yield from super().notices(with_hints)
+        dead_ends = [episode for episode in self.episodes if episode["dead_end"]]
+        if dead_ends and self.least_reward < 0 and not self.settings.env.dead_end_reward:
+            yield (
+                "Steps can cost and a dead end is free, so the policy may learn to seek one. To "
+                "prevent that, give env.dead_end_reward a value below 0."
+            )
+
+    def questions(self) -> Iterator[UserError]:
+        if self._rivals:
+            yield about_rivals(self._rivals, self.env.layout, self.settings)
+        yield from super().questions()
 
     def _start_copy(self, report: Report, place: Place, seed: int) -> None:
         with closing(CanonicalEnv(self.settings, report, place, like=self.env.layout)) as other:
@@ -203,14 +226,22 @@ class SinglePlayerPlay(RandomPlay):
             other.restart(seed)
 
 
+def _require_part(spaces: Sequence[gym.Space], path: KeyPath) -> None:
+    """In the observation of some role."""
+    owners = [space for space in spaces if path[0] in children(space)]
+    part_at((owners or spaces)[0], path, "env.ignore_keys")
+
+
 def needs_copies(settings: Settings) -> bool:
     """Whether training has several in one process."""
     return settings.rllib.get("num_envs_per_env_runner", settings.train.envs_per_worker) != 1
 
 
-def play_randomly(env: CanonicalEnv, steps: int, seed: int) -> Iterator[Outcome]:
-    """Yields each reset as well."""
-    rng, group = np.random.default_rng(seed), EnvGroup([env])
+def play_randomly(
+    env: CanonicalEnv, steps: int, seed: int, choices: int | None = None
+) -> Iterator[Outcome]:
+    """Yields each reset as well. `choices` seeds the actions apart from the env."""
+    rng, group = np.random.default_rng(seed if choices is None else choices), EnvGroup([env])
     yield group.reset([training_seed(seed)])
     for _ in range(steps):
         action = env.layout.actions.random(group.masks[0], rng)

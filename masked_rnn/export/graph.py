@@ -17,9 +17,17 @@ _Shape = Sequence[int | str]  # a name stands for a side that may vary
 
 
 def wrap_network(
-    network: onnx.ModelProto, spec: NetworkSpec, layout: Layout, normalizer: Normalizer, seat: int
+    network: onnx.ModelProto,
+    spec: NetworkSpec,
+    layout: Layout,
+    normalizer: Normalizer,
+    seat: int,
+    forbids: bool,
 ) -> onnx.ModelProto:
-    """`network` is as `write_onnx` gives it, and `layout` is for acting."""
+    """`network` is as `write_onnx` gives it, and `layout` is for acting.
+
+    A mask that `forbids` has 1 for an illegal action.
+    """
     model = onnx.compose.add_prefix(network, "network.")
     inner = model.graph
     constant = {tensor.name for tensor in inner.initializer}
@@ -29,6 +37,8 @@ def wrap_network(
 
     graph, actions = _Graph(), layout.actions
     arrays = _arrays(graph, layout, normalizer)
+    if forbids and actions.choices:
+        arrays[MASK] = graph.node("Sub", [1.0], arrays[MASK])
     if layout.knows_seat:  # the file is for one player
         batch = graph.node("Shape", next(iter(arrays.values())), end=1)
         arrays[SEAT] = graph.flat(graph.node("Expand", [float(seat)], batch))

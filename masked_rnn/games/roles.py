@@ -13,7 +13,8 @@ from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import ABSENT, as_path, changed, children, look_up
 from masked_rnn.spec import SEAT
-from masked_rnn.steps.masks import MaskReader, suggests_a_mask
+from masked_rnn.steps.mask_names import suggests_a_mask
+from masked_rnn.steps.masks import MaskReader
 from masked_rnn.steps.packing import Observation, Packer
 from masked_rnn.steps.statistics import StatisticsRecorder
 

@@ -12,6 +12,7 @@ from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.copies import keep_as_spare
 from masked_rnn.envs.group import EnvGroup, Outcome
 from masked_rnn.envs.notices import notices
+from masked_rnn.envs.questions import about_observation
 from masked_rnn.envs.seeds import seed_globals, training_seed
 from masked_rnn.envs.survey import needs_copies
 from masked_rnn.errors import UserError
@@ -41,6 +42,8 @@ def record_teacher(teacher: Rule, settings: Settings, on_step: Callable[[], Any]
         layout = env.layout
         for notice in notices(layout, env.env.observation_space, settings):
             logger.warning(notice)
+        for question in about_observation(layout, env.env.observation_space, settings, settings):
+            raise question
         check_sizes(settings, layout.network_spec(settings))
         env.cut_endless_episodes()
         group, recorder = EnvGroup([env]), StatisticsRecorder(layout)
@@ -58,6 +61,7 @@ def record_teacher(teacher: Rule, settings: Settings, on_step: Callable[[], Any]
                     f"{teacher.title} chose the illegal action {layout.actions.to_env(action[0])} "
                     f"at step {env.steps} of an episode. A teacher must keep to the mask."
                 )
+            action = layout.actions.as_drawn(action[0], group.masks[0])[None]
             seen.append(outcome.observation)
             outcome = group.step(action)
             recorder.record(outcome.observation, outcome.discounted)

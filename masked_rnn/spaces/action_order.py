@@ -13,7 +13,7 @@ from masked_rnn.settings.questions import as_toml
 from .action_parts import Part
 from .actions import Actions
 from .leaves import KeyPath, as_key, as_path, changed, suggest_path
-from .mask_formats import own_axes, part_flags, part_masks, shape_of
+from .mask_formats import covered, own_axes, part_flags, part_masks, shape_of
 
 _MOST_ENTRIES = 2**22  # of the masks that bear on one choice, taken together
 _MOST_READINGS = 10_000
@@ -21,14 +21,14 @@ _MOST_READINGS = 10_000
 
 def arranged(actions: Actions, mask: Any, settings: EnvSettings) -> Actions:
     """`mask` is one that the env has given, or None."""
-    order, form = _given_order(actions, settings), settings.mask_format
+    order, under_mask = _given_order(actions, settings), covered(actions, settings.mask_axes)
+    form = settings.mask_format.replace("forbidden", "flags")  # whose shapes are the same
     parts = [changed(p, joint=form == "joint" and may_be_joint(p)) for p in order or actions.parts]
     if mask is not None and not actions.is_composite:
-        (part,) = parts
         # Either could be a mask per axis too: padded, or with the axes one after the other.
-        sizes = part.choices
-        is_unclear = sizes == own_axes(part)[-1] or math.prod(sizes) == sum(sizes)
-        parts = [changed(part, joint=shape_of(mask) == sizes and not is_unclear)]
+        sizes = under_mask.choices
+        is_unclear = sizes == own_axes(under_mask)[-1] or math.prod(sizes) == sum(sizes)
+        parts = [changed(parts[0], joint=shape_of(mask) == sizes and not is_unclear)]
     elif mask is not None:
         masks = part_masks(mask, actions)
         readings = [
@@ -47,7 +47,9 @@ def arranged_like(actions: Actions, model: Actions) -> Actions:
         return actions
     if any(len(own[p.path].choices) != len(p.choices) for p in model.parts):
         return actions
-    parts = (changed(own[p.path], given=p.given, joint=p.joint) for p in model.parts)
+    parts = (
+        changed(own[p.path], given=p.given, joint=p.joint, has_mask=p.has_mask) for p in model.parts
+    )
     return changed(actions, parts=tuple(parts))
 
 
@@ -79,12 +81,14 @@ def _readings(
     """Each way to take the shape of a part's mask. Of parts in a given order, the nearest count."""
     if mask is None or not part.choices:
         return [part]
-    shape = part_flags(mask, part).shape
+    shape, part = part_flags(mask, part).shape, changed(part, has_mask=True)
     others = [other for other in others if other.kind == "discrete" and other.path != part.path]
     joints = [False, True] if form == "flags" and may_be_joint(part) else [part.joint]
     endings = [(end, joint) for joint in joints for end in own_axes(changed(part, joint=joint))]
     found: dict[Part, None] = {}
-    for ending, joint in endings:
+    for number, (ending, joint) in enumerate([*endings, (part.shape, False)]):
+        if number == len(endings) and (found or part.kind != "multi_binary"):
+            break  # one flag for each bit is the last resort
         leading = shape[: len(shape) - len(ending)]
         if (*leading, *ending) == shape and not (joint and form == "flags" and ending == (2, 2)):
             candidates = list(_with_sizes(leading, others, is_ordered))

@@ -29,6 +29,7 @@ class Part(BaseModel):
     path: KeyPath = ()
     given: tuple[KeyPath, ...] = ()  # the earlier part for each leading axis of its mask
     joint: bool = False  # its mask is one over the combinations of its axes
+    has_mask: bool = False  # the env gives one for this part of a Dict or Tuple
     picks: tuple[str, ...] = ()  # for each axis, the name of the set whose rows it picks, or ""
 
     @classmethod

@@ -106,9 +106,11 @@ class Actions(BaseModel):
                 stages.append(Stage(part.choices[-1:], 0, shape, given, picks[-1]))
             elif any(picks):
                 axes = zip(part.choices, picks, strict=True)
-                stages += [Stage((n,), 0, (*shape[:-1], n), given, name) for n, name in axes]
+                stages += [
+                    Stage((n,), 0, (*shape[:-1], n), given, name, part.has_mask) for n, name in axes
+                ]
             else:
-                stages.append(Stage(part.choices, len(part.low), shape, given))
+                stages.append(Stage(part.choices, len(part.low), shape, given, "", part.has_mask))
         return tuple(stages)
 
     @property
@@ -189,15 +191,29 @@ class Actions(BaseModel):
         indices = actions.reshape(len(actions), -1)[:, : len(self.choices)].astype(np.int64)
         if self.has_dependent_masks:
             chosen = cut(indices, [len(stage.choices) for stage in self.stages])
-            options = sorted(options_of(masks, self.stages).items())
+            options = sorted(options_of(masks, self.stages, idle="any").items())
             masks = np.concatenate([legal.after(rows, chosen) for _, legal in options], axis=1)
         return masks[rows[:, None], indices + self.offsets].all(axis=1)
 
+    def as_drawn(self, action: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """A legal action, in which each part that had nothing to choose has its first choice."""
+        if not self.has_dependent_masks:
+            return action
+        options, drawn = options_of(mask[None], self.stages), np.array(action)[None]
+        chosen = cut(drawn, [len(stage.choices) for stage in self.stages])  # views
+        for index, lookup in sorted(options.items()):
+            (legal,) = lookup.after([0], [earlier.astype(np.int64) for earlier in chosen])
+            for axis, flags in enumerate(cut(legal, self.stages[index].choices)):
+                if not flags[int(chosen[index][0, axis])]:
+                    chosen[index][0, axis] = flags.argmax()
+        return drawn[0]
+
     def ever_legal(self, masks: np.ndarray) -> list[np.ndarray]:
-        """For each discrete axis, [N,choices]: what is legal after some earlier choice."""
+        """For each discrete axis, [N,choices]: what its masks allow after some earlier choice."""
+        options = options_of(masks > 0, self.stages, idle="none")
         return [
             axis
-            for index, (_, legal) in sorted(options_of(masks > 0, self.stages).items())
+            for index, (_, legal) in sorted(options.items())
             for axis in cut(
                 legal.reshape(len(masks), -1, legal.shape[-1]).any(axis=1),
                 self.stages[index].choices,

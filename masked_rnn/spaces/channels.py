@@ -1,12 +1,17 @@
-"""Which end of an image holds its channels: as `env.channels_first` says, or else by a guess."""
+"""Which end of an image holds its channels: as `env.channels_first` says, or else by its shape."""
 
-import json
+import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from masked_rnn.errors import UserError
 from masked_rnn.settings import EnvSettings
+from masked_rnn.settings.questions import Question
 
 from .leaves import Leaf, Names, as_path, entries
+
+# For so many channels, how long both other sides must be to rule out a stack of narrow planes.
+_LEAST_SIDE = {1: 2, 2: 4, 3: 6, 4: 16}
 
 
 def oriented(leaves: Sequence[Leaf], settings: EnvSettings) -> dict[Leaf, Leaf]:
@@ -31,25 +36,34 @@ def oriented(leaves: Sequence[Leaf], settings: EnvSettings) -> dict[Leaf, Leaf]:
     return found
 
 
-def doubts(leaves: Sequence[Leaf], settings: EnvSettings) -> Iterator[str]:
+def doubts(leaves: Sequence[Leaf], settings: EnvSettings) -> Iterator[Question]:
     for leaf in leaves:
         is_guessed = leaf.kind == "image" and len(leaf.shape) == 3 and _said(leaf, settings) is None
         if is_guessed and not _guess(*leaf.shape)[1]:
-            key = ".".join(json.dumps(name, ensure_ascii=False) for name in _names(leaf, settings))
-            yield (
-                f"{leaf.name} has the shape {leaf.shape}, so its channel axis is unsure. The guess "
-                f"is the {'first' if leaf.channels_first else 'last'}. If that is wrong, set "
-                f"env.channels_first = {{{key} = {str(not leaf.channels_first).lower()}}}."
+            (a, b, c), names = leaf.shape, _names(leaf, settings)
+            meanings = {f"{a} planes of {b} by {c}": True, f"{a} by {b}, with {c} channels": False}
+            yield Question.of(
+                f"{leaf.name} has the shape {leaf.shape}, so either end may hold its channels.",
+                {
+                    meaning: {"env.channels_first": _with(settings.channels_first, names, first)}
+                    for meaning, first in meanings.items()
+                },
             )
 
 
+def _with(table: Any, names: Names, value: bool) -> Any:
+    return table | {names[0]: _with(table.get(names[0], {}), names[1:], value)} if names else value
+
+
 def _guess(first: int, middle: int, last: int) -> tuple[bool, bool]:
-    """Whether the channels come first, and whether that is fairly sure."""
+    """Whether the channels come first, and whether the shape settles that."""
     if (first == middle) != (middle == last):  # a square board or picture
         return middle == last, True
     if first == last:  # unlike pictures, stacks of planes mostly come channels first
         return first != middle, False
-    return first < last, min(first, last) <= 4 < max(first, last)
+    return first < last, min(middle, max(first, last)) >= _LEAST_SIDE.get(
+        min(first, last), math.inf
+    )
 
 
 def _said(leaf: Leaf, settings: EnvSettings) -> bool | None:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from masked_rnn.errors import UserError, some_of
 from masked_rnn.settings import Settings
-from masked_rnn.spec import SEAT, ArraySpec, BranchSpec, NetworkSpec
+from masked_rnn.spec import SEAT, ArraySpec, BranchSpec, Kind, NetworkSpec
 
 from .action_parts import Part
 from .actions import Actions
@@ -74,9 +74,9 @@ class Layout(BaseModel):
 
     @property
     def spaces(self) -> list[Part | Leaf]:
-        """As the env declares them. A stored policy keeps the channel axes that it was given."""
-        plain = {"channels_first": False}
-        return [*self.actions.parts, *(leaf.model_copy(update=plain) for leaf in self.leaves)]
+        """As the env declares them. A stored policy keeps the way in which it reads them."""
+        parts = (changed(part, has_mask=False) for part in self.actions.parts)
+        return [*parts, *(changed(leaf, channels_first=False) for leaf in self.leaves)]
 
     @cached_property
     def named_leaves(self) -> dict[str, Leaf]:
@@ -178,6 +178,12 @@ class Layout(BaseModel):
             custom=settings.custom,
             **{name: value for name, value in settings.model if name in shared},
         )
+
+    def built_in(self, kind: Kind, settings: Settings) -> list[Leaf]:
+        """The leaves of that kind that no encoder of custom.py takes."""
+        spec = self.network_spec(settings)
+        arrays = [a for branch in (*spec.branches, spec.critic) for a in branch.built_in(kind)]
+        return [self.named_leaves[array.name] for array in arrays if array.name != SEAT]
 
     def fitted_to(self, other: "Layout") -> "Layout":
         """Raise unless `other`, from a live env, is what this policy was trained on, but for rows."""

@@ -116,7 +116,7 @@ def branch_leaves(
         takers = {other: name for other, name in roots.items() if len(other) > len(root)}
         takers |= {leaf.path: "env.critic_keys" for leaf in critic}
         takers[as_path(settings.mask_key)] = "env.mask_key"
-        under = leaves_under(space, root, setting)
+        under = leaves_under(space, root, setting, settings)
         leaves = [leaf for leaf in under if not any(is_within(leaf.path, t) for t in takers)]
         if not leaves:
             taker = next(name for path, name in takers.items() if is_within(under[0].path, path))
@@ -128,11 +128,16 @@ def branch_leaves(
 
 
 def critic_leaves(space: gym.Space, settings: EnvSettings) -> tuple[Leaf, ...]:
-    found = (leaves_under(space, as_path(key), "env.critic_keys") for key in settings.critic_keys)
+    paths = map(as_path, settings.critic_keys)
+    found = (leaves_under(space, path, "env.critic_keys", settings) for path in paths)
     return _in_order(list(dict.fromkeys(itertools.chain(*found))))
 
 
-def leaves_under(space: gym.Space, root: KeyPath, setting: str) -> list[Leaf]:
+def is_ignored(path: KeyPath, settings: EnvSettings) -> bool:
+    return any(is_within(path, as_path(key)) for key in settings.ignore_keys)
+
+
+def part_at(space: gym.Space, root: KeyPath, setting: str) -> gym.Space:
     for depth, key in enumerate(root):
         parts = children(space)
         if key not in parts:
@@ -144,7 +149,20 @@ def leaves_under(space: gym.Space, root: KeyPath, setting: str) -> list[Leaf]:
                 f"{suggest_path((key,), known)}"
             )
         space = parts[key]
-    leaves = [_leaf(path, part) for path, part in walk(space, root) if not is_text(part)]
+    return space
+
+
+def leaves_under(
+    space: gym.Space, root: KeyPath, setting: str, settings: EnvSettings
+) -> list[Leaf]:
+    space = part_at(space, root, setting)
+    parts = {path: part for path, part in walk(space, root) if not is_ignored(path, settings)}
+    if not parts and settings.ignore_keys:
+        raise UserError(
+            f"env.ignore_keys leaves nothing of {path_name(root)}, which {setting} names. Take it "
+            "out of either."
+        )
+    leaves = [_leaf(path, part) for path, part in parts.items() if not is_text(part)]
     leaves = [leaf for leaf in leaves if all(leaf.shape)]
     if not leaves:
         raise UserError(
@@ -180,6 +198,12 @@ def is_text(space: gym.Space) -> bool:
     return isinstance(space, spaces.Text) or (space.dtype is not None and space.dtype.kind in "US")
 
 
+def is_readable(space: gym.Space) -> bool:
+    return isinstance(
+        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    )
+
+
 def require_storable(path: KeyPath, root: str = "observation") -> None:
     items = [item for key in path for item in (key if isinstance(key, tuple) else [key])]
     if not all(isinstance(item, str | int | np.integer) for item in items):
@@ -208,6 +232,7 @@ def _leaf(path: KeyPath, space: gym.Space) -> Leaf:
             "Box, Discrete, MultiDiscrete or MultiBinary, in any nest of Dict and Tuple."
             + " Pad its rows with zeros into a Box, and name that in env.set_keys."
             * isinstance(space, spaces.Sequence)
+            + f" To leave it out, add {as_toml(as_key(path))} to env.ignore_keys." * bool(path)
         )
     shape = space.shape
     is_grey_image = len(shape) == 2 and space.dtype == np.uint8 and min(shape) >= 8

@@ -2,30 +2,34 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 
-from masked_rnn.errors import MaskError, did_you_mean
+from masked_rnn.common.legality import cut
+from masked_rnn.errors import MaskError, UserError, did_you_mean
 
 from .action_parts import Part
 from .actions import Actions
-from .leaves import KeyPath, path_name
+from .leaves import KeyPath, changed, path_name
 
 INDICES_HINT = 'If it lists the legal actions, set env.mask_format = "indices".'
 
 
-def flat_mask(mask: Any, actions: Actions, form: str) -> np.ndarray:
+def flat_mask(mask: Any, actions: Actions, form: str, axes: Sequence[int] = ()) -> np.ndarray:
+    """`form` and `axes` are env.mask_format and env.mask_axes."""
+    if form == "forbidden":
+        mask = _inverted(mask)
     if not actions.is_composite:
-        (part,) = actions.parts
+        part = covered(actions, axes)
         if part.joint:
-            return _in_shape(mask, part, part.choices)
-        return (
-            from_indices(mask, part)
-            if form == "indices"
-            else from_flags(mask, part, form == "per_axis")
-        )
+            flat = _in_shape(mask, part, part.choices)
+        elif form == "indices":
+            flat = from_indices(mask, part)
+        else:
+            flat = from_flags(mask, part, form == "per_axis")
+        return _with_free_axes(flat, actions.parts[0], axes) if axes else flat
     masks, pieces = part_masks(mask, actions), []
     for part, shape in actions.mask_shapes.items():
         if (own := masks.pop(part.path, None)) is None:
@@ -39,6 +43,49 @@ def flat_mask(mask: Any, actions: Actions, form: str) -> np.ndarray:
                 f"{path_name(path, 'action')} is a Box, which has no mask. Leave it out."
             )
     return np.concatenate(pieces)
+
+
+def covered(actions: Actions, axes: Sequence[int]) -> Part:
+    """Those axes of a plain action that env.mask_axes names, as an action of their own."""
+    part = actions.parts[0]
+    if not axes:
+        return part
+    if actions.is_composite or part.kind != "multi_discrete":
+        raise UserError("env.mask_axes is for a MultiDiscrete action. Leave it empty.")
+    if len(set(axes)) < len(axes) or max(axes) >= part.axes:
+        raise UserError(
+            f"env.mask_axes is {list(axes)}, and the action has the axes 0 to {part.axes - 1}. "
+            "Name each that the mask covers, once."
+        )
+    choices, starts = ([own[axis] for axis in axes] for own in (part.choices, part.starts))
+    return changed(part, choices=choices, starts=starts)
+
+
+def _with_free_axes(flat: np.ndarray, part: Part, axes: Sequence[int]) -> np.ndarray:
+    sizes = [part.choices[axis] for axis in axes]
+    if part.joint:
+        grid = flat.reshape(*sizes, *[1] * (part.axes - len(axes)))
+        return np.broadcast_to(np.moveaxis(grid, range(len(axes)), axes), part.choices).ravel()
+    own = dict(zip(axes, cut(flat, sizes), strict=True))
+    return np.concatenate([own.get(i, np.ones(n, flat.dtype)) for i, n in enumerate(part.choices)])
+
+
+def _inverted(mask: Any) -> Any:
+    """Nested as it is. A value other than 0 and 1 stays, to be reported."""
+    if mask is None:
+        return None
+    if isinstance(mask, Mapping):
+        return {key: _inverted(inner) for key, inner in mask.items()}
+    if isinstance(mask, list | tuple) and _holds_masks(mask):
+        return (list if isinstance(mask, list) else tuple)(map(_inverted, mask))
+    flags = flatten_mask(mask).reshape(shape_of(mask))
+    return np.where(flags == 0, True, flags * (flags != 1))
+
+
+def _from_bits(may_be_set: np.ndarray) -> np.ndarray:
+    """A flag for each bit, along the last axis, to two for each. A bit may always stay 0."""
+    pairs = np.stack([np.ones_like(may_be_set), may_be_set], axis=-1)
+    return pairs.reshape(*may_be_set.shape[:-1], -1)
 
 
 def part_masks(mask: Any, actions: Actions, path: KeyPath = ()) -> dict[KeyPath, Any]:
@@ -117,6 +164,9 @@ def _in_shape(mask: Any, part: Part, shape: tuple[int, ...]) -> np.ndarray:
                 if len(ending) > 1:
                     flags = flags[..., np.arange(ending[1]) < np.array(part.choices)[:, None]]
                 return np.broadcast_to(flags, shape).ravel()
+    for leading in (shape[:-1], ()) if part.kind == "multi_binary" else ():
+        if flags.shape == (*leading, *part.shape):
+            return np.broadcast_to(_from_bits(flags.reshape(*leading, -1)), shape).ravel()
     reason = "It needs an entry for each combination."
     if not part.joint:
         reason = "It keeps the axes that it had after the first reset()."
@@ -131,6 +181,8 @@ def from_flags(mask: Any, part: Part, is_per_axis: bool = False) -> np.ndarray:
     flat, choices = flatten_mask(mask), part.choices
     if flat.size == sum(choices):
         return flat
+    if part.kind == "multi_binary" and flat.size == part.axes:
+        return _from_bits(flat)
     shape = shape_of(mask)
     if len(choices) > 1 and shape == choices and not is_per_axis:
         may_be_padded = shape == (len(choices), max(choices))
@@ -149,11 +201,12 @@ def from_flags(mask: Any, part: Part, is_per_axis: bool = False) -> np.ndarray:
         return flat.reshape(shape)[np.arange(shape[1]) < np.array(choices)[:, None]]
     layout = {
         "multi_discrete": f"the axes {list(choices)}, one after the other",
-        "multi_binary": "two per bit: whether 0 is legal, then whether 1 is",
+        "multi_binary": "whether 0 and whether 1 is legal, for each bit; or one flag for each",
     }.get(part.kind, "one per action")
     if part.kind == "multi_discrete" and len(choices) > 1:
         layout += f"; or the shape {choices}, for a mask over their combinations"
         layout += ', which may be flat with env.mask_format = "joint"'
+        layout += "; or fewer, if env.mask_axes names the axes that it covers"
     size = f"the shape {shape}" if len(shape) > 1 else f"length {flat.size}"
     raise MaskError(
         f"The action mask has {size}, but the action space needs {sum(choices)} "

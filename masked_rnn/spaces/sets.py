@@ -24,6 +24,7 @@ from .leaves import (
     changed,
     entries,
     leaves_under,
+    part_at,
     suggest_path,
 )
 
@@ -56,7 +57,7 @@ def find_sets(space: gym.Space, settings: EnvSettings) -> tuple[Table, ...]:
 
     def leaf(key: Any, setting: str, beside: Leaf | None = None) -> Leaf:
         is_whole = not isinstance(space, spaces.Dict) and as_path(key) == as_path(settings.obs_key)
-        return _column(space, () if is_whole else as_path(key), setting, beside)
+        return _column(space, () if is_whole else as_path(key), setting, beside, settings)
 
     tables = []
     for names, path in paths.items():
@@ -168,11 +169,12 @@ def by_row_number(
     return next((leaf.name for leaf in numbering), None)
 
 
-def _column(space: gym.Space, path: KeyPath, setting: str, beside: Leaf | None) -> Leaf:
-    leaf, *_ = leaves_under(space, path, setting)
+def _column(
+    space: gym.Space, path: KeyPath, setting: str, beside: Leaf | None, settings: EnvSettings
+) -> Leaf:
+    leaf, *_ = leaves_under(space, path, setting, settings)
     if leaf.path != path or leaf.kind == "categories" or len(leaf.shape) not in (1, 2):
-        for key in path:
-            space = space[key]  # type: ignore[index]
+        space = part_at(space, path, setting)
         raise UserError(
             f"{setting} names {as_toml(list(path))}, which is {space!s:.80}. It must be a Box or "
             "MultiBinary of the shape (rows, features) or (rows,)."

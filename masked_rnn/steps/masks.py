@@ -1,7 +1,6 @@
 """Find the action mask wherever the env keeps it, and check it."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,13 +10,12 @@ from masked_rnn.common.legality import axes_with_a_choice
 from masked_rnn.errors import FAILURES, EmptyMaskError, MaskError, Report, raise_fault
 from masked_rnn.settings import EnvSettings
 from masked_rnn.spaces.actions import Actions
-from masked_rnn.spaces.leaves import ABSENT, KeyPath, as_path, look_up
+from masked_rnn.spaces.leaves import ABSENT, as_path, look_up
 from masked_rnn.spaces.mask_formats import INDICES_HINT, flat_mask
 
-_METHOD = "action_masks"
+from .mask_names import attribute_of, mask_like_attributes, suggests_a_mask
+
 _ATTEMPTS = 10
-_MASK_WORDS = ("action.?mask", "mask", "(?<!il)legal", "(?<!in)valid", "(?<!un)avail", "allowed")
-UNLIKE_A_MASK = len(_MASK_WORDS)
 ENDS_EPISODE = (
     'A mask had no legal action, which ends its episode: env.empty_mask is "end_episode".'
 )
@@ -35,9 +33,11 @@ class MaskReader:
     ) -> None:
         self._settings, self._actions, self._is_needed = settings, actions, is_needed
         self._path, self._format = as_path(settings.mask_key), settings.mask_format
-        self._has_env, self._method = env is not None, find_method(env)
+        self._env = env
         self.all_legal = np.ones(actions.mask_size, bool)
-        is_plain = not actions.is_staged and self._format != "indices"
+        is_plain = not (
+            actions.is_staged or settings.mask_axes or self._format in ("indices", "forbidden")
+        )
         self._plain = self.all_legal.shape if is_plain else None  # the shape that needs no reading
         self.source = "none"  # where the last mask was found
         if not actions.choices and settings.mask not in ("auto", "none"):
@@ -57,25 +57,28 @@ class MaskReader:
 
     def as_given(self, observation: Any, info: Any) -> Any:
         for source in self._sources:
-            if source == "method":
-                if self._method is None:
-                    continue
-                self.source = source
-                return self._method()
-            mask = look_up(observation if source == "observation" else info, self._path)
-            if mask is not ABSENT:
+            if (mask := self._at(source, observation, info)) is not ABSENT:
                 self.source = source
                 return mask
         if self._is_needed:
             raise MaskError(self._not_found(observation, info), topic="missing")
         return ABSENT
 
+    def rival(self, used: np.ndarray, observation: Any, info: Any) -> str | None:
+        """A further source, whose mask differs from the one that was found."""
+        for source in self._sources:
+            with suppress(*FAILURES):  # what cannot be read is no rival
+                mask = ABSENT if source == self.source else self._at(source, observation, info)
+                if mask is not ABSENT and (self.copy(mask) != used).any():
+                    return source
+        return None
+
     def copy(self, mask: Any) -> np.ndarray:
         if type(mask) is np.ndarray and mask.shape == self._plain and mask.dtype.kind in "biuf":
             return mask.copy()
         if type(mask) is ReadMask:
             return mask.flags
-        return flat_mask(mask, self._actions, self._format)
+        return flat_mask(mask, self._actions, self._format, self._settings.mask_axes)
 
     def check(self, copies: Sequence[np.ndarray], report: Report = raise_fault) -> np.ndarray:
         """A row of bools for each copy."""
@@ -96,6 +99,12 @@ class MaskReader:
                 report(_empty(self._axis_name(int(has_choice[row].argmin()))), row)
         return legal | np.repeat(~has_choice, owners, axis=1)
 
+    def _at(self, source: str, observation: Any, info: Any) -> Any:
+        if source != "method":
+            return look_up(observation if source == "observation" else info, self._path)
+        found = attribute_of(self._env, self._settings.mask_attribute)
+        return found() if callable(found) else found
+
     def _axes_with_a_choice(self, legal: np.ndarray) -> tuple[np.ndarray, Sequence[int]]:
         """[N,axes], and how many entries of the mask each axis owns."""
         actions = self._actions
@@ -110,16 +119,19 @@ class MaskReader:
         return of_part + f" on axis {axis - columns.start}" * (part.axes > 1 and not part.joint)
 
     def _not_found(self, observation: Any, info: Any) -> str:
+        name = self._settings.mask_attribute
         looked = {
             "observation": f"the observation {_keys_of(observation)}",
             "info": f"info {_keys_of(info)}",
-            "method": f"there is no {_METHOD}() method to call",
+            "method": f"there is no {name}() method to call",
         }
         fix = (
             'Set env.mask_key and env.mask to where it is, or env.mask = "none" to train unmasked.'
-            if self._has_env
-            else f"Pass info=info, or mask=... (such as mask=env.unwrapped.{_METHOD}())."
+            if self._env is not None
+            else f"Pass info=info, or mask=... (such as mask=env.unwrapped.{name}())."
         )
+        for other in mask_like_attributes(self._env)[:1]:
+            fix = f'If the env\'s {other} is the mask, set env.mask_attribute = "{other}". {fix}'
         key = list(self._path) if len(self._path) > 1 else self._path[0]
         return (
             f"No action mask found under env.mask_key = {key!r}: "
@@ -132,7 +144,7 @@ class MaskJudge:
 
     def __init__(self, settings: EnvSettings, actions: Actions, env: Any) -> None:
         lenient = settings.model_copy(update={"mask": "auto", "empty_mask": "allow_all"})
-        self._reader, self._misses = MaskReader(lenient, actions, env), 0
+        self._reader, self._misses, self._env = MaskReader(lenient, actions, env), 0, env
         self.legal: np.ndarray | None = self._reader.all_legal  # None if that cannot be known
 
     def read(self, observation: Any, info: Any) -> None:
@@ -143,6 +155,7 @@ class MaskJudge:
             self.legal = None if self._misses else legal
         except Exception:  # a broken mask may be the very reason why it is turned off
             has_one = self._reader.source != "none" or suggests_a_mask(observation, info)
+            has_one = has_one or bool(mask_like_attributes(self._env))
             self.legal, self._misses = None if has_one else self.legal, self._misses + 1
 
 
@@ -159,34 +172,10 @@ def _neither_0_nor_1(value: float) -> MaskError:
 def _empty(axis: str) -> MaskError:
     return EmptyMaskError(
         f"The action mask is empty in mid-episode: no action is legal{axis}. Keep a no-op legal, "
-        'or set env.empty_mask to "allow_all" or "end_episode".',
+        'or set env.empty_mask to "end_episode", with the price of that in env.dead_end_reward. '
+        'If an empty mask means that all is legal, set it to "allow_all".',
         topic=axis,
     )
-
-
-def find_method(env: Any) -> Callable[[], Any] | None:
-    """Gymnasium's wrappers do not pass attributes on, so look at each, from the outside in."""
-    while env is not None:
-        if callable(method := getattr(env, _METHOD, None)):
-            return method
-        env = getattr(env, "__dict__", {}).get("env")
-    return None
-
-
-def mask_like_parts(holder: Any, path: KeyPath = ()) -> Iterator[tuple[int, KeyPath, Any]]:
-    """Each array or dict in nested dicts: its path and value, after how much its name suggests a mask.
-
-    0 is the most, and `UNLIKE_A_MASK` the least.
-    """
-    for key, value in holder.items() if isinstance(holder, Mapping) else ():
-        if isinstance(value, Mapping | list | tuple | Set | range) or getattr(value, "ndim", 0) > 0:
-            ranks = (i for i, word in enumerate(_MASK_WORDS) if re.search(word, str(key), re.I))
-            yield next(ranks, UNLIKE_A_MASK), (*path, key), value
-        yield from mask_like_parts(value, (*path, key))
-
-
-def suggests_a_mask(*holders: Any) -> bool:
-    return any(part[0] < UNLIKE_A_MASK for holder in holders for part in mask_like_parts(holder))
 
 
 def _keys_of(holder: Any) -> str:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from masked_rnn.common.legality import cut
+from masked_rnn.common.legality import cut, masks_of
 from masked_rnn.spec import MASK, PRESENT, NetworkSpec, Stage
 from masked_rnn.steps.packing import Observation
 
@@ -35,11 +35,11 @@ def forbidden(spec: NetworkSpec, masks: np.ndarray, logits: np.ndarray) -> np.nd
         return masks == 0
     steps, widths = np.indices(masks.shape[:2]), [sum(stage.choices) for stage in spec.stages]
     likeliest = [own.argmax(axis=-1) if own.size else None for own in cut(logits, widths)]
-    sizes = [math.prod(stage.mask_shape or [0]) for stage in spec.stages]
-    flags = []
-    for stage, mask, width in zip(spec.stages, cut(masks, sizes), widths, strict=True):
+    sizes = [stage.choices for stage in spec.stages]
+    own, flags = masks_of(masks.reshape(-1, spec.mask_size) > 0, spec.stages, sizes), []
+    for number, (stage, width) in enumerate(zip(spec.stages, widths, strict=True)):
         if stage.mask_shape:
-            mask = mask.reshape(*masks.shape[:2], *stage.mask_shape)
+            mask = own[number].values.reshape(*masks.shape[:2], *stage.mask_shape)
             flags.append(mask[*steps, *(likeliest[index] for index in stage.given)] == 0)
         else:
             flags.append(np.zeros((*masks.shape[:2], width), bool))

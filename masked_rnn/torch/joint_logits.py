@@ -44,7 +44,7 @@ class JointLogits(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor, sizes: Sequence[Any]) -> dict[int, Lookup]:
         """From x[N,F] and mask[N,mask_size], for each stage that has any or comes before one."""
-        masks, lookups = masks_of(mask, self.stages, sizes), {}
+        masks, lookups = masks_of(mask > 0, self.stages, sizes), {}
         for index, given in self.given.items():
             flags = masks[index].values
             if not masks[index].given:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from masked_rnn.spaces.leaves import ABSENT, look_up, path_name
+from masked_rnn.spaces.leaves import ABSENT, look_up
 from masked_rnn.steps.masks import MaskReader
 
 from .mask_wrapper import Mask, short
@@ -44,8 +44,7 @@ def model(stack: Stack, report: Report) -> None:
 
 
 def given_mask(stack: Stack, mask: Mask, steps: list[Step], report: Report) -> None:
-    where = path_name(mask.place.path, mask.place.source)
-    report.ok("env", f"it is {where if mask.place.path else 'action_masks()'}")
+    report.ok("env", f"it is {mask.place.name}")
     if mask.place.source != "observation":
         return report.unchecked("it is not in the observation, so no model gets it", "given")
     reader = MaskReader(mask.place.settings, mask.actions)

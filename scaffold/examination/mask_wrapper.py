@@ -10,11 +10,13 @@ from ray.rllib.env.env_context import EnvContext
 
 from masked_rnn.envs.layout import arranged_for
 from masked_rnn.errors import EmptyMaskError, MaskError, UserError
+from masked_rnn.settings.questions import Question
 from masked_rnn.spaces.actions import Actions
 from masked_rnn.steps.masks import MaskReader
 
 from ..errors import UsageError
-from ..mask_search import MaskPlace, find_mask
+from ..mask_candidates import MaskPlace
+from ..mask_search import find_mask
 from .report import Report
 
 MASK = "doctor_mask"  # in `info`
@@ -92,13 +94,20 @@ def wrap_envs(config: Any, mask_key: str | None, report: Report) -> Mask | None:
         if mask_key == "none" or not actions.choices:
             report.unchecked("it has no mask", *_OF_THE_MASK)
             return None
-        path = tuple(mask_key.split(".")) if mask_key else None
-        mask = Mask(place := find_mask(env, actions, path), actions, [])
-        if place.source == "auto":
-            raise UsageError(f"--mask-key names {mask_key}, which is in no observation or info.")
-        if place.source == "none":
+        try:
+            place = find_mask(
+                env, actions, {"env.mask_key": mask_key.split(".")} if mask_key else {}
+            )
+        except (Question, MaskError) as doubt:
+            said = str(doubt).partition(". ")[0]
+            report.unchecked(said + "; name it with --mask-key" * (not mask_key), *_OF_THE_MASK)
+            return None
+        if not place:
             report.unchecked("no mask was found; name it with --mask-key", *_OF_THE_MASK)
             return None
+        if place.source == "auto":
+            raise UsageError(f"--mask-key names {mask_key}, which is in no observation or info.")
+        mask = Mask(place, actions, [])
         try:
             arranged = arranged_for(env, actions, mask.place.settings)
         except MaskError:  # the user's model may well read it
