@@ -36,6 +36,21 @@ class Stuck(MaskedLSTMModule):
         return super()._forward(batch) | {"state_out": batch["state_in"]}
 
 
+class LooksAhead(MaskedLSTMModule):
+    def _forward(self, batch, **kwargs):
+        x = batch["obs"]["observations"]
+        mixed = batch["obs"] | {"observations": 0.9 * x + 0.1 * x.mean(dim=1, keepdim=True)}
+        return super()._forward({**batch, "obs": mixed})
+
+
+class LooksAheadOnTheOldStack(MaskedLSTMModel):
+    def forward(self, batch, state, seq_lens):
+        x = batch["obs"]["observations"].unflatten(0, (len(seq_lens), -1))
+        mixed = 0.9 * x + 0.1 * x.mean(dim=1, keepdim=True)
+        batch["obs"]["observations"] = mixed.flatten(0, 1)
+        return super().forward(batch, state, seq_lens)
+
+
 class Timid(LSTMModule):
     def _forward(self, batch, **kwargs):
         output = super()._forward(batch)
@@ -96,6 +111,14 @@ def forgetful():
 
 def stuck():
     return new_stack(Recall, Stuck)
+
+
+def looks_ahead():
+    return new_stack(Recall, LooksAhead)
+
+
+def looks_ahead_on_the_old_stack():
+    return old_stack(Recall, custom_model=LooksAheadOnTheOldStack)
 
 
 def timid():

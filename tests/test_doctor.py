@@ -69,6 +69,8 @@ FAULTS = {
     "unmasked_learner": ["training", "replay"],
     "forgetful": ["state", "replay"],
     "stuck": ["state", "replay"],
+    "looks_ahead": ["order"],
+    "looks_ahead_on_the_old_stack": ["order"],
     "timid": ["exploration", "inference"],
     "table_and_callback": [],
     "root_of_zero": ["finite"],
@@ -85,6 +87,15 @@ FAULTS = {
 def test_models_that_no_recipe_has(name, tmp_path):
     output = doctor(tmp_path, f"tests/patients.py:{name}", status=int(bool(FAULTS[name])))
     assert checks(output, "FAULT") == FAULTS[name] and "runs" in checks(output, "ok")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("mode", ["tf", "tf2"])
+@pytest.mark.parametrize(("share", "verdict"), [(0.0, "ok"), (0.1, "FAULT")])
+def test_a_tensorflow_model_that_looks_ahead(tmp_path, monkeypatch, mode, share, verdict):
+    monkeypatch.setenv("PATIENT", f"{mode} {share}")
+    output = doctor(tmp_path, "tests/tf_patient.py:config", status=int(share > 0), unused="TORCH")
+    assert "order" in checks(output, verdict) and "runs" in checks(output, "ok")
 
 
 @pytest.mark.long

@@ -251,3 +251,43 @@ def play_after(project, run, game, steps, seed=0, episodes=1000):
     result = json.loads(command(project, "evaluate", run, "--json", "--episodes", episodes).stdout)
     assert not any(row["illegal_actions"] for row in [*metrics(run), result])
     return result
+
+
+CUE = """
+import gymnasium as gym, numpy as np
+
+class Cue(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 1, (4,)), gym.spaces.Discrete(4)
+
+    def __init__(self, shift=0, scale=1.0):
+        self.shift, self.scale = shift, scale
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.clock = 0
+        return self.show(), {}
+
+    def step(self, action):
+        self.clock += 1
+        reward = self.scale * (action == (self.cue + self.shift) % 4)
+        return self.show(), reward, self.clock == 10, False, {}
+
+    def show(self):
+        self.cue = self.np_random.integers(4)
+        return np.eye(4, dtype=np.float32)[self.cue]
+"""
+
+
+def test_a_warm_start_with_other_answers_and_smaller_rewards_learns_as_from_scratch(
+    project, tmp_path
+):
+    (tmp_path / "cue.py").write_text(CUE)
+    train = "train", "--env", f"{tmp_path / 'cue.py'}:Cue", "--out"
+    changed = "--steps=30k", *sets("env.kwargs.shift=1", "env.kwargs.scale=0.001")
+    command(project, *train, tmp_path / "old")
+    command(project, *train, tmp_path / "scratch", *changed)
+    command(project, *train, tmp_path / "warm", *changed, "--init-from", tmp_path / "old")
+    scratch, warm = (
+        [row["return_mean"] for row in metrics(tmp_path / name)] for name in ("scratch", "warm")
+    )
+    assert warm[-1] > 0.0098 and sum(warm) > 0.95 * sum(scratch)

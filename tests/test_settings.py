@@ -126,6 +126,16 @@ def test_sizes_that_multiply_beyond_any_memory_are_refused(file, overrides):
         check_sizes(settings, layout.network_spec(settings))
 
 
+def test_the_limit_is_the_machines_memory(file, monkeypatch):
+    settings = load_settings(file, ["train.batch_size=4M", "model.max_seq_len=1"])
+    spec = survey_env(settings).layout.network_spec(settings)
+    monkeypatch.setattr("ray._common.utils.get_system_memory", lambda: 10**11)
+    check_sizes(settings, spec)
+    monkeypatch.setattr("ray._common.utils.get_system_memory", lambda: 3 * 10**8)
+    with pytest.raises(UserError, match="this machine's memory, 0.3 GB"):
+        check_sizes(settings, spec)
+
+
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [

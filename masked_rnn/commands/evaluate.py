@@ -14,6 +14,7 @@ from masked_rnn.judging.episodes_file import write_episodes
 from masked_rnn.judging.match import arena_for
 from masked_rnn.judging.players import Chance, Player, Rule, Trained
 from masked_rnn.judging.scores import paired_difference
+from masked_rnn.judging.without_critic import acting_layout, without_critic
 from masked_rnn.settings import Settings
 from masked_rnn.settings.fixed import require_same_network
 from masked_rnn.settings.reader import assign
@@ -41,12 +42,12 @@ def run(arguments: Namespace, console: Console) -> int:
     trained = as_trained(policy.settings, folder)
     if trained is None:
         console.note(f"note: {folder} is not in its run's folder, so config.toml gives the env.")
-    settings = _settings_for(policy, trained, folder, changes)
+    settings = without_critic(_settings_for(policy, trained, folder, changes))
     project.framework.use_threads(settings.train.threads)
     players: dict[str, Player] = {"policy": Trained(policy, arguments.sample)}
     if (rule := arguments.baseline) is not None:
         players["baseline"] = Chance() if rule == "random" else Rule(rule, "baseline")
-    place = settings, policy.layout.for_acting(), (arguments.seed,), arguments.max_steps
+    place = settings, acting_layout(policy.layout), (arguments.seed,), arguments.max_steps
     if arguments.video:
         from masked_rnn.judging.video import record
 
@@ -117,6 +118,7 @@ def _meets_training(
     may_be_made: bool,
 ) -> bool:
     """Where training's env cannot be asked, only other arguments count as other instances."""
+    trained = trained and without_critic(trained)
     is_changed = trained and (trained.env, trained.custom) != (settings.env, settings.custom)
     answer = (
         instances.are_met_by(trained, layout) if trained and is_changed and may_be_made else None

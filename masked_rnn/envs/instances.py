@@ -52,6 +52,7 @@ class Instances:
     """By default each episode is new: it follows its seed, or else no two copies are alike."""
 
     may_be_single: bool = False  # as far as random play shows
+    is_drawn_once: bool = False  # each copy has one instance, and no two have the same
     stream: _Trace | None = None  # which every new copy goes through, whatever its seeds
     way: Way | None = None  # to give a copy another
 
@@ -121,11 +122,17 @@ def _examine(env: CanonicalEnv) -> Instances:
         return Instances()
 
     first = _trace(env, seeds, _affordable_steps(env, len(seeds)))
-    if repeats and _trace(env, seeds[::-1], first.steps).courses[::-1] == first.courses:
-        return Instances(may_be_single=len(set(first.courses)) == 1)
 
     def trace(number: int, place: Place = FIRST) -> _Trace:
         return _of_a_new_copy(env.settings, env.layout, place, number, first)
+
+    if repeats and _trace(env, seeds[::-1], first.steps).courses[::-1] == first.courses:
+        if len(set(first.courses)) > 1:
+            return Instances()
+        with suppress(UserError):  # there may be only one
+            if (other := trace(0).courses) != first.courses:
+                return Instances(is_drawn_once=len(set(other)) == 1)
+        return Instances(may_be_single=True)
 
     # With few possible episodes, two copies may agree by chance.
     stream = trace(0)

@@ -148,8 +148,7 @@ def _find_factory(settings: EnvSettings) -> Callable[..., gym.Env]:
             hint = did_you_mean(name, [*dir(module), *gym.registry])
             raise UserError(f"{source} has no class, function or Gymnasium id {name!r}.{hint}")
     elif not is_registered(name):
-        # Packages register ids under their own name: popgym-..., MiniGrid-...
-        package = name.replace("/", "-").partition("-")[0].lower()
+        package = package_of(name)
         if package.isidentifier() and package not in sys.stdlib_module_names:
             with contextlib.suppress(ModuleNotFoundError):
                 importlib.import_module(package)
@@ -161,6 +160,11 @@ def _find_factory(settings: EnvSettings) -> Callable[..., gym.Env]:
         )
     limit = settings.max_episode_steps or None  # in place of the registered one
     return partial(gym.make, name, max_episode_steps=limit, disable_env_checker=True)
+
+
+def package_of(name: str) -> str:
+    """Packages register ids under their own name: popgym-..., MiniGrid-..."""
+    return name.replace("/", "-").partition("-")[0].lower()
 
 
 def is_registered(name: str) -> bool:

@@ -52,11 +52,12 @@ class Arena:
         if self._layout.players:
             return Instances()
         found, self._is_used = examine(self.envs[0]), True
-        if found.stream is not None:
+        if found.stream is not None or found.is_drawn_once:
             self._follows_seeds = False
         # A seed that the user has named for evaluation stays.
         if found.way and not _is_named(found.way, self._settings.eval.kwargs):
-            self._stream = Stream(found.way, evaluation_seed(*self._series))
+            keys = len(self._series), *self._series  # zeros at the end would count for nothing
+            self._stream = Stream(found.way, evaluation_seed(*keys))
         return found
 
     def play(
@@ -121,8 +122,9 @@ class Arena:
     def _plays_many(self, player: Player) -> bool:
         return player.plays_many
 
-    def _make(self, index: int) -> Any:
-        seed_globals(evaluation_seed(*self._series))  # some envs draw an instance as they are made
+    def _make(self, index: int, seed: int | None = None) -> Any:
+        # Some envs draw an instance as they are made.
+        seed_globals(seed or evaluation_seed(*self._series))
         env = self._new_env(Place(0, index, stream=self._stream))
         env.cut_endless_episodes(self._max_steps)
         return env
@@ -164,6 +166,9 @@ class Arena:
     ) -> list[Figures]:
         self._is_used = True
         envs, seeds = self.envs[: len(instances)], [evaluation_seed(*keys) for keys in instances]
+        if self.instances.is_drawn_once:
+            self.envs[0].close()
+            envs[0] = self.envs[0] = self._make(0, seeds[0])
         restarts = [env.restarts for env in envs]
         seed_globals(seeds[0])
         for env, seed in zip(envs, seeds, strict=True):

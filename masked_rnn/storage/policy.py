@@ -38,7 +38,6 @@ _OF_READING = (
     "mask_attribute",
     "mask_axes",
     "empty_mask",
-    "ignore_keys",
 )
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import importlib.metadata
 import importlib.util
 import json
 import re
@@ -13,7 +14,7 @@ from typing import Any
 
 from masked_rnn.environ import starting_folder
 from masked_rnn.envs.game_libraries import names_a_game
-from masked_rnn.envs.loading import env_file, is_registered
+from masked_rnn.envs.loading import env_file, is_registered, package_of
 from masked_rnn.errors import UserError
 from masked_rnn.project import Project
 from masked_rnn.settings import EnvSettings, Settings
@@ -21,6 +22,7 @@ from masked_rnn.settings.reader import as_table, assign, read_toml
 
 _RECORD = ".trusted"  # an empty file for each setting that a run of this project was trained with
 _RULES = ("players.opponents", "players.judge_against")
+_NAMES = ("env.id", "env.mask_attribute", *_RULES)
 _ARGUMENTS = ("env.kwargs", "eval.kwargs", "model.core_options", "custom", "rllib")
 _ENV_LIBRARIES = {"gymnasium", "gym", "pettingzoo", "pyspiel", "ray"}
 
@@ -31,10 +33,11 @@ def remember_code(settings: Settings) -> None:
     """As the user's own. It is kept in the project, since a run's folder travels."""
     record = _roots(settings.project)[0] / _RECORD
     with suppress(OSError):  # --trust is left
-        for named in _named_in(as_table(settings), settings.project):
-            record.mkdir(exist_ok=True)
-            (record / ".gitignore").write_text("*\n")
-            (record / _digest(named)).touch()
+        record.mkdir(exist_ok=True)
+        (record / ".gitignore").write_text("*\n")
+        for named in _texts(as_table(settings)):
+            if named[0].startswith((*_NAMES, *_ARGUMENTS)):
+                (record / _digest(named)).touch()
 
 
 def foreign_code(
@@ -53,8 +56,10 @@ def foreign_code(
     def is_own(named: Named) -> bool:
         if named in own or any((root / _RECORD / _digest(named)).exists() for root in roots):
             return True
-        places = [(root, root / "envs") for root in roots if predates_record]
-        return named[0] == "env.id" and any(_defines_an_env(named[1], *p) for p in places)
+        if not (predates_record and named[0] == "env.id"):
+            return False
+        is_here = any(_defines_an_env(named[1], root, root / "envs") for root in roots)
+        return is_here or _is_of_an_env_package(named[1])
 
     return [named for named in _named_in(as_table(stored), project) if not is_own(named)]
 
@@ -105,7 +110,7 @@ def _named_in(table: Mapping[str, Any], project: Project) -> Iterator[Named]:
 def _is_a_plain_word(text: str) -> bool:
     """No path, dotted name or expression, and no module that an env might import by it."""
     word = text.partition("-")[0]
-    if word.isidentifier() and word not in sys.stdlib_module_names:
+    if word.isidentifier() and word not in {*sys.stdlib_module_names, "test"}:
         with suppress(ValueError):
             spec = importlib.util.find_spec(word)  # which imports nothing for a name with no dot
             if spec and spec.origin:
@@ -136,6 +141,16 @@ def _defines_an_env(env_id: str, root: Path, *others: Path) -> bool:
     imported |= {node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
     defined = {node.name for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)}
     return name in defined and any(m.partition(".")[0] in _ENV_LIBRARIES for m in imported)
+
+
+def _is_of_an_env_package(env_id: str) -> bool:
+    """Whether it is a Gymnasium id, to be registered by an installed package that needs Gymnasium."""
+    if not re.fullmatch(r"(\w+:)?[\w/-]+-v\d+", env_id):
+        return False
+    package = env_id.partition(":")[0] if ":" in env_id else package_of(env_id)
+    names = importlib.metadata.packages_distributions().get(package, [])
+    needs = (need for name in names for need in importlib.metadata.requires(name) or ())
+    return any(need.lower().startswith("gymnasium") for need in needs)
 
 
 def _digest(named: Named) -> str:

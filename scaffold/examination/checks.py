@@ -1,21 +1,24 @@
 """From what a stack shows to findings."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
+import tree
 
 from masked_rnn.spaces.leaves import ABSENT, look_up
 from masked_rnn.steps.masks import MaskReader
 
 from .mask_wrapper import Mask, short
 from .report import Report
-from .stack import Stack, Step
+from .stack import Stack, Step, gap
 
 _NO_PROBABILITY = 1e-7
 _WEAKLY_MASKED = 1e-2
 _NO_KL = 2e-5  # RLlib's own attention gives 2e-6
 _NO_EFFECT = 1e-6
+_NO_LEAK = 1e-4  # a scan over the whole sequence may round differently
 _MOST_ITERATIONS = 50  # APPO and IMPALA sample a few times before they learn
 _rng = np.random.default_rng(0)
 
@@ -107,6 +110,38 @@ def state(stack: Stack, report: Report) -> None:
         report.fault("state", evidence + "that comes in, and return its new one", "state_lost")
     else:
         report.ok("state", f"going back to the initial state moves a logit by up to {effect:.2g}")
+
+
+def order(stack: Stack, report: Report) -> None:
+    """The sampler sees one step at a time, so only the training pass can look ahead."""
+    run = stack.training_pass() if stack.has_state else None
+    if run is None or not run.real[:, 1:].any():
+        return report.unchecked("it does not learn from sequences", "order")
+    before = run.outputs(run.observations)
+
+    def moves(observations: Any, steps: int) -> dict[str, float]:
+        after, real = run.outputs(observations), run.real[:, :steps]
+        return {n: gap(x[:, :steps][real], after[n][:, :steps][real]) for n, x in before.items()}
+
+    def with_another_end(x: np.ndarray, steps: int) -> np.ndarray:
+        """The next sequence's first step, which is valid and mostly different."""
+        return np.concatenate([x[:, :steps], np.roll(x[:, :1], 1, 0).repeat(length - steps, 1)], 1)
+
+    length = run.real.shape[1]
+    if not before or max(moves(run.observations, length).values()) > _NO_LEAK:
+        return report.unchecked("that needs outputs that are the same at each pass", "order")
+    cuts = sorted({1, length // 2, length - 1})
+    for steps in cuts:
+        changed = tree.map_structure(partial(with_another_end, steps=steps), run.observations)
+        for name, move in moves(changed, steps).items():
+            if move > _NO_LEAK:
+                return report.fault(
+                    "order",
+                    f"other observations from step {steps + 1} on move an earlier {name} by "
+                    f"{move:.2g}. Look for a mean or a norm over time, a bidirectional core, or "
+                    "attention with no causal mask",
+                )
+    report.ok("order", f"in {len(run.real)} sequences of up to {length} steps")
 
 
 def updates(stack: Stack, has_mask: bool, report: Report) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 import tree
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.utils.numpy import convert_to_numpy
 
 from .mask_wrapper import MASK
-from .stack import Stack, Step, Update, gap
+from .stack import Stack, Step, TrainingPass, Update, gap
 
 _LOGITS = Columns.ACTION_DIST_INPUTS
 
@@ -25,6 +26,7 @@ class NewStack(Stack):
         self.model = self._runner.module
         self.has_state = self.model.is_stateful()
         self._updates: list[Update] = []
+        self._batch: Any = None  # the learner's first
         self._watch_the_learner()
 
     def asked_for(self) -> tuple[type | None, str]:
@@ -77,10 +79,35 @@ class NewStack(Stack):
         self.algorithm.train()
         return list(self._updates)
 
+    def training_pass(self) -> TrainingPass | None:
+        batch, module = self._batch, self._learner.module[DEFAULT_MODULE_ID]
+        if batch is None or Columns.LOSS_MASK not in batch:
+            return None
+
+        def outputs(observations: Any) -> dict[str, np.ndarray]:
+            own = copy.deepcopy(batch)
+            own[Columns.OBS] = tree.map_structure(
+                lambda x, other: x.new_tensor(other), batch[Columns.OBS], observations
+            )
+            output = module.forward_train(own)
+            found = {"logit": output[_LOGITS]} if _LOGITS in output else {}
+            if isinstance(module, ValueFunctionAPI):
+                found["value"] = module.compute_values(own, output.get(Columns.EMBEDDINGS))
+            return {name: x.numpy(force=True) for name, x in found.items()}
+
+        observations = tree.map_structure(lambda x: x.numpy(force=True), batch[Columns.OBS])
+        return TrainingPass(observations, batch[Columns.LOSS_MASK].bool().numpy(), outputs)
+
     def _watch_the_learner(self) -> None:
         learner = self._learner
         seen: dict[str, Any] = {}
         compute_losses, postprocess = learner.compute_losses, learner.postprocess_gradients
+        forward = learner.module.forward_train
+
+        def at_the_pass(batch: Any, **options: Any) -> Any:
+            if self._batch is None:
+                self._batch = copy.deepcopy(dict(batch[DEFAULT_MODULE_ID]))
+            return forward(batch, **options)
 
         def at_the_loss(*, fwd_out: Any, batch: Any, **options: Any) -> Any:
             seen["gaps"] = self._compare(fwd_out[DEFAULT_MODULE_ID], batch[DEFAULT_MODULE_ID])
@@ -93,6 +120,7 @@ class NewStack(Stack):
             self._updates.append(Update(bad[0] if bad else "", *seen["gaps"]))
             return postprocess(gradients)
 
+        learner.module.forward_train = at_the_pass
         learner.compute_losses, learner.postprocess_gradients = at_the_loss, at_the_gradients
 
     def _compare(self, output: Any, batch: Any) -> tuple[float | None, float | None]:

@@ -1,18 +1,20 @@
 """A look inside an algorithm with a ModelV2, in torch or TensorFlow."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import tree
 from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.models.modelv2 import restore_original_dimensions
+from ray.rllib.policy.rnn_sequencing import pad_batch_to_sequences_of_same_size
 from ray.rllib.policy.sample_batch import SampleBatch, convert_ma_batch_to_sample_batch
 from ray.rllib.utils.numpy import convert_to_numpy
 from ray.tune.registry import RLLIB_MODEL, _global_registry
 
 from .mask_wrapper import MASK
-from .stack import Stack, Step, Update, gap
+from .stack import Stack, Step, TrainingPass, Update, gap
 
 _LOGITS = SampleBatch.ACTION_DIST_INPUTS
 
@@ -93,6 +95,43 @@ class OldStack(Stack):
             kl = float(stats["kl"]) if isinstance(self.algorithm, PPO) else None
             updates.append(Update(bad[0] if bad else "", kl, None))
         return updates
+
+    def training_pass(self) -> TrainingPass | None:
+        policy = self._policy
+        batch = convert_ma_batch_to_sample_batch(self.algorithm.env_runner.sample())
+        if batch.get(SampleBatch.SEQ_LENS) is None:
+            return None
+        del batch[SampleBatch.INFOS]
+        pad_batch_to_sequences_of_same_size(
+            batch, policy.config["model"]["max_seq_len"], view_requirements=policy.view_requirements
+        )
+        lengths = np.asarray(batch[SampleBatch.SEQ_LENS])
+
+        def folded(x: Any) -> np.ndarray:
+            return np.reshape(x, (len(lengths), -1, *np.shape(x)[1:]))
+
+        def outputs(observations: Any) -> dict[str, np.ndarray]:
+            own = batch.copy()
+            own[SampleBatch.OBS] = tree.map_structure(np.concatenate, observations)
+            return {name: folded(x) for name, x in self._run(own).items()}
+
+        observations = tree.map_structure(folded, batch[SampleBatch.OBS])
+        steps = tree.flatten(observations)[0].shape[1]
+        return TrainingPass(observations, np.arange(steps) < lengths[:, None], outputs)
+
+    def _run(self, batch: Any) -> dict[str, Any]:
+        """As the loss would."""
+        policy = self._policy
+        batch.set_training(True)
+        if session := policy.get_session():  # TensorFlow's graph mode
+            fetches = policy.extra_compute_action_fetches()
+            names = {"logit": _LOGITS, "value": SampleBatch.VF_PREDS}
+            wanted = {name: fetches[key] for name, key in names.items() if key in fetches}
+            return session.run(wanted, policy._get_loss_inputs_dict(batch, shuffle=False))
+        found = {"logit": self.model(policy._lazy_tensor_dict(batch))[0]}
+        with suppress(NotImplementedError):
+            found["value"] = self.model.value_function()
+        return convert_to_numpy(found)
 
     def _steps(self, batch: Any) -> list[Step]:
         given = restore_original_dimensions(batch[SampleBatch.OBS], self.model.obs_space, np)

@@ -15,6 +15,7 @@ CHECKS = {
     "inference": "an illegal action has no probability in inference",
     "training": "an illegal action has no probability in training",
     "state": "the output depends on the state",
+    "order": "a later step changes no earlier output",
     "replay": "the learner replays the sampler",
     "finite": "loss and gradients are finite",
 }

@@ -49,6 +49,8 @@ def examine(config: Any, mask_key: str | None, report: Report) -> None:
                 checks.state(stack, report)
         report.begin("learning")
         checks.updates(stack, bool(mask), report)
+        report.begin("changing later steps")
+        checks.order(stack, report)
     report.ok("runs", f"{type(algorithm).__name__}, {config.framework_str}")
 
 

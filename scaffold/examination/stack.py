@@ -18,6 +18,12 @@ class Update(NamedTuple):
     revived: float | None  # the learner's highest probability for what the sampler gave none
 
 
+class TrainingPass(NamedTuple):
+    observations: Any  # a nest of arrays [B,T,...]
+    real: np.ndarray  # [B,T], or else it is padding
+    outputs: Callable[[Any], dict[str, np.ndarray]]  # for other observations; each is [B,T,...]
+
+
 class Stack:
     is_new: bool
     model: Any
@@ -40,6 +46,10 @@ class Stack:
 
     def learn(self) -> list[Update]:
         """One iteration, in which there may be no update."""
+        raise NotImplementedError
+
+    def training_pass(self) -> TrainingPass | None:
+        """Over a batch of sequences, once it has learned. None if there is no such batch."""
         raise NotImplementedError
 
 

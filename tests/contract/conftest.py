@@ -17,7 +17,7 @@ from helpers import BACK_ENDS, ENVS, ROOT, SMALL, generate, replace_in, sets
 from policies import BACK_END, IS_OLD_STACK, PROJECT, STUB
 
 _NEW_STACK = ["batched", "games", "learners", "seats", "tables"]
-_NO_ADAPTER = ["compare", "judging", "process"]
+_NO_ADAPTER = ["compare", "foreign_runs", "instances", "judging", "process"]
 collect_ignore = [f"test_{name}.py" for name in _NEW_STACK + _NO_ADAPTER if IS_OLD_STACK]
 
 

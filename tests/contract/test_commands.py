@@ -1,7 +1,9 @@
 import json
 import threading
+import warnings
 from importlib import import_module
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -162,7 +164,8 @@ def test_a_run_folder_and_its_evaluation(cli, train, tmp_path):
             cli("evaluate", tmp_path, "--episodes", 4, "--json", *sample).out for _ in "12"
         )
         result = json.loads(first)
-        assert (result["episodes"], result["length_mean"], result["illegal_actions"]) == (4, 6, 0)
+        assert result["episodes"] == (4 if sample else 1)  # it has a single instance
+        assert (result["length_mean"], result["illegal_actions"]) == (6, 0)
         assert first == again
 
     before = metrics(tmp_path)
@@ -244,3 +247,14 @@ def test_a_worker_that_dies_is_replaced(train, tmp_path):
     dying = [f"env.kwargs.die_once={tmp_path / 'died'}", "env.kwargs.after=50", "train.workers=1"]
     train(*dying, steps=600, out=tmp_path / "run")
     assert (tmp_path / "died").exists() and metrics(tmp_path / "run")[-1]["steps"] >= 600
+
+
+def makes_taxi():
+    return gym.make("Taxi-v3")
+
+
+def test_a_factory_that_calls_gym_make_gets_no_warning(cli):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        cli("check", "--env", f"{__name__}:makes_taxi")
+    assert not [warning for warning in caught if "WARN" in str(warning.message)]

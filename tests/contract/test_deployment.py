@@ -175,8 +175,7 @@ def test_a_policy_opens_whatever_its_training_settings_were_called(tmp_path):
     store_policy(tmp_path)
     file = tmp_path / "policy/policy.json"
     description = json.loads(file.read_text())
-    description["settings"]["train"]["patience"] = description["settings"]["custom"]["gone"] = 3
-    del description["settings"]["train"]["epochs"]
+    description["settings"] |= {"train": {"patience": 3}, "custom": {"gone": 3}}
     file.write_text(json.dumps(description))
     Agent.load(tmp_path)
 
@@ -298,3 +297,22 @@ def test_onnx_allows_all_where_agent_does_and_names_no_source_file(cli, tmp_path
         }
         (logits,) = session.run(["logits"], {name: x[None] for name, x in feed.items()})
         assert_close(logits[0], agent.step(obs, state, mask=mask).logits)
+
+
+@pytest.mark.skipif(BACK_END != "tensorflow", reason="torch takes no GPU unasked")
+@pytest.mark.tensorflow
+def test_tensorflow_takes_no_whole_gpu(cli, tmp_path, monkeypatch):
+    """As far as a machine without one can tell: what TensorFlow is asked."""
+    import tensorflow as tf
+
+    store_policy(tmp_path)
+    asked = []
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["first", "second"])
+    monkeypatch.setattr(tf.config, "set_visible_devices", lambda *given: asked.append(given))
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda *x: asked.append(x))
+    Agent.load(tmp_path)
+    assert asked == [("first", True), ("second", True)]
+    for command in (["check", "--set=env.id=none"], ["evaluate", "."], ["export", ".", "--out=a"]):
+        asked.clear()
+        cli(*command, status=2)
+        assert asked == [([], "GPU")]

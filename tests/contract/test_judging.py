@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import scipy.stats
@@ -183,3 +184,32 @@ def test_what_cannot_work_is_refused(cli, tmp_path, options, words):
 def test_a_key_that_info_lacks_is_named_and_unknown(evaluate):
     result, _, notes = evaluate(*sets('env.info_keys=["payd"]'))
     assert result["info/payd"] is None and "Did you mean paid" in notes
+
+
+class Hides(gym.Wrapper):
+    """With a part for the critic. It `lacks` that in its observations, or in its space too."""
+
+    def __init__(self, lacks=""):
+        super().__init__(habits.Echo())
+        parts = {"seen": self.env.observation_space, "secret": gym.spaces.Box(0, 1, (3, 2))}
+        if lacks == "space":
+            del parts["secret"]
+        self.observation_space = gym.spaces.Dict(observations=gym.spaces.Dict(parts))
+        self.more = {} if lacks else {"secret": np.ones((3, 2), np.float32)}
+
+    def reset(self, **given):
+        seen, info = self.env.reset(**given)
+        return {"observations": {"seen": seen} | self.more}, info
+
+    def step(self, action):
+        seen, *rest = self.env.step(action)
+        return {"observations": {"seen": seen} | self.more}, *rest
+
+
+@pytest.mark.parametrize("is_set", [False, True])
+def test_the_env_may_lack_what_only_the_critic_reads(cli, tmp_path, is_set):
+    keys = [["observations", "secret"]]
+    more = {"env.critic_keys": keys, "env.set_keys": keys * is_set}
+    store_policy(tmp_path, f"{__name__}:Hides", more)
+    options = ([], *(sets(f"env.kwargs.lacks={what}") for what in ("space", "observation")))
+    assert len({cli("evaluate", tmp_path, "--episodes", 5, *own).out for own in options}) == 1

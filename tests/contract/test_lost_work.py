@@ -7,6 +7,8 @@ import shutil
 
 import pytest
 
+from masked_rnn.commands.options import as_trained
+from masked_rnn.envs import instances
 from masked_rnn.rllib import training_env
 
 import habits
@@ -45,6 +47,7 @@ def test_a_fault_saves_each_finished_iteration_and_a_resume_has_new_seeds(
 
     _, *offered = shlex.split(error.partition("To go on: ")[2])
     cli(*offered, "--steps", saved.steps + 1)
+    seeds = [seed for seed in seeds if not 0 <= seed - instances._SEEDS < 16]  # of a look at it
     assert len(seeds) == 10 and len({*seeds[2:5], *seeds[7:]}) == 6  # each survey has two
 
 
@@ -71,8 +74,7 @@ def test_a_resume_records_what_changed_and_values_come_back_as_they_were(cli, tr
     (record,) = map(json.loads, (tmp_path / "resumes.jsonl").read_text().splitlines())
     changes = {"train.lr": {"from": 0.002, "to": 0.5}, "train.steps": {"from": 1, "to": steps + 1}}
     assert record == {"steps": steps, "changes": changes}
-    alone = shutil.copytree(tmp_path / "policy", tmp_path / "elsewhere")
-    assert load_policy(alone).settings.env.kwargs == kwargs
+    assert as_trained(load_policy(tmp_path).settings, tmp_path).env.kwargs == kwargs
 
 
 def test_a_resume_records_an_edit_of_the_runs_own_config(cli, train, tmp_path):

@@ -108,7 +108,12 @@ def test_the_best_policy_is_kept_across_a_resume(cli, train, tmp_path):
 
 
 def test_held_out_play_starts_an_envs_own_list_anew(train, tmp_path):
-    train("env.id=habits:GoesThroughAList", "eval.every_steps=1", "eval.episodes=5")
+    train(
+        "env.id=habits:GoesThroughAList",
+        "eval.every_steps=1",
+        "eval.episodes=5",
+        "eval.same_instances=true",
+    )
     assert [row["eval/return_mean"] for row in metrics(tmp_path)] == [2, 2, 2]
 
 

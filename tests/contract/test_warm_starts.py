@@ -177,3 +177,14 @@ def test_a_clone_is_judged_on_enough_steps_that_it_was_not_taught(lengths):
         np.concatenate(part) for part in _split(list(map(range, ends - lengths, ends)))
     )
     assert len(held_out) >= 50 and sorted([*taught, *held_out]) == list(range(1000))
+
+
+@needs_torch
+def test_a_policy_that_does_worse_than_chance_gets_new_heads(imitate, train, tmp_path):
+    imitate("habits:echo_rule", "env.id=habits:Echo")
+    against = "env.id=habits:Scaled", "env.kwargs.scale=-1", "train.lr=0"
+    more = ["--init-from", tmp_path / "clone"]
+    assert "worse than random" in train(*against, out=tmp_path / "on", steps=1, more=more).err
+    source, begun = (load_policy(tmp_path / name).weights for name in ("clone", "on"))
+    changed = {name.split(".")[0] for name in source if (source[name] != begun[name]).any()}
+    assert changed == {"policy", "value"} and metrics(tmp_path / "on")[0]["entropy"] > 0.6
