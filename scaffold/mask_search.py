@@ -38,16 +38,15 @@ def find_mask(env: gym.Env | View, actions: Actions, given: Given) -> MaskPlace 
         Candidate(place, value, actions, given, is_data=_is_data(env, place))
         for place, value in seen.items()
     ]
-    candidates = _worth_watching(candidates, bool(named), isinstance(env, View))
-    if not candidates:
-        if not (named or isinstance(env, View)):
-            _require_none_later(env, actions, given)
-        return named
-    if not isinstance(env, View):  # one turn of a game, which cannot be played on
+    is_game = isinstance(env, View)
+    candidates = _worth_watching(candidates, bool(named), is_game)
+    if candidates and not is_game:  # one turn of a game cannot be played on
         _watch(env, candidates)
-    place, doubtful = _decide(candidates, given)
+    place, doubtful = _decide(candidates, given) if candidates else (named, [])
     if doubtful:
-        raise _question(doubtful, actions, isinstance(env, View))
+        raise _question(doubtful, actions, is_game)
+    if not (place or is_game):
+        _require_none_later(env, actions, given)
     return place
 
 
@@ -140,7 +139,7 @@ def _is_plausible(candidate: Candidate) -> bool:
     return bool(candidate.readings) or is_clear or candidate.place.source != "method"
 
 
-def _watch(env: gym.Env, candidates: Sequence[Candidate]) -> None:
+def _watch(env: Any, candidates: Sequence[Candidate]) -> None:
     """Play by the likeliest. If the env fails, playing it in earnest will report that."""
     rng, deadline = np.random.default_rng(0), time.monotonic() + _SECONDS
     with suppress(*FAILURES):
@@ -228,8 +227,9 @@ def _describe(place: MaskPlace) -> str:
     return f"{place.name} {says.get(place.format, 'has 1 for a legal action')}{axes}"
 
 
-def _require_none_later(env: gym.Env, actions: Actions, given: Given) -> None:
+def _require_none_later(env: Any, actions: Actions, given: Given) -> None:
     try:
+        env.reset(seed=0)
         observation, *_, info = env.step(actions.to_env(np.zeros(actions.network_shape, int)))
     except FAILURES:  # playing will report it
         return

@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> int:
         answers.setdefault("branches", True)
     require_empty(arguments.destination)
     extras: list[str] = []
-    ask = sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+    ask = _is_terminal()
     try:
         settings = dict(map(parse_override, arguments.set))
         if arguments.env:
@@ -55,6 +55,10 @@ def run(arguments: Namespace) -> int:
         print(f"Memory: {suggest_memory(written, found.length, found.seats)}\n")
     print(next_commands(arguments.destination, complete["package"], extras))
     return 0
+
+
+def _is_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def _ask(question: Question) -> Mapping[str, Any]:

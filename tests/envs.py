@@ -141,7 +141,7 @@ class Toy(gym.Env):
 def rich_space():
     return spaces.Dict(
         z=spaces.Tuple([spaces.Discrete(3, start=5), spaces.MultiBinary([2, 2])]),
-        picture=spaces.Box(0, 255, (3, 9, 5), np.uint8),
+        picture=spaces.Box(0, 255, (3, 9, 6), np.uint8),
         a=spaces.Dict(huge=spaces.Box(1e6, 1e7, (2, 2), np.float64), tiny=spaces.Box(0, 1e-6, ())),
         cells=spaces.MultiDiscrete([[2, 3], [4, 2]]),
         note=spaces.Text(5),

@@ -31,19 +31,19 @@ class Echo(gym.Env):
         return self.observe()
 
     def step(self, action):
-        Echo.illegal += not self.legal()[action]
+        Echo.illegal += not self.flags()[action]
         Echo.overruns += self.clock >= self.length
         self.clock += 1
         reward = 100.0 * (action == self.bit)
         observation, info = self.observe()
         return observation, reward, self.clock >= self.length, False, info
 
-    def legal(self):
+    def flags(self):
         return np.array([1, 1, self.bit], np.int8)
 
     def observe(self):
         self.bit = int(self.np_random.integers(2))
-        return np.float32([self.bit]), {"action_mask": self.legal(), "clock": self.clock}
+        return np.float32([self.bit]), {"action_mask": self.flags(), "clock": self.clock}
 
 
 class Fails(Echo):
@@ -91,7 +91,7 @@ class Planner(Echo):
         before = self.clock
         copy.deepcopy(self).step(0)
         assert self.clock == before
-        return self.legal()
+        return self.flags()
 
 
 the_only_one = functools.cache(Echo)
@@ -221,7 +221,7 @@ def echo_rule(obs, info):
 
 class Lists(Echo):
     def observe(self):
-        return super().observe()[0], {"valid_actions": np.flatnonzero(self.legal()).tolist()}
+        return super().observe()[0], {"valid_actions": np.flatnonzero(self.flags()).tolist()}
 
 
 class Nests(Echo):
@@ -230,7 +230,7 @@ class Nests(Echo):
     )
 
     def observe(self):
-        return {"player": {"bit": super().observe()[0], "actions_mask": self.legal()}}, {}
+        return {"player": {"bit": super().observe()[0], "actions_mask": self.flags()}}, {}
 
 
 class PadsItsMask(Echo):
@@ -268,7 +268,7 @@ class Packs(Echo):
         observation, info = self.observe()
         return observation, 1.0, self.room == 0, False, info
 
-    def legal(self):
+    def flags(self):
         return self.sizes <= self.room
 
 

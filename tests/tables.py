@@ -94,6 +94,11 @@ class Puzzle(gym.Env):
             for part in self.masked
         )
 
+    def draws(self, action):
+        """An axis that has nothing to choose takes its first value."""
+        moved = (self.index(part, action) * self.idle(part, action) for part in self.masked)
+        return self.allows(action) and not any(axes.any() for axes in moved)
+
     def idle(self, part, action):
         """For each axis: whether it has nothing at all to choose after some masked part's choice."""
         sizes, mask = self._axes(part.space)[0], self.masks[part.path]
@@ -229,7 +234,8 @@ def jumanji(name):
 class Shaped(gym.Env):
     """Its observation has the shape of a table of six rows, and `kind` says what it is."""
 
-    def __init__(self, kind, actions=7, mask="used up"):
+    def __init__(self, kind, actions=7, mask="used up", pays="nothing"):
+        self.pays = pays
         self.kind, self.mask, self.action_space = kind, mask, spaces.Discrete(actions)
         arrays = self.reset(seed=0)[0]
         self.observation_space = spaces.Dict(
@@ -247,18 +253,28 @@ class Shaped(gym.Env):
 
     def step(self, action):
         self.free[action], self.steps = 0, self.steps + 1
+        reward = {"feature": np.r_[self.fresh[:, 1], 0][action % 7], "place": action}.get(
+            self.pays, 0
+        )
         observation, info = self._observe()
-        return observation, 0.0, self.steps >= min(len(self.free) - 2, 5), False, info
+        return observation, reward, self.steps >= min(len(self.free) - 2, 5), False, info
 
     def _observe(self):
         rng = self.np_random
         fresh, on = rng.random((6, 7), "f"), (rng.permutation(6) < rng.integers(2, 5)).astype("f")
+        if self.kind == "shuffled" and self.steps:
+            fresh = rng.permutation(self.fresh)
+        if self.kind == "queue" and self.steps:
+            fresh = np.r_[self.fresh[1:], fresh[:1]] + np.eye(1, 7, dtype="f") / 9
+        self.fresh = fresh
         self.table, padded = np.r_[self.table[1:], fresh[:1]], fresh * on[:, None]
         observation = {
             "board": {"x": np.sign(self.table.round(), dtype="f")},
             "window": {"x": self.table},
             "scaled window": {"x": self.table * fresh[0, 0]},
             "full": {"x": fresh},
+            "shuffled": {"x": fresh},
+            "queue": {"x": fresh},
             "ego first": {"x": fresh + 3 * np.eye(6, 7, dtype="f")[:, :1]},
             "tour": {"x": fresh, "here": rng.integers(6)},
             "padded": {"x": padded},

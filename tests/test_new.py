@@ -28,7 +28,7 @@ SB3_KWARGS = {
     "MultiBinary": ["env.kwargs.dims=5", "env.kwargs.n_invalid_actions=2"],
 }
 THIRD_PARTY = {
-    "Taxi-v3": ([], {"mask": "info"}),
+    "Taxi-v3": ([], {"mask": "info", "empty_mask": "error"}),
     **{SB3 + kind: (kwargs, {"mask": "method"}) for kind, kwargs in SB3_KWARGS.items()},
     "ray.rllib.examples.envs.classes.action_mask_env:ActionMaskEnv": (
         [],
@@ -60,9 +60,8 @@ def test_an_untouched_third_party_env_trains(tmp_path, env_id):
     [
         ("Sloppy", [], {"obs_key": "real_obs", "mask_key": "legal", "branch_keys": []}),
         ("Lookup", [], {"obs_key": 'the "eye"', "branch_keys": ["{{ clock }}"], "mask": "info"}),
-        ("Toy", ["env.kwargs.key=erlaubt"], {"mask_key": "erlaubt", "mask": "observation"}),
+        ("Toy", ["env.kwargs.key=erlaubt", "env.mask_key=erlaubt"], {"mask": "observation"}),
         ("Toy", ["env.kwargs.actions=box"], {"mask": "auto", "kwargs": {"actions": "box"}}),
-        ("Toy", ["env.kwargs.fault=empty mask"], {"empty_mask": "allow_all"}),
         ("Sparse", ["env.kwargs.secret=true", 'env.critic_keys=["secret"]'], {"branch_keys": []}),
         ("Toy", ["env.kwargs.fault=outside"], {"check_bounds": False}),
     ],
@@ -150,6 +149,7 @@ def test_answers_as_people_type_them(tmp_path):
         (["--env", f"{ENVS}:TwoPlayers"], "reset() failed"),
         (["--env", "open_spiel:kuhn_poker", "--data", "framework=tf"], "needs framework=torch"),
         (["--env", f"{GAMES}:Scripted", "--set", "env.kwargs.fault=nan c"], "for c: "),
+        (["--env", f"{GAMES}:Scripted", "--set", "env.kwargs.fault=empty b"], "dead_end_reward"),
         (["--env", "habits:the_only_one"], "very same object"),
         (["--env", "habits:Fails", "--set", "env.kwargs.how=exits"], "sys.exit"),
         (["--env", "habits:PadsItsMask", "--set", "env.kwargs.sizes=[2,5]"], "per_axis"),
@@ -171,7 +171,7 @@ def test_bad_input_gets_a_message_and_writes_nothing(tmp_path, capsys, arguments
         ([f"{GAMES}:Relay"], {"mask": "auto"}, "c: one policy"),
         ([f"{GAMES}:Pairs"], {}, "north + south against east + west"),
         (
-            [f"{GAMES}:Scripted", "--set=env.kwargs.fault=empty b"],
+            [f"{GAMES}:Scripted", *sets("env.kwargs.fault=empty b", "env.dead_end_reward=-1")],
             {"empty_mask": "end_episode"},
             "a, b: one policy",  # the episode ends before c joins
         ),
@@ -211,7 +211,7 @@ def test_a_cure_is_not_chosen_by_the_words_of_a_fault(monkeypatch):
         raise ValueError("see env.check_bounds and env.empty_mask")
 
     monkeypatch.setattr(habits.Fails, "fail", fail)
-    monkeypatch.setattr("scaffold.mask_search._acts_as_mask", lambda *_: True)
+    monkeypatch.setattr("scaffold.mask_search._STEPS", 0)
     with pytest.raises(EnvError):
         inspect_env("habits:Fails", {}, {"env.kwargs.after": 2})
     assert len(failures) == 1
@@ -247,10 +247,16 @@ PICKED = {"set_keys": ["x"], "pick_from": "x"}
         ("padded", 19, "open", {}),
         ("full", 7, "used up", PICKED),
         ("full", 6, "open", {}),
-        ("full", 7, "rows", PICKED),
-        ("padded", 4, "used up", {"set_keys": ["x"]}),
+        ("full", 7, "rows", {}),
+        ("full", 7, "rows, feature", PICKED),
+        ("full", 6, "open, feature", PICKED),
+        ("full", 7, "used up, place", {}),
+        ("padded", 7, "rows, place", {}),
+        ("queue", 7, "used up", {}),
+        ("padded", 4, "used up", {}),
+        ("shuffled", 4, "used up", {"set_keys": ["x"]}),
         ("beside", 7, "rows", PICKED),
-        ("busy", 7, "rows", PICKED | {"set_columns": {"x": ["occupied"]}}),
+        ("busy", 7, "rows, feature", PICKED | {"set_columns": {"x": ["occupied"]}}),
         (
             "flagged",
             7,
@@ -266,7 +272,8 @@ PICKED = {"set_keys": ["x"], "pick_from": "x"}
     ],
 )
 def test_tables_are_told_from_what_only_has_their_shape(brief, kind, actions, mask, expected):
-    settings = {"env.kwargs": {"kind": kind, "actions": actions, "mask": mask}}
+    mask, _, pays = mask.partition(", ")
+    settings = {"env.kwargs": {"kind": kind, "actions": actions, "mask": mask, "pays": pays}}
     found = inspect_env(f"{TABLES}:Shaped", {"mask_key": "action_mask"}, settings).settings
     names = "set_keys", "pick_from", "present_keys", "set_columns"
     assert {name: found[f"env.{name}"] for name in names if f"env.{name}" in found} == expected
@@ -276,9 +283,10 @@ def test_tables_are_told_from_what_only_has_their_shape(brief, kind, actions, ma
     ("jobs", "vans", "action", "loads", "expected"),
     [
         (8, 0, [10, "jobs"], True, {"1": "jobs"}),
-        (8, 0, [8, "jobs"], True, None),
-        (10, 8, ["jobs", "vans"], False, {"0": "jobs", "1": "vans"}),
-        (8, 10, ["jobs", "vans"], False, {"0": "jobs", "1": "vans"}),
+        (8, 0, [8, "jobs"], True, {"1": "jobs"}),
+        (10, 8, ["jobs", "vans"], True, {"0": "jobs", "1": "vans"}),
+        (8, 10, ["jobs", "vans"], True, {"0": "jobs", "1": "vans"}),
+        (10, 8, ["jobs", "vans"], False, {"0": "jobs"}),
         (8, 8, ["vans", "jobs"], True, {"0": "vans", "1": "jobs"}),
         (8, 8, ["vans", "jobs"], False, None),
         (12, 3, ["jobs", 2], True, {"0": "jobs"}),
@@ -291,10 +299,10 @@ def test_each_axis_picks_from_its_own_table_or_in_doubt_from_none(
     found = inspect_env(f"{TABLES}:Shop", {}, {"env.kwargs": kwargs})
     assert found.settings.get("env.pick_from") == expected
     if expected:
-        assert sorted(found.settings["env.set_keys"]) == ["jobs", "vans"][: 1 + bool(vans)]
+        assert sorted(found.settings["env.set_keys"]) == sorted(expected.values())
         assert found.settings["env.set_columns"] == {"jobs": ["done"]}
-    assert not any("row numbers" in notice for notice in found.notices)
-    assert any("is flattened" in notice for notice in found.notices) != bool(expected)
+    flat = [notice for notice in found.notices if "is flattened" in notice]
+    assert len(flat) == 1 + bool(vans) - len(expected or ())
 
 
 def test_the_set_and_the_pick_of_the_manuals_env_are_found_and_shown(brief, tmp_path, capsys):

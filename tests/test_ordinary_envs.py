@@ -3,6 +3,7 @@
 import copy
 import logging
 import pickle
+import shlex
 import signal
 import sys
 import threading
@@ -14,7 +15,7 @@ import pytest
 from gymnasium import spaces
 
 from masked_rnn import errors
-from masked_rnn.envs import notices, seeds, watchdog
+from masked_rnn.envs import questions, seeds, watchdog
 from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.context import Place
 from masked_rnn.envs.conventions import modernised
@@ -199,12 +200,12 @@ def test_a_padded_mask_per_axis():
 
 
 def image_of(shape, *overrides):
-    """Whether its channels are read as the first axis, and the notices."""
+    """Whether its channels are read as the first axis, and the questions."""
     settings = settings_for(f"{ENVS}:Toy", *overrides)
     settings.env.kwargs["rich"] = spaces.Dict(board=spaces.Box(0, 1, shape))
     env = CanonicalEnv(settings)
-    found = notices.notices(env.layout, env.env.observation_space, settings)
-    return env.layout.leaves[0].channels_first, " ".join(found)
+    found = questions.about_observation(env.layout, env.env.observation_space, settings, settings)
+    return env.layout.leaves[0].channels_first, list(found)
 
 
 @pytest.mark.parametrize(
@@ -218,15 +219,17 @@ def image_of(shape, *overrides):
         ((10, 16, 10), True, False),
         ((9, 10, 14), True, False),
         ((8, 8, 8), False, False),
+        ((16, 21, 11), False, False),
+        ((4, 9, 12), True, False),
     ],
 )
-def test_the_channel_axis_is_guessed_and_can_be_set(shape, first, sure):
-    guess, notice = image_of(shape)
-    assert (guess, not notice) == (first, sure)
-    assert image_of(shape, f"env.channels_first.board={not first}") == (not first, "")
-    if not sure:
-        offered = notice.partition("If that is wrong, set ")[2].rstrip(".")
-        assert image_of(shape, offered) == (not first, "")
+def test_the_channel_axis_is_asked_for_unless_the_shape_settles_it(shape, first, sure):
+    guess, asked = image_of(shape)
+    assert (guess, not asked) == (first, sure)
+    assert image_of(shape, f"env.channels_first.board={not first}") == (not first, [])
+    for question in asked:
+        offered = [shlex.split(line)[1] for line in str(question).splitlines() if "--set" in line]
+        assert [image_of(shape, each) for each in offered] == [(True, []), (False, [])]
 
 
 def test_a_channel_axis_for_no_image_is_refused():

@@ -94,17 +94,22 @@ def test_the_order_follows_from_the_masks_shapes(space, mask, overrides, expecte
         (TRADE, {"itme": ones(5)}, [], "Did you mean item?"),
         (TRADE, {"amount": ones(1)}, [], "action['amount'] is a Box"),
         (TRADE, {"item": [[0], [1, 2], [3]]}, ["env.mask_format=indices"], "must be one list"),
-        (Dict(op=Discrete(2), on=MultiBinary(4)), {"on": ones(2, 4)}, [], "fits nothing"),
+        (Dict(op=Discrete(2), on=MultiBinary(4)), {"on": ones(2, 5)}, [], "fits nothing"),
         (Tuple([Discrete(3), Discrete(4)]), ones(3, 4), [], "(None, pairs)"),
         (TRADE, ones(8), [], "not one array of the shape (8,)."),
         (Dict(a=TWINS), {}, ['env.action_order=["a.b"]'], 'Did you mean ["a", "b"]?'),
         (TRADE, {"item": 2 * ones(3, 5)}, [], "only 0 and 1"),
         (
             TRADE,
-            {"op": [1, 0, 0], "item": np.eye(3, 5, -1)},
+            {"op": [0, 0, 0], "item": np.eye(3, 5, -1)},
             [],
             "no action is legal for action['op']",
         ),
+        (MultiDiscrete([3, 5]), ones(3), [], "env.mask_axes names"),
+        (MultiDiscrete([3, 5]), ones(3), ["env.mask_axes=[2]"], "the axes 0 to 1"),
+        (MultiDiscrete([3, 5]), ones(6), ["env.mask_axes=[0,0]"], "once"),
+        (Discrete(3), ones(3), ["env.mask_axes=[0]"], "for a MultiDiscrete"),
+        (Discrete(3), [0, 2, 1], ["env.mask_format=forbidden"], "holds 2"),
         (TRADE, {}, ['env.action_order=["po"]'], "the action's parts are"),
         (TWINS, {"c": ones(4, 2)}, [], "Set env.action_order"),
         (TWINS, {"a": ones(4, 4), "b": ones(4, 4)}, [], "in a circle"),
@@ -124,6 +129,56 @@ def test_the_order_follows_from_the_masks_shapes(space, mask, overrides, expecte
 def test_what_fits_nothing_is_refused(space, mask, overrides, words):
     with pytest.raises(errors.UserError, match=re.escape(words)):
         start(Given(space, mask), *overrides)
+
+
+def drawn(space, mask, *overrides):
+    group, rng = start(Given(space, mask), *overrides), np.random.default_rng(0)
+    actions = group.envs[0].layout.actions
+    return {"".join(map(str, np.ravel(actions.random(group.masks[0], rng)))) for _ in range(200)}
+
+
+FORBIDDEN = "env.mask_format=forbidden"
+PAIRS = Dict(a=Discrete(2), b=Discrete(3))
+TRIPLES = Dict(a=Discrete(2), b=Discrete(3), c=Discrete(4))
+ONLY_121 = np.arange(24).reshape(2, 3, 4) == 21
+
+
+@pytest.mark.parametrize(
+    ("space", "mask", "overrides", "legal"),
+    [
+        (Discrete(3), np.int8([1, 0, 1]), [FORBIDDEN], "1"),
+        (Discrete(3), [True, False, False], [FORBIDDEN], "1 2"),
+        (MultiDiscrete([2, 3]), ([1, 0], [0.0, 1.0, 1.0]), [FORBIDDEN], "10"),
+        (MultiDiscrete([3, 2]), np.int8([[1, 0], [1, 1], [0, 1]]), [FORBIDDEN], "01 20"),
+        (PAIRS, {"a": None, "b": [[1, 1, 0], [0, 1, 1]]}, [FORBIDDEN], "02 10"),
+        (MultiDiscrete([3, 2]), [0, 0, 1], ["env.mask_axes=[0]"], "20 21"),
+        (MultiDiscrete([3, 2]), [0, 1], ["env.mask_axes=[1]", FORBIDDEN], "00 10 20"),
+        (MultiDiscrete([2, 3]), [2], ["env.mask_axes=[1]", "env.mask_format=indices"], "02 12"),
+        (MultiDiscrete([2, 2, 3]), [1, 0, 0, 0, 1], ["env.mask_axes=[2,0]"], "100 110"),
+        (MultiDiscrete([2, 2, 3]), np.eye(3, 2, -2), ["env.mask_axes=[2,0]"], "002 012"),
+        (MultiBinary(3), [1, 0, 0], [], "000 100"),
+        (MultiBinary(3), [1, 1, 0], [FORBIDDEN], "000 001"),
+        (MultiBinary((1, 2)), [[0, 1]], [], "00 01"),
+        (Dict(a=Discrete(2), b=MultiBinary(3)), {"b": np.eye(2, 3)}, [], "0000 0100 1000 1010"),
+        # A choice that its own mask allows needs nothing of a later part.
+        (PAIRS, {"a": [1, 1], "b": [[0, 0, 0], [0, 1, 1]]}, [], "00 11 12"),
+        (PAIRS, {"a": [0, 1], "b": [[0, 0, 0], [0, 1, 1]]}, [], "11 12"),
+        (PAIRS, {"b": [[0, 0, 0], [0, 1, 1]]}, [], "11 12"),
+        (TRIPLES, {"a": [1, 1], "b": np.eye(2, 3, 1) * [[0], [1]], "c": ONLY_121}, [], "000 121"),
+        (TRIPLES, {"a": [1, 1], "c": ONLY_121}, [], "000 010 020 121"),
+        (Dict(a=Discrete(2), m=MultiDiscrete([3, 4])), {"a": [1, 1], "m": ONLY_121}, [], "000 121"),
+    ],
+)
+def test_what_a_mask_leaves_to_be_drawn(space, mask, overrides, legal):
+    assert drawn(space, mask, *overrides) == set(legal.split())
+
+
+def test_any_value_of_an_idle_part_is_legal_and_is_cloned_as_the_first():
+    group = start(Given(PAIRS, {"a": [1, 1], "b": [[0, 0, 0], [0, 1, 1]]}))
+    actions, every = group.envs[0].layout.actions, np.array(list(np.ndindex(2, 3)))
+    assert actions.are_legal(every, group.masks.repeat(6, 0)).tolist() == [1, 1, 1, 0, 1, 1]
+    assert actions.as_drawn(every[2], group.masks[0]).tolist() == [0, 0]
+    assert actions.as_drawn(every[5], group.masks[0]).tolist() == [1, 2]
 
 
 def test_a_mask_that_changes_its_shape_is_refused():
@@ -165,6 +220,7 @@ def test_no_choice_leads_to_a_dead_end_where_masks_cross():
         actions = group.envs[0].layout.actions
         drawn = {tuple(actions.random(group.masks[0], rng)) for _ in range(400)}
         every = itertools.product(*map(range, (2, 3, 4, 5)))
+        d[:, ~d.any(axis=(0, 2)), 0] = True  # a c that its own mask allows needs no d
         assert drawn == {(i, j, k, m) for i, j, k, m in every if c[i, k] and d[j, k, m]}
 
 

@@ -168,7 +168,7 @@ def test_arrays_keep_their_names_shapes_and_small_types():
     found = survey_env(settings)
     normalizer = normalizing.Normalizer(found.layout, settings.env, found.statistics)
     arrays = {n: (x.shape[1:], x.dtype) for n, x in normalizer.observation(found.example).items()}
-    assert arrays["obs/observations/picture"] == ((3, 9, 5), np.uint8)
+    assert arrays["obs/observations/picture"] == ((3, 9, 6), np.uint8)
     assert arrays["obs/observations/a/huge"] == ((2, 2), np.float32)
     assert arrays["obs/observations/z/1"] == ((2, 2), np.uint8)
     assert arrays["mask"] == ((4,), np.uint8)
@@ -193,12 +193,11 @@ def test_a_nested_critic_key_leaves_its_branch():
     assert [leaf.path[1] for leaf in layout.branches[0]] == ["kind", "depth", "grey", "planes"]
 
 
-def test_what_is_left_out_gets_a_notice():
+def test_text_is_left_out_with_a_notice():
     settings = settings_for("minigrid:MiniGrid-MemoryS7-v0", {"env.obs_key": "image"})
     env = CanonicalEnv(settings)
-    text, unread = notices.notices(env.layout, env.env.observation_space, settings)
+    (text,) = notices.notices(env.layout, env.env.observation_space, settings)
     assert "'mission'" in text and "text" in text
-    assert "'direction'" in unread and "env.branch_keys" in unread
 
 
 def test_a_channels_first_image_is_flattened_like_a_channels_last_one():

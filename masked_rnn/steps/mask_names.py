@@ -32,7 +32,7 @@ def likeness(name: Any) -> Likeness:
         return Likeness.USUAL
     suggestive = words & {"mask", *_LEGAL}
     if words & _ILLEGAL or (suggestive and words & _NEGATIONS):
-        is_about_actions = words & {"mask", *_OF_ACTIONS} or words <= _ILLEGAL
+        is_about_actions = words & {"mask", *_OF_ACTIONS} or words <= _ILLEGAL | _NEGATIONS | _LEGAL
         return Likeness.NEGATED if is_about_actions else Likeness.NONE
     if suggestive and words <= suggestive | _OF_ACTIONS:
         return Likeness.CLEAR

@@ -84,7 +84,7 @@ def test_a_rollout_holds_each_step_once_and_only_the_core_sees_padding(build):
         )
     _, (summary,), (batch,) = sequences_of(algorithm, iterations=1)
     picture, mask = batch["obs"]["obs/observations/picture"], batch["obs"]["mask"]
-    assert picture.shape == (summary["steps"], 3, 9, 5) and mask.shape == (summary["steps"], 4)
+    assert picture.shape == (summary["steps"], 3, 9, 6) and mask.shape == (summary["steps"], 4)
     assert picture.dtype == mask.dtype == torch.uint8 and "action_dist_inputs" not in batch
     assert seen["trunk"] == seen["policy"] == summary["steps"] < seen["core"]
 

@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from misread import WaitNeedsNoItem
 
 from masked_rnn.errors import ObservationError
 from masked_rnn.spec import TAKEN
@@ -97,7 +98,7 @@ def test_the_legal_combinations_and_no_others_share_a_probability_of_1(tmp_path,
     chances = Mixed(logits, actions.choices).logp(torch.tensor(taken[:, :axes])).exp().numpy()
 
     assert chances.sum() == pytest.approx(1, abs=1e-5)
-    assert (chances > 0).tolist() == list(map(env.allows, combinations))
+    assert (chances > 0).tolist() == list(map(env.draws, combinations))
     for part in env.masked:
         table = np.zeros(env.masks[part.path].shape)
         for action, chance in zip(combinations, chances, strict=True):
@@ -317,6 +318,18 @@ def test_onnx_allows_all_where_agent_does_whatever_the_masks_depend_on(cli, tmp_
             given["/".join(map(str, ("mask", *part.path)))] = mask
         expected = agent.step(obs, state, mask=actions.like_the_mask(flat)).logits
         assert_close(run(given)["logits"], expected)
+
+
+def test_onnx_takes_a_mask_that_forbids_and_lets_an_idle_part_pass(cli, tmp_path):
+    more = {"env.mask_format": "forbidden", "env.kwargs": {"forbids": True}}
+    agent = store_policy(tmp_path, "misread:WaitNeedsNoItem", more)
+    run, env, seen = exported(cli, tmp_path), WaitNeedsNoItem(forbids=True), set()
+    for obs, info, state, decision in play(env, agent, 30):
+        masks = {f"mask/{key}": mask for key, mask in info["action_mask"].items()}
+        assert_close(run(masks | {"obs": obs, "state": state.memory})["logits"], decision.logits)
+        seen.add(decision.action["op"])
+        assert decision.action["op"] or decision.probabilities["item"].tolist() == [1, 0, 0, 0, 0]
+    assert seen == {0, 1}
 
 
 def test_onnx_of_a_plain_action_takes_a_flat_mask(cli, tmp_path):
