@@ -325,10 +325,14 @@ def test_onnx_takes_a_mask_that_forbids_and_lets_an_idle_part_pass(cli, tmp_path
     agent = store_policy(tmp_path, "misread:WaitNeedsNoItem", more)
     run, env, seen = exported(cli, tmp_path), WaitNeedsNoItem(forbids=True), set()
     for obs, info, state, decision in play(env, agent, 30):
-        masks = {f"mask/{key}": mask for key, mask in info["action_mask"].items()}
-        assert_close(run(masks | {"obs": obs, "state": state.memory})["logits"], decision.logits)
         seen.add(decision.action["op"])
         assert decision.action["op"] or decision.probabilities["item"].tolist() == [1, 0, 0, 0, 0]
+        for forbidden in ([0, 0], [0, 1], [1, 0]):
+            mask = info["action_mask"] | {"op": forbidden}
+            given = {f"mask/{key}": x for key, x in mask.items()} | {"state": state.memory}
+            assert_close(
+                run(given | {"obs": obs})["logits"], agent.step(obs, state, mask=mask).logits
+            )
     assert seen == {0, 1}
 
 
