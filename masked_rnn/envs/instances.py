@@ -130,8 +130,8 @@ def _examine(env: CanonicalEnv) -> Instances:
         if len(set(first.courses)) > 1:
             return Instances()
         with suppress(UserError):  # there may be only one
-            if (other := trace(0).courses) != first.courses:
-                return Instances(is_drawn_once=len(set(other)) == 1)
+            if (courses := trace(0).courses) != first.courses:
+                return Instances(is_drawn_once=len(set(courses)) == 1)
         return Instances(may_be_single=True)
 
     # With few possible episodes, two copies may agree by chance.

@@ -24,6 +24,7 @@ _RECORD = ".trusted"  # an empty file for each setting that a run of this projec
 _RULES = ("players.opponents", "players.judge_against")
 _NAMES = ("env.id", "env.mask_attribute", *_RULES)
 _ARGUMENTS = ("env.kwargs", "eval.kwargs", "model.core_options", "custom", "rllib")
+_PLAIN = re.compile(r"[\w -]*")
 _ENV_LIBRARIES = {"gymnasium", "gym", "pettingzoo", "pyspiel", "ray"}
 
 Named = tuple[str, str]  # a setting, and its text
@@ -87,6 +88,8 @@ def _texts(value: Any, name: str = "") -> Iterator[Named]:
         yield name, value
     elif isinstance(value, Mapping):
         for key, inner in value.items():
+            if not _PLAIN.fullmatch(str(key)):  # such as {"module.Plugin" = 1}
+                yield name, str(key)
             yield from _texts(inner, f"{name}.{key}" if name else key)
     elif isinstance(value, list | tuple):
         for inner in value:
@@ -115,7 +118,7 @@ def _is_a_plain_word(text: str) -> bool:
             spec = importlib.util.find_spec(word)  # which imports nothing for a name with no dot
             if spec and spec.origin:
                 return False
-    return bool(re.fullmatch(r"[\w -]*", text))
+    return bool(_PLAIN.fullmatch(text))
 
 
 def _is_known_env(env_id: str, project: Project) -> bool:

@@ -164,8 +164,7 @@ def test_a_run_folder_and_its_evaluation(cli, train, tmp_path):
             cli("evaluate", tmp_path, "--episodes", 4, "--json", *sample).out for _ in "12"
         )
         result = json.loads(first)
-        assert result["episodes"] == (4 if sample else 1)  # it has a single instance
-        assert (result["length_mean"], result["illegal_actions"]) == (6, 0)
+        assert (result["episodes"], result["length_mean"], result["illegal_actions"]) == (4, 6, 0)
         assert first == again
 
     before = metrics(tmp_path)

@@ -67,6 +67,7 @@ def as_before(run):
         ("env.id", "marker-v0"),
         ("env.id", "FOLDER/marker.py:make"),
         ("env.kwargs.plugins", [{"entry": "marker.make"}]),
+        ("env.kwargs.plugins", {"marker:make": 1}),
         ("env.kwargs.backend", "marker"),
         ("players.judge_against", "marker:make"),
     ],
