@@ -18,7 +18,8 @@ Settings live in a project's `config.toml`. `--config FILE` reads another file, 
 `--set section.key=value` changes one setting for one command. An unknown key is refused with the
 nearest known one. These are the values of a project made with the default answers. One for
 [several players](games.md) also has `[players]`, and starts with `train.gamma = 0.995`,
-`eval.every_steps = 25_000`, `eval.episodes = 100` and `eval.metric = "auto"`.
+`eval.every_steps = 25_000`, `eval.episodes = 100` and `eval.metric = "auto"`. In a game, those 100 episodes
+are [an upper limit](games.md#judge-it).
 """
 _AFTER = """
 ## `[custom]`
@@ -44,7 +45,7 @@ PPO `lambda_ = 0.95`, no KL term, no clip on the value loss, and with sets `vf_l
 - PPO gives each env `batch_size / (workers × envs_per_worker)` steps of a batch, so no sequence is
   much longer. If that is under `max_seq_len`, `check` and `train` say so, and which setting to change.
 - `obs_key`, `branch_keys` and `mask_key` all differ.
-- A network has at most about 500 million weights, and a batch or an update takes at most about 32 GB.
+- A network has at most about 500 million weights, and a batch or an update must fit in the machine's memory.
 """
 
 

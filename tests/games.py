@@ -1,8 +1,10 @@
 """Small games in each of the APIs, with the habits that real ones have."""
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import parallel_to_aec
 
 # Who moves at each tick, what that move pays to whom, and whom it terminates and truncates.
 # b is paid before its first move, c joins late, and d is finished before it ever moves.
@@ -56,6 +58,8 @@ class Scripted(AECEnv):
             self.buffer[key][:] = array
         self.buffer["action_mask"] |= self.free
         if self.terminations[agent] or self.truncations[agent] or self.fault == f"empty {agent}":
+            self.buffer["action_mask"][:] = 0
+        if self.fault == f"stuck {agent}" and self.tick == 4:
             self.buffer["action_mask"][:] = 0
         if self.fault == f"nan {agent}":
             self.buffer["observation"][2] = np.nan
@@ -254,6 +258,164 @@ class Sloppy(Strangers):
             "no end": ({}, {}, {"b": True}, {}, {}),
             "misspells": ({}, {"A": 1.0}, {"__all__": True}, {}, {}),
         }.get(self.habit, ({}, {"a": 1.0, "b": 1.0}, {"__all__": True}, {}, {}))
+
+
+class Lapse(Hunt):
+    """`given` says who has a mask at each tick, and `key` what it is called."""
+
+    def __init__(self, given, key="action_mask"):
+        super().__init__(length=len(given))
+        self.given, self.key = given, key
+
+    def reset(self, seed=None, options=None):
+        return super().reset()[0], self._infos()
+
+    def step(self, actions):
+        return *super().step(actions)[:4], self._infos()
+
+    def _infos(self):
+        return dict.fromkeys([*self.given, ""][self.tick], {self.key: np.arange(8) < 7})
+
+
+class MaskByMethod(Hunt):
+    def action_masks(self):
+        return np.arange(8) < 7
+
+
+class Sacrifice(ParallelEnv):
+    """At the end the team gets 10 if `a` has fallen at once, or else 1. `forced` has it fall."""
+
+    possible_agents, metadata, render_mode = ["a", "b"], {}, None
+
+    def __init__(self, forced=False):
+        self.forced = forced
+
+    def observation_space(self, agent):
+        return spaces.Box(0.0, 13.0, (1,))
+
+    def action_space(self, agent):
+        return spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.tick = ["a", "b"], 0
+        return self.observe("ab"), {"a": {}, "b": {}}
+
+    def step(self, actions):
+        falls, self.tick = not self.tick and (self.forced or actions["a"] == 1), self.tick + 1
+        rewards = dict.fromkeys("ab", (self.tick == 3) * (1.0 if "a" in self.agents else 10.0))
+        done = {name: self.tick == 3 or (name == "a" and falls) for name in self.agents}
+        self.agents = [name for name in done if not done[name]]
+        infos = {name: {} for name in done}
+        return self.observe(done), rewards, done, dict.fromkeys(done, False), infos
+
+    def observe(self, players):
+        return {name: np.float32([self.tick + 10 * (name == "a")]) for name in players}
+
+
+def sacrifice_in_turns(forced=False):
+    return parallel_to_aec(Sacrifice(forced))
+
+
+class SacrificeForRLlib(Sacrifice):
+    observation_space = None
+    observation_spaces = dict.fromkeys("ab", spaces.Box(0.0, 13.0, (1,)))
+    action_spaces = dict.fromkeys("ab", spaces.Discrete(3))
+
+
+class SacrificeInTuples(gym.Env):
+    observation_space = spaces.Tuple([spaces.Box(0.0, 13.0, (1,))] * 2)
+    action_space = spaces.Tuple([spaces.Discrete(3)] * 2)
+
+    def __init__(self, forced=False):
+        self.game = Sacrifice(forced)
+
+    def reset(self, seed=None, options=None):
+        return tuple(self.game.reset()[0].values()), {"action_mask": [[1, 1, 0], [0, 0, 1]]}
+
+    def step(self, action):
+        assert action[0] < 2 and action[1] == 2, "illegal"
+        rewards = self.game.step(dict(zip("ab", action, strict=True)))[1]
+        done = np.array([name not in self.game.agents for name in "ab"])
+        seen, info = self.game.observe("ab"), {"action_mask": [[1, 1, 0], [0, 0, 1]]}
+        return tuple(seen.values()), list(rewards.values()), done, False, info
+
+
+class SacrificeInBoxes(SacrificeInTuples):
+    action_space = spaces.MultiDiscrete([2, 1], start=[0, 2])
+
+
+class Counting(AECEnv):
+    """Three moves each, which pay 1, 0 and 0. Each `habit` is a way to keep the rewards."""
+
+    possible_agents = ["a", "b"]
+
+    def __init__(self, habit):
+        self.habit = habit
+
+    def observation_space(self, agent):
+        return spaces.Discrete(1)
+
+    action_space = observation_space
+
+    def observe(self, agent):
+        return 0
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.tick, self.agent_selection = ["a", "b"], 0, "a"
+        self.rewards, self._cumulative_rewards = dict.fromkeys("ab", 0), dict.fromkeys("ab", 0)
+        self.terminations, self.truncations = dict.fromkeys("ab", False), dict.fromkeys("ab", False)
+        self.infos = {"a": {}, "b": {}}
+
+    def step(self, action):
+        mover = self.agent_selection
+        if self.terminations[mover]:
+            return self._was_dead_step(action)
+        self.tick, self.agent_selection = self.tick + 1, "b" if mover == "a" else "a"
+        self.terminations = dict.fromkeys("ab", self.tick == 6)
+        if self.habit == "sets the sum itself":
+            self._cumulative_rewards[mover] = 1
+            return
+        if self.habit != "never clears":
+            self._cumulative_rewards[self.agent_selection if "other" in self.habit else mover] = 0
+        self.rewards = {name: float(name == mover and self.tick < 3) for name in "ab"}
+        if self.habit != "never adds":
+            self._accumulate_rewards()
+
+
+class Battle(ParallelEnv):
+    """Each may hit one of the other army. `pay` says who gains and loses by that."""
+
+    def __init__(self, pay, size=2, length=10, chance=0.5):
+        self.pay, self.size, self.length, self.chance = pay, size, length, chance
+        self.possible_agents = [f"{army}_{n}" for army in ("red", "blue") for n in range(size)]
+
+    def observation_space(self, agent):
+        return spaces.Discrete(1)
+
+    def action_space(self, agent):
+        return spaces.Discrete(self.size)
+
+    def reset(self, seed=None, options=None):
+        self.rng = self.rng if seed is None else np.random.default_rng(seed)
+        self.agents, self.tick = list(self.possible_agents), 0
+        return dict.fromkeys(self.agents, 0), {}
+
+    def step(self, actions):
+        names, self.tick = self.agents, self.tick + 1
+        hits = self.rng.random((2, self.size)) < self.chance
+        aims = np.reshape(list(actions.values()), hits.shape)
+        wounds = [np.bincount(aims[army], hits[army], self.size) for army in (1, 0)]
+        rewards = {
+            "each": hits - np.array(wounds),
+            "the hitter": hits,
+            "the first": np.arange(hits.size) == self.rng.integers(hits.size),
+            "armies": np.repeat(hits.sum(axis=1) - hits.sum(axis=1)[::-1], self.size),
+            "all": np.full(hits.size, hits.mean()),
+            "the clock": np.full(hits.size, self.tick),
+        }[self.pay]
+        self.agents = names if self.tick < self.length else []
+        paid = dict(zip(names, rewards.ravel().astype(float), strict=True))
+        return dict.fromkeys(names, 0), paid, dict.fromkeys(names, not self.agents), {}, {}
 
 
 def first_legal(obs, info):

@@ -40,7 +40,30 @@ def factory_for(env_id: str) -> Callable[..., Any]:
     return _pettingzoo(_imported("pettingzoo", '"pettingzoo[classic]"'), name)
 
 
+def seeded_open_spiel(game: Any) -> Callable[[int], Any] | None:
+    """Some games draw for themselves, from a seed among their parameters. This loads one anew."""
+    import pyspiel
+
+    kinds = {kind.short_name: kind for kind in pyspiel.registered_games()}
+    whole = game.get_parameters() | {"name": game.get_type().short_name}
+
+    def seeded(given: dict[str, Any], seed: int) -> dict[str, Any]:
+        own = {key: seeded(x, seed) if isinstance(x, dict) else x for key, x in given.items()}
+        kind = kinds.get(own.get("name"))
+        if kind and "rng_seed" in kind.parameter_specification:  # a `seed` defines the task
+            own["rng_seed"] = (seed + given.get("rng_seed", -1)) % 2**30
+        return own
+
+    def load(seed: int) -> Any:
+        parameters = seeded(whole, seed)
+        return pyspiel.load_game(parameters.pop("name"), parameters)
+
+    return None if seeded(whole, 0) == seeded(whole, 1) else load
+
+
 def _open_spiel(pyspiel: Any, name: str) -> Callable[..., Any]:
+    with contextlib.suppress(ImportError):
+        importlib.import_module("open_spiel.python.games")  # which registers them
     plain, known = name.partition("(")[0], pyspiel.registered_names()
     if plain not in known:
         raise UserError(f"OpenSpiel has no game {plain!r}.{did_you_mean(plain, known)}")

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from masked_rnn.envs.layout import layout_of
-from masked_rnn.errors import FAILURES, UserError, env_failed
+from masked_rnn.errors import FAILURES, MaskError, UserError, env_failed
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import ABSENT, as_path, changed, children, look_up
@@ -43,6 +43,28 @@ class Role:
         self.recorder = StatisticsRecorder(layout)
         self.final_returns: list[float] = []  # discounted, and not yet recorded
         self._packer = Packer(layout, [view.observation_space] * settings.env.check_bounds)
+        is_read = layout.actions.choices and settings.env.mask == "auto"
+        self.may_lack_masks = bool(is_read) and not layout.needs_mask
+        self._turns: dict[bool, str] = {}  # the first with a mask, and the first without
+
+    def watch_masks(self, seat: Any, by_any_name: bool = False) -> None:
+        """A role may go without masks, but not at some turns only."""
+        given = seat.observation, seat.info
+        has_one = self.masks.as_given(*given) is not ABSENT
+        has_one = has_one or (by_any_name and suggests_a_mask(*given))
+        if has_one not in self._turns:
+            steps = seat.table.steps
+            when = f"at step {steps}" if steps else "after reset()"
+            self._turns[has_one] = f"{seat.player} {when}"
+            if len(self._turns) == 2:
+                seat.report(
+                    MaskError(
+                        f"The env gives an action mask for {self._turns[True]}, but none for "
+                        f"{self._turns[False]}. Give one under env.mask_key at every turn, with "
+                        'all ones where all is legal, or set env.mask = "none" to train unmasked.',
+                        topic="missing",
+                    )
+                )
 
     def pack(self, seats: Sequence[Any], masks: np.ndarray) -> Observation:
         """A row for each seat, from nothing but what that seat was given."""
@@ -68,6 +90,8 @@ class Role:
 
 class Cast:
     """With a `layout`, each player must fit one of its roles. Without, roles are found in play."""
+
+    pays_late = False  # whether the game has been seen to pay a player after its end
 
     def __init__(self, settings: Settings, layout: Layout | None = None) -> None:
         self._settings, self._layout = settings, layout

@@ -11,6 +11,7 @@ from masked_rnn.envs.game_libraries import is_game
 from masked_rnn.envs.guarded import GuardedEnv
 from masked_rnn.envs.loading import make_as_it_is, with_own_wrapper
 from masked_rnn.envs.seat import Seat
+from masked_rnn.envs.tuple_games import count_places
 from masked_rnn.envs.watchdog import calls_the_env
 from masked_rnn.errors import (
     FAILURES,
@@ -27,15 +28,12 @@ from masked_rnn.steps.figures import Figures
 from masked_rnn.steps.masks import ENDS_EPISODE, MaskJudge
 from masked_rnn.steps.packing import Observation, check_reward
 
+from .ledger import as_number
 from .roles import Cast, Role
 from .turns import Game, Turn, as_game
 
 _MOST_EMPTY_EPISODES = 100
-_PAID_LATE = (
-    "The env pays a player after it has terminated or truncated it. That reward counts in the "
-    "return, but cannot be learned from. Finish a player only with its last reward; until then, "
-    "give it no observation."
-)
+_LEAST_DISCOUNT = 0.01  # for which a finished player's last decision waits
 
 
 class Lineup(NamedTuple):
@@ -57,6 +55,7 @@ class GameSeat(Seat):
     action: Any = None  # the same, for the env
     picked_sets: Observation = {}
     discounted = 0.0  # the sum of its rewards so far
+    last_round = 0.0  # once it is finished
 
     def __init__(self, table: "Table", key: Any, role: Role) -> None:
         self.table, self.key, self.player = table, key, str(key)
@@ -75,9 +74,16 @@ class GameSeat(Seat):
         if self.steps:
             self.discounted = self.table.gamma * self.discounted + self.reward
         self._copy_mask()
+        if self.cast_as.may_lack_masks and not (self.terminated or self.truncated):
+            self.cast_as.watch_masks(self)
         # With no last observation, a truncation bootstraps from what the player saw before.
         if not (self.terminated or (self.truncated and turn.observation is None)):
             self._copy_arrays()
+
+    def add(self, reward: float) -> None:
+        """To that of its latest decision."""
+        self.reward += reward
+        self.discounted += reward * bool(self.steps)
 
     def stop(self, terminated: bool) -> None:
         """At a turn that it will not play."""
@@ -97,7 +103,7 @@ class Table(GuardedEnv):
     lineup: Lineup
     rng: np.random.Generator
     due: list[GameSeat]
-    left: list[GameSeat]  # those that have just finished
+    left: list[GameSeat]  # those that have just finished, with their last reward whole
 
     def __init__(
         self, settings: Settings, cast: Cast, report: Report = raise_fault, place: Place = FIRST
@@ -113,12 +119,15 @@ class Table(GuardedEnv):
         """Plays the `action` of each seat that is due. Renews `due` and `left`."""
         actions = {seat.key: seat.action for seat in self.due}
         self.steps += len(actions)
+        self._rounds += len(actions) / len(self.seats)
         self.due, self.left = [], []
+        for key in [key for key in self._unpaid if self._discount(key) < _LEAST_DISCOUNT]:
+            self.left.append(self._unpaid.pop(key))
         try:
             began = time.perf_counter()
             self._take(self.env.step(actions), actions)
             self.seconds += time.perf_counter() - began
-            if self.due and self.steps >= min(self._limit, self.cut_at):
+            if self.due and self._is_out_of_time():
                 self.was_cut = self.steps < self._limit
                 self._stop(terminated=False)
         except EnvError as fault:
@@ -136,10 +145,18 @@ class Table(GuardedEnv):
             "dead_end": self.is_dead_end,
         } | self._last_info
 
+    def totals(self) -> dict[str, float]:
+        """The returns so far, with what those who wait have earned since their turn."""
+        waiting = set(self.seats.values()).difference(self.due)
+        return self.returns | {
+            seat.player: self.returns[seat.player] + as_number(self.env.owed(seat.key))
+            for seat in waiting
+        }
+
     @calls_the_env("constructor")
     def _make(self) -> None:
         env = make_as_it_is(self.settings, self.place)
-        if not is_game(env):
+        if not (is_game(env) or count_places(env)):
             raise UserError(
                 f"{self.settings.env.id!r} has one player, and the policy is for a game."
             )
@@ -149,6 +166,8 @@ class Table(GuardedEnv):
     def _reset(self, seed: int | None) -> None:
         for _ in range(_MOST_EMPTY_EPISODES):
             self.seats: dict[Any, GameSeat] = {}
+            self._unpaid: dict[Any, GameSeat] = {}  # finished, in a game that may pay them yet
+            self._rounds, self.is_dead_end = 0.0, False
             self.due, self.left = [], []
             self.returns: dict[str, float] = {}
             self.illegal_actions: float = 0  # of our players; NaN if that cannot be known
@@ -171,36 +190,57 @@ class Table(GuardedEnv):
         except FAILURES as error:
             what = f"The env's step({actions}) failed at step {self.steps} of an episode."
             raise env_failed(what if actions else "The env's reset() failed.", error) from error
-        if self._may_run_out and any(map(_has_no_choice, self.due)):
+        may_run_out = self._may_run_out and not self._is_out_of_time()
+        for seat in filter(_has_no_choice, self.due) if may_run_out else ():
             warn_once(ENDS_EPISODE)
-            self._stop(terminated=True)
-        elif not self.due:
+            self.is_dead_end = True
+            seat.add(self.settings.env.dead_end_reward)
+            self.returns[seat.player] += self.settings.env.dead_end_reward
+        if self.is_dead_end or not self.due:
             self._stop(terminated=True)
 
+    def _is_out_of_time(self) -> bool:
+        return self.steps >= min(self._limit, self.cut_at)
+
     def _serve(self, turn: Turn) -> None:
-        is_finished = turn.terminated or turn.truncated
-        if (seat := self.seats.get(turn.player)) is None:
-            if is_finished:  # before its first move, or once more
-                if str(turn.player) in self.returns and np.any(turn.reward):
-                    warn_once(_PAID_LATE)
-                return self._pay(str(turn.player), turn.reward)
-            role = self._cast.role_of(self.env, turn.player, (turn.observation, turn.info))
-            seat = self.seats[turn.player] = GameSeat(self, turn.player, role)
+        key, is_finished = turn.player, turn.terminated or turn.truncated
+        if (seat := self.seats.get(key)) is None and is_finished:  # before its first move, or again
+            try:
+                return self._pay(key, check_reward(turn.reward), is_seated=False)
+            except UserError as fault:
+                return self.report(fault, f", for {key}")
+        if is_new := seat is None:
+            role = self._cast.role_of(self.env, key, (turn.observation, turn.info))
+            seat = self.seats[key] = GameSeat(self, key, role)
+        assert seat
         seat.take(turn)
-        self.returns[seat.player] = self.returns.get(seat.player, 0.0) + seat.reward
+        self._pay(key, seat.reward, is_seated=not is_new)
+        if is_new and key in self._unpaid:
+            self.left.append(self._unpaid.pop(key))
         if is_finished:
             self._see_off(seat)
         else:
             self.due.append(seat)
 
-    def _pay(self, player: str, reward: Any) -> None:
-        try:
-            self.returns[player] = self.returns.get(player, 0.0) + check_reward(reward)
-        except UserError as fault:
-            self.report(fault, f", for {player}")
+    def _pay(self, key: Any, reward: float, is_seated: bool) -> None:
+        """A reward after a player's end goes to its last decision."""
+        player = str(key)
+        if reward and not is_seated and player in self.returns:
+            self._cast.pays_late = True
+            if key in self._unpaid:
+                self._unpaid[key].add(self._discount(key) * reward)
+        self.returns[player] = self.returns.get(player, 0.0) + reward
+
+    def _discount(self, key: Any) -> float:
+        """As if it had played on. Or else it would pay to leave, and get at once what others wait for."""
+        return float(self.gamma ** (self._rounds - self._unpaid[key].last_round))
 
     def _see_off(self, seat: GameSeat) -> None:
-        self.left.append(self.seats.pop(seat.key))
+        del self.seats[seat.key]
+        if self._cast.pays_late:
+            self._unpaid[seat.key], seat.last_round = seat, self._rounds
+        else:
+            self.left.append(seat)
         if seat.is_ours and seat.last_info:
             known = {name: value for name, value in seat.last_info.items() if value is not None}
             self._last_info = seat.last_info | self._last_info | known
@@ -214,6 +254,8 @@ class Table(GuardedEnv):
         for key, seat in list(self.seats.items()):
             reward = 0.0 if self.was_dropped else self.env.owed(key)
             self._serve(Turn(key, None, reward, terminated, not terminated, seat.info))
+        self.left += self._unpaid.values()
+        self._unpaid = {}
         if not self.was_dropped:
             self._failures_in_a_row = 0
 

@@ -1,33 +1,14 @@
 """Which players are on one side."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 
 from masked_rnn.errors import UserError, did_you_mean, some_of
 from masked_rnn.settings import Settings
+from masked_rnn.settings.questions import Question
 from masked_rnn.spaces.layout import Layout
 
-_MOST_ABSENCE = 0.9  # as a share of the episodes
-_FEWEST_EPISODES = 10  # in fewer, two losers may have equal returns by chance
-
 Teams = tuple[tuple[str, ...], ...]
-
-
-def find_teams(
-    players: Sequence[str], returns: Sequence[Mapping[str, float]], peaks: Sequence[float]
-) -> Teams:
-    """Players whose returns were equal in every episode, and each of the others alone.
-
-    Equal returns tell nothing if all episodes paid alike, as when nobody won. One who is seldom
-    there can take no side. If that is so for all, they count as one team.
-    """
-    teams: dict[object, list[str]] = {}
-    for name in players:
-        record = tuple(by_player.get(name) for by_player in returns)
-        if record.count(None) <= _MOST_ABSENCE * len(record):
-            varies = len(set(zip(record, peaks, strict=True))) > 1
-            is_telling = varies and len(record) >= _FEWEST_EPISODES
-            teams.setdefault(record if is_telling else name, []).append(name)
-    return tuple(map(tuple, teams.values() or [players]))
 
 
 def teams_of(layout: Layout, settings: Settings) -> Teams:
@@ -47,3 +28,23 @@ def teams_of(layout: Layout, settings: Settings) -> Teams:
 def describe_teams(teams: Teams) -> str:
     sides = some_of((some_of(team, " + ") for team in teams), " against ")
     return sides + ", all on one side" * (len(teams) == 1)
+
+
+def by_names(players: Sequence[str]) -> Teams:
+    """Those that differ in a last number or letter, as red_0 and red_1 do. It is only a hint."""
+    teams: dict[str, list[str]] = {}
+    for player in players:
+        teams.setdefault(re.sub(r"[\W_]*(\d+|(?<=[\W_])\w)$", "", player), []).append(player)
+    return tuple(map(tuple, teams.values()))
+
+
+def about_teams(players: Sequence[str], paid_alike: Teams) -> Question:
+    likely = by_names(players), paid_alike
+    choices = {describe_teams(teams): teams for teams in likely if 1 < len(teams) < len(players)}
+    choices |= {"All are one team": (tuple(players),), "Each plays for itself": ((players[0],),)}
+    return Question.of(
+        f"The rewards of random play do not show which of {some_of(players)} are on one side. "
+        "That decides whom a policy is judged against. players.teams may name any teams, and a "
+        "player whom it does not name is alone.",
+        {meaning: {"players.teams": list(map(list, teams))} for meaning, teams in choices.items()},
+    )

@@ -1,4 +1,4 @@
-"""PettingZoo's, RLlib's and OpenSpiel's games, each as a stream of turns."""
+"""PettingZoo's, RLlib's, Gymnasium's and OpenSpiel's games, each as a stream of turns."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -7,8 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
+from masked_rnn.envs.conventions import modernised
+from masked_rnn.envs.game_libraries import is_game, seeded_open_spiel
+from masked_rnn.envs.tuple_games import count_places, has_one_each, own_info
 from masked_rnn.errors import UserError, some_of, warn_once
+from masked_rnn.spaces.actions import Actions
 from masked_rnn.steps.packing import check_reward
+
+from .ledger import Ledger
 
 _MOST_IDLE_STEPS = 100_000
 _NO_PLAYERS = {"__all__", "__common__"}  # RLlib's keys
@@ -17,7 +23,7 @@ _FROM_STEP = ("observations", "rewards", "terminateds", "truncateds", "infos")
 
 
 class Turn(NamedTuple):
-    """A player is due to act, or else is finished."""
+    """A player is due to act, or else is finished. One who is paid after that is finished again."""
 
     player: Any
     observation: Any  # a finished player's may be None
@@ -66,6 +72,8 @@ def as_game(env: Any) -> Game:
     """By their methods, so that no library is needed but the env's own."""
     if hasattr(env, "new_initial_state"):
         return OpenSpiel(env)
+    if count_places(env) and not is_game(env):
+        return _InTuples(env)
     if not callable(getattr(env, "observation_space", None)):
         return _RLlib(env)
     return _OneByOne(env) if hasattr(env, "last") else _Parallel(env)
@@ -76,19 +84,23 @@ class _OneByOne(Game):
 
     def reset(self, seed: int | None) -> Iterator[Turn]:
         self.env.reset(seed=seed)
+        self._ledger = Ledger(self.env)
         yield from self._turns()
 
     def step(self, actions: dict[Any, Any]) -> Iterator[Turn]:
         self.env.step(*actions.values())
+        for player, reward in self._ledger.after_a_move():
+            yield Turn(player, None, reward, True, False, {})
         yield from self._turns()
 
     def owed(self, player: Any) -> Any:
-        return self.env._cumulative_rewards.get(player, 0.0)
+        return self._ledger.owed(player)
 
     def _turns(self) -> Iterator[Turn]:
         env, finished = self.env, set()
         while env.agents:
-            turn = Turn(env.agent_selection, *env.last())
+            player, (observation, reward, *rest) = env.agent_selection, env.last()
+            turn = Turn(player, observation, self._ledger.at_a_turn(player, reward), *rest)
             if not (turn.terminated or turn.truncated):
                 yield turn
                 return
@@ -100,6 +112,7 @@ class _OneByOne(Game):
             finished.add(turn.player)
             yield turn
             env.step(None)
+            self._ledger.after_leaving(player)
 
 
 class _InDicts(Game):
@@ -111,6 +124,7 @@ class _InDicts(Game):
         self._owed: dict[Any, float] = defaultdict(float)
         self._playing: dict[Any, None] = {}  # in order, unlike a set
         self._declared = set(self.players)  # for speed; an episode may add to them
+        self._gone: set[Any] = set()
         observations, infos = _dicts(self.env.reset(seed=seed), "reset", _FROM_RESET)
         yield from self._turns(observations, {}, {}, {}, infos)
 
@@ -134,6 +148,9 @@ class _InDicts(Game):
         due, infos = dict.fromkeys(self._due(observations)), infos or {}
         self._playing |= due
         self._credit(rewards)
+        for player in rewards if self._gone else ():
+            if player in self._gone and player not in self._playing and self._owed[player]:
+                yield Turn(player, None, self._owed.pop(player), True, False, {})
         all_terminated, all_truncated = self._ending(terminated, truncated)
         absent = self.players if all_terminated or all_truncated else ()
         for player in self._playing | dict.fromkeys(absent):
@@ -143,6 +160,7 @@ class _InDicts(Game):
                 if player not in self._playing and not self._owed[player]:
                     continue
                 self._playing.pop(player, None)
+                self._gone.add(player)
             elif player not in due:
                 continue
             reward, info = self._owed.pop(player, 0.0), infos.get(player, {})
@@ -151,7 +169,8 @@ class _InDicts(Game):
     def _credit(self, rewards: Mapping[Any, Any]) -> None:
         strangers = []
         for key, reward in rewards.items():
-            if key in self._playing or key in self._declared or key in self.players:
+            is_known = key in self._playing or key in self._declared or key in self._gone
+            if is_known or key in self.players:
                 try:
                     self._owed[key] += check_reward(reward)
                 except UserError as fault:
@@ -222,6 +241,53 @@ class _RLlib(_InDicts):
         )
 
 
+class _InTuples(Game):
+    """Gymnasium's API, with a place for each player in the spaces and the rewards."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(modernised(env))
+        self._names = [f"player_{place}" for place in range(count_places(env))]
+
+    @property
+    def players(self) -> list[Any]:
+        return self._names
+
+    def spaces(self, player: Any) -> tuple[Space, Space]:
+        place = self._names.index(player)
+        return self.env.observation_space[place], self.env.action_space[place]
+
+    def reset(self, seed: int | None) -> Iterator[Turn]:
+        self._idle: dict[str, Any] = {}  # the env needs an action of those who are finished too
+        observations, info = self.env.reset(seed=seed)
+        yield from self._turns(observations, [0.0] * len(self._names), False, False, info)
+
+    def step(self, actions: dict[Any, Any]) -> Iterator[Turn]:
+        actions = actions | self._idle
+        yield from self._turns(*self.env.step(tuple(actions[name] for name in self._names)))
+
+    def owed(self, player: Any) -> Any:
+        return 0.0
+
+    def _turns(
+        self, observations: Any, rewards: Any, terminated: Any, truncated: Any, info: Any
+    ) -> Iterator[Turn]:
+        count = len(self._names)
+        ends = [flag if np.ndim(flag) else [flag] * count for flag in (terminated, truncated)]
+        for title, given in zip(_FROM_STEP, (observations, rewards, *ends), strict=False):
+            if not has_one_each(given, count):
+                raise UserError(
+                    f"The env's spaces are for {count} players, so its {title} must be a list "
+                    f"with an entry for each, not {given!r:.80}."
+                )
+        for place, name in enumerate(self._names):
+            is_terminated, is_truncated = name in self._idle or ends[0][place], ends[1][place]
+            if (is_terminated or is_truncated) and name not in self._idle:
+                actions = Actions.of(self.spaces(name)[1])
+                self._idle[name] = actions.to_env(np.zeros(actions.network_shape, int))
+            own = own_info(info, place, count)
+            yield Turn(name, observations[place], rewards[place], is_terminated, is_truncated, own)
+
+
 class OpenSpiel(Game):
     """A player sees its observation tensor, and finds its mask in `info`."""
 
@@ -240,7 +306,7 @@ class OpenSpiel(Game):
         self._tensor = "observation" if kind.provides_observation_tensor else "information_state"
         self._shape = tuple(getattr(game, f"{self._tensor}_tensor_shape")())
         self._names = [f"player_{number}" for number in range(game.num_players())]
-        self._rng = np.random.default_rng()
+        self._rng, self._seeded = np.random.default_rng(), seeded_open_spiel(game)
 
     @property
     def players(self) -> list[Any]:
@@ -253,7 +319,8 @@ class OpenSpiel(Game):
     def reset(self, seed: int | None) -> Iterator[Turn]:
         if seed is not None:
             self._rng = np.random.default_rng(seed)
-        self._state, self._paid = self.env.new_initial_state(), [0.0] * len(self._names)
+        game = self._seeded(int(self._rng.integers(2**30))) if self._seeded else self.env
+        self._state, self._paid = game.new_initial_state(), [0.0] * len(self._names)
         yield from self._turns()
 
     def step(self, actions: dict[Any, Any]) -> Iterator[Turn]:

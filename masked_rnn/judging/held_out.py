@@ -6,28 +6,29 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from masked_rnn.envs.seeds import keeping_globals
+from masked_rnn.envs.survey import Survey
 from masked_rnn.errors import UserError, warn_once
 from masked_rnn.settings import Settings
-from masked_rnn.spaces.layout import Layout
 from masked_rnn.steps.figures import Figures
 from masked_rnn.storage.policy import StoredPolicy
 
 from .match import arena_for
 from .players import Trained
+from .schedule import Schedule
 
 # Apart from those of `evaluate`, so that it judges the best policy on what did not choose it.
 HELD_OUT = (0, 0)
 
 
 class HeldOut:
-    def __init__(self, settings: Settings, layout: Layout) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, survey: Survey) -> None:
+        self._settings, layout = settings, survey.layout
+        self._schedule = Schedule(settings, survey)
         self._player: Trained | None = None
         self.best: float | None = None  # the metric of the policy in best/
         self.latest: Figures = {}
         self.figure = settings.eval.figure
         self._starts: list[int] = []
-        self._is_game = bool(layout.players)
         try:
             with _apart(self._settings):
                 self._arena = arena_for(
@@ -39,10 +40,7 @@ class HeldOut:
             raise
 
     def is_due(self, before: int, steps: int) -> bool:
-        every = self._settings.eval.every_steps
-        if self._is_game and not self.latest:  # or a short run's curve would be a single point
-            return True
-        return steps // every > before // every or steps >= self._settings.train.steps
+        return self._schedule.is_due(before, steps)
 
     def recall(self, folder: Path) -> None:
         """The stored best plays again: a resume may have changed the instances or the metric."""
@@ -73,7 +71,7 @@ class HeldOut:
                 self._player.renew(policy)
             else:
                 self._player = Trained(policy)
-            episodes = list(self._arena.play(self._player, self._settings.eval.episodes))
+            episodes = list(self._arena.play(self._player, self._schedule.episodes))
             exact = self._arena.examine(policy)
         starts = [episode["start"] for episode in episodes]
         if self._starts and starts != self._starts:

@@ -165,7 +165,6 @@ def test_teams_are_found_whatever_the_seed(cli, kwargs, teams):
 @pytest.mark.parametrize(
     ("habit", "status", "words"),
     [
-        ("pays late", 0, "cannot be learned from"),
         ("misspells", 0, "reward for 'A' is left out"),
         ("leaves", 0, "b never had a turn"),
         ("no end", 2, 'Set terminateds["__all__"]'),
@@ -179,6 +178,25 @@ def test_a_slip_in_the_dicts_does_not_pass_silently(cli, habit, status, words):
         "check", *sets(f"env.id={GAMES}:Sloppy", f"env.kwargs.habit={habit}"), status=status
     )
     assert words in shown.err and "No episode ended" not in shown.err
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("game", ["Sacrifice", "sacrifice_in_turns", "SacrificeInTuples"])
+def test_a_player_learns_to_fall_for_its_team(train, evaluate, tmp_path, game):
+    train(f"env.id={GAMES}:{game}", FEW, "train.epochs=4", steps=5000)
+    assert evaluate(tmp_path, "--episodes", 4)["return_mean"] == 10
+
+
+def test_a_gymnasium_env_with_a_reward_for_each_is_a_game(train, evaluate, tmp_path):
+    train(f"env.id={GAMES}:SacrificeInTuples", "env.kwargs.forced=true", FEW)
+    assert metrics(tmp_path)[-1]["return/player_0"] == 10
+    assert evaluate(tmp_path, "--episodes", 2)["return_mean"] == 10
+
+
+def test_long_episodes_are_judged_in_a_smaller_number(train, tmp_path):
+    shown = train(f"env.id={GAMES}:Hunt", "env.kwargs={share = -1, length = 500}")
+    assert "held-out play has 2 of them" in shown.err
+    assert [row.get("eval/episodes") for row in metrics(tmp_path)] == [None, None, 2]
 
 
 def test_a_baseline_meets_the_opponent_that_the_policy_met(train, evaluate, tmp_path):

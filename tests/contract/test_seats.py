@@ -100,7 +100,7 @@ def test_three_players_worked_out_by_hand(build, game, core):
             assert state is right_state is None or np.allclose(state, right_state, atol=1e-5)
     episodes = algorithm.env_runner.collect().episodes
     returns = {"return/a": 17, "return/b": 11, "return/c": 8, "return/d": 9}
-    assert episodes == [{"return": 45 / 4, "length": 5} | returns] * 2
+    assert episodes == [{"return": 45 / 4, "length": 5, "dead_end": False} | returns] * 2
 
 
 def test_a_decision_that_waits_for_its_reward_joins_the_next_batch(build):
@@ -174,6 +174,30 @@ def test_a_time_limit_pays_those_who_wait(build):
     found = decisions_in(algorithm.env_runner.sample_sequences()["role_0"])
     assert [row[:2] for row in found] == [(("a", 0), 0), (("a", 1), 2 + 3), (("b", 2), 4)]
     assert all(target != pytest.approx(reward) for _, reward, target, _ in found)
+
+
+@pytest.mark.parametrize(
+    "game", ["Sacrifice", "sacrifice_in_turns", "SacrificeForRLlib", "SacrificeInTuples"]
+)
+def test_a_reward_after_a_players_end_goes_to_its_last_decision(build, game):
+    forced = f"env.id={GAMES}:{game}", "env.kwargs.forced=true"
+    runner = build(
+        *forced, *PLAIN, "train.batch_size=2", "rllib.rollout_fragment_length=1"
+    ).env_runner
+    first, last = (runner.sample_sequences()["role_0"] for _ in range(2))
+    assert first["obs"]["obs"].tolist() == [[0]], "a has fallen, and its decision waits"
+    assert last["obs"]["obs"].tolist() == [[10], [1], [2]]
+    assert last["rewards"].tolist() == pytest.approx([GAMMA**2 * 10, 0, 10])
+    assert runner.collect().episodes[0]["return"] == 10
+
+
+def test_a_dead_end_is_paid_to_the_player_who_is_stuck(build):
+    stuck = "env.kwargs.fault=stuck a", "env.empty_mask=end_episode", "env.dead_end_reward=-100"
+    runner = build(f"env.id={GAMES}:Scripted", *stuck, "train.batch_size=4", *PLAIN).env_runner
+    found = decisions_in(runner.sample_sequences()["role_0"])
+    assert [row[:2] for row in found[1:]] == [(("a", 1), -90), (("b", 2), 10), (("c", 3), 0)]
+    (episode,) = runner.collect().episodes
+    assert episode["dead_end"] and (episode["return/a"], episode["return/b"]) == (-90, 11)
 
 
 def duel(turns):

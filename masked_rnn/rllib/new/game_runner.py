@@ -35,6 +35,7 @@ class GameRunner(MultiAgentEnvRunner):
         self._settings = config.env_config["settings"]
         self._layout = config.env_config["survey"].layout
         self._cast = Cast(self._settings, self._layout)
+        self._cast.pays_late = config.env_config["survey"].pays_late
         self._sides = sides_of(self._layout, self._settings)
         self._tables: list[Table] = []
         self._tally = Tally()
