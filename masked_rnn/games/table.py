@@ -204,16 +204,16 @@ class Table(GuardedEnv):
 
     def _serve(self, turn: Turn) -> None:
         key, is_finished = turn.player, turn.terminated or turn.truncated
-        if (seat := self.seats.get(key)) is None and is_finished:  # before its first move, or again
+        is_new = key not in self.seats
+        if is_new and is_finished:  # before its first move, or once more
             try:
                 return self._pay(key, check_reward(turn.reward), is_seated=False)
             except UserError as fault:
                 return self.report(fault, f", for {key}")
-        if is_new := seat is None:
+        if is_new:
             role = self._cast.role_of(self.env, key, (turn.observation, turn.info))
-            seat = self.seats[key] = GameSeat(self, key, role)
-        assert seat
-        seat.take(turn)
+            self.seats[key] = GameSeat(self, key, role)
+        (seat := self.seats[key]).take(turn)
         self._pay(key, seat.reward, is_seated=not is_new)
         if is_new and key in self._unpaid:
             self.left.append(self._unpaid.pop(key))
