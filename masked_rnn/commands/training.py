@@ -65,9 +65,7 @@ class Training:
                 algorithm.resume(checkpoint)
             self._held_out = None
             if self.settings.eval.every_steps:
-                self._held_out = stack.enter_context(
-                    closing(HeldOut(self.settings, self.survey.layout))
-                )
+                self._held_out = stack.enter_context(closing(HeldOut(self.settings, self.survey)))
                 self._held_out.recall(self.folder.best)
             if before:
                 record_resume(folder, done, before, self.settings)

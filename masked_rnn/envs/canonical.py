@@ -35,6 +35,7 @@ class CanonicalEnv(GuardedEnv, Seat):
     @calls_the_env("step()")
     def advance(self, env_action: Any) -> None:
         self.steps += 1
+        reward: Any = 0.0
         try:
             try:
                 self.observation, reward, terminated, truncated, self.info = self.env.step(
@@ -43,6 +44,7 @@ class CanonicalEnv(GuardedEnv, Seat):
                 self.terminated = bool(terminated)
                 self.truncated = not terminated and bool(truncated or self.steps >= self._limit)
             except FAILURES as error:
+                self._copy_reward(reward)  # an array of them explains an array of flags
                 what = f"The env's step({env_action}) failed at step {self.steps} of an episode."
                 raise env_failed(what, error) from error
             if self.steps >= self.cut_at and not (self.terminated or self.truncated):

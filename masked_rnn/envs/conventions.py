@@ -74,7 +74,7 @@ class _Adapter(gym.Wrapper):
             return result
         observation, reward, done, info = result
         truncated = bool(info and info.get("TimeLimit.truncated"))
-        return observation, reward, done and not truncated, truncated, info
+        return observation, reward, False if truncated else done, truncated, info
 
     def _call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         """Wrappers pass `seed` and expect `info`, so an adapter stands in for the env inside them.

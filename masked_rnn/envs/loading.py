@@ -29,6 +29,9 @@ from masked_rnn.settings import EnvSettings, Settings
 from .context import FIRST, Place, call_factory
 from .conventions import modernised
 from .game_libraries import factory_for, is_game, names_a_game
+from .tuple_games import count_places, pays_each_place
+
+_pays_each: dict[str, bool] = {}  # by how the env is made
 
 
 def load_env(settings: Settings, place: Place = FIRST) -> gym.Env:
@@ -40,6 +43,16 @@ def load_env(settings: Settings, place: Place = FIRST) -> gym.Env:
         with contextlib.suppress(*FAILURES):
             env.close()
         raise several
+    if count_places(env):
+        recipe = repr((name, settings.env.kwargs, settings.custom, settings.project.custom))
+        if is_new := recipe not in _pays_each:
+            _pays_each[recipe] = pays_each_place(with_own_wrapper(env, settings), settings.env)
+        if is_new or _pays_each[recipe]:
+            with contextlib.suppress(*FAILURES):
+                env.close()
+            if _pays_each[recipe]:
+                raise several
+            env = make_as_it_is(settings, place)  # one that no step has touched
     if isinstance(env, gym.vector.VectorEnv):
         raise UserError(f"{name!r} is a vector env. Name a single env: RLlib makes copies.")
     _require_spaces(env, repr(name))

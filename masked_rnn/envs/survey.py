@@ -41,6 +41,8 @@ class Survey:
     example: Observation  # one packed step, each array in a dtype that holds all that was seen
     seats: int = 1  # the most that were taken at once
     turns: float = 1.0  # in a game, a seat's mean number of decisions
+    game_steps: float = 1.0  # and those of all seats in an episode
+    pays_late: bool = False  # a player after its end
 
 
 @dataclass

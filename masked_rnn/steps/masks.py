@@ -13,7 +13,7 @@ from masked_rnn.spaces.actions import Actions
 from masked_rnn.spaces.leaves import ABSENT, as_path, look_up
 from masked_rnn.spaces.mask_formats import INDICES_HINT, flat_mask
 
-from .mask_names import attribute_of, mask_like_attributes, suggests_a_mask
+from .mask_names import Likeness, attribute_of, likeness, mask_like_attributes, suggests_a_mask
 
 _ATTEMPTS = 10
 ENDS_EPISODE = (
@@ -155,7 +155,9 @@ class MaskJudge:
             self.legal = None if self._misses else legal
         except Exception:  # a broken mask may be the very reason why it is turned off
             has_one = self._reader.source != "none" or suggests_a_mask(observation, info)
-            has_one = has_one or bool(mask_like_attributes(self._env))
+            has_one = has_one or any(
+                likeness(name) != Likeness.VAGUE for name in mask_like_attributes(self._env)
+            )
             self.legal, self._misses = None if has_one else self.legal, self._misses + 1
 
 

@@ -169,8 +169,13 @@ def check_reward(reward: Any) -> float:
     try:
         value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
     except (TypeError, ValueError):
+        fix = (
+            " If each is one player's, make observation_space and action_space Tuples with a place "
+            "for each player, or use PettingZoo's API. Otherwise add them up, in the env or in "
+            "wrap_env of custom.py."
+        ) * isinstance(reward, list | tuple | np.ndarray | dict)
         raise ObservationError(
-            f"The reward must be one number, not {reward!r:.80}.", topic="reward"
+            f"The reward must be one number, not {reward!r:.80}.{fix}", topic="reward"
         ) from None
     if not abs(value) <= LARGEST:
         raise ObservationError(
