@@ -48,7 +48,7 @@ def run(arguments: Namespace, console: Console) -> int:
     for role in survey.layout.roles:
         check_sizes(settings, role.network_spec(settings))
     if settings.eval.every_steps:
-        require_held_out(settings, survey.layout)
+        require_held_out(settings, settings.eval.kwargs, survey.layout)
     checkpoint, renews_heads = None, False
     if source:
         survey = _with_layout(survey, policy.layout)

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,7 +60,7 @@ class Instances:
     def are_replayed(self) -> bool:
         return self.stream is not None and self.way is None
 
-    def are_met_by(self, settings: Settings, layout: Layout) -> bool | None:
+    def are_met_by(self, settings: Settings, layout: Layout | None) -> bool | None:
         """Whether that env goes through the same stream. None if it cannot be made."""
         assert self.stream is not None
         with suppress(UserError), keeping_globals():
@@ -75,28 +75,32 @@ def examine(env: CanonicalEnv) -> Instances:
     return Instances()
 
 
-def of_training(settings: Settings, layout: Layout) -> Instances:
+def of_training(settings: Settings, layout: Layout | None) -> Instances:
     with suppress(UserError), keeping_globals(), _a_copy(settings, layout) as env:
         return examine(env)
     return Instances()
 
 
-def require_held_out(settings: Settings, layout: Layout) -> None:
-    """Raise if `[eval]` would meet the instances of training."""
-    if settings.eval.same_instances or layout.players:
+def require_held_out(
+    settings: Settings, kwargs: dict[str, Any], layout: Layout | None = None
+) -> None:
+    """Raise if play with these further `kwargs` would meet the instances of training."""
+    if settings.eval.same_instances or (layout and layout.players):
         return
-    found, kwargs = of_training(settings, layout), settings.eval.kwargs
+    found = of_training(settings, layout)
     if found.are_replayed and (
         not kwargs or found.are_met_by(settings.with_kwargs(kwargs), layout)
     ):
-        raise same_instances("eval.kwargs")
+        raise same_instances("eval.kwargs" if layout else None)
 
 
-def same_instances(setting: str) -> Question:
+def same_instances(setting: str | None) -> Question:
     return Question.of(
         "Each new copy of the env goes through the same episodes, whatever its seed. So evaluation "
         "would meet the very instances of training, and a policy that has learned them by heart "
-        f"would look good. {HOW_TO_SEED} Or name other instances with {setting}.",
+        f"would look good. {HOW_TO_SEED}"
+        + f" Or name other instances with {setting}."
+        * bool(setting),
         {"accept a figure on training's instances": {"eval.same_instances": True}},
     )
 
@@ -147,13 +151,13 @@ def _examine(env: CanonicalEnv) -> Instances:
 
 
 def _of_a_new_copy(
-    settings: Settings, layout: Layout, place: Place, number: int, like: _Trace
+    settings: Settings, layout: Layout | None, place: Place, number: int, like: _Trace
 ) -> _Trace:
     """Each `number` has other seeds."""
     seeds = [training_seed(_SEEDS, number + 1, index) for index in range(len(like.courses))]
     seed_globals(seeds[0])
     with closing(CanonicalEnv(settings, place=place, like=layout)) as env:
-        layout.require_alike(env.layout)
+        (layout or env.layout).require_alike(env.layout)
         return _trace(env, seeds, like.steps)
 
 
@@ -199,7 +203,7 @@ def _numbers(seat: Seat) -> np.ndarray:
 
 
 @contextmanager
-def _a_copy(settings: Settings, layout: Layout) -> Iterator[CanonicalEnv]:
+def _a_copy(settings: Settings, layout: Layout | None) -> Iterator[CanonicalEnv]:
     """If a process may have only one, it is the survey's, and is handed on."""
     with closing(env := CanonicalEnv(settings, like=layout)):
         yield env

@@ -12,7 +12,8 @@ from helpers import ENVS, metrics, sets
 from policies import BACK_END, IS_OLD_STACK, PROJECT, STUB, Agent, load_checkpoint, load_policy
 
 CORES, NoCore = PROJECT.cores, PROJECT.cores["none"]
-SPARSE = [f"env.id={ENVS}:Sparse", "env.kwargs={secret=true,small=true}"]
+SPARSE = [f"env.id={ENVS}:Sparse", "env.kwargs.small=true", "env.channels_first=true"]
+SECRET = ["env.kwargs.secret=true", 'env.critic_keys=["secret"]']
 new_stack_only = pytest.mark.skipif(IS_OLD_STACK, reason="extra losses")
 
 if BACK_END == "tensorflow":
@@ -56,7 +57,7 @@ def forget():
     [
         (("observations", "planes"), SPARSE, (2, 1, 3)),
         ("observations", SPARSE, {"cue": (2, 2), "kind": (), "planes": (2, 1, 3)}),
-        ("secret", [*SPARSE, 'env.critic_keys=["secret"]'], (2,)),
+        ("secret", [*SPARSE, *SECRET], (2,)),
         ("observations", ["env.id=Taxi-v3"], ()),
     ],
 )

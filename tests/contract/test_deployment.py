@@ -33,6 +33,7 @@ pytestmark = pytest.mark.skipif(BACK_END == "torch-old", reason="as on the new s
 @pytest.mark.parametrize("seed", range(24))
 def test_on_random_spaces_the_action_is_legal_and_nothing_is_nan(tmp_path, seed):
     more = {"model.core": CORES[seed // 4 % len(CORES)], **(PREVIOUS if seed % 3 else {})}
+    more["env.channels_first"] = bool(seed % 2)
     agent, env = store_policy(tmp_path, "random_toy", more, seed=seed), random_toy(seed)
     over = True
     for step in range(30):

@@ -58,7 +58,10 @@ def test_replay_is_exact_with_three_envs_on_a_remote_runner(build, overrides):
 
 def test_a_critic_key_trains_the_value_and_agent_does_without(train, cli, tmp_path):
     train(
-        f"env.id={ENVS}:Sparse", "env.kwargs={secret=true,small=true}", 'env.critic_keys=["secret"]'
+        f"env.id={ENVS}:Sparse",
+        "env.kwargs={secret=true,small=true}",
+        'env.critic_keys=["secret"]',
+        "env.channels_first=true",
     )
     assert load_policy(tmp_path).weights["critic_trunk.dense.0.bias"].any()
     cli("evaluate", tmp_path, "--episodes", 1)
@@ -140,7 +143,12 @@ def test_the_anchor_holds_a_sure_action_and_no_other(build):
 
 def test_rllibs_own_evaluation_is_masked_and_unscaled(build):
     evaluation = ["rllib.evaluation_interval=1", "rllib.evaluation_duration=6"]
-    algorithm = build(f"env.id={ENVS}:Lookup", 'env.obs_key=the "eye"', *evaluation)
+    algorithm = build(
+        f"env.id={ENVS}:Lookup",
+        'env.obs_key=the "eye"',
+        'env.ignore_keys=["{{ clock }}"]',
+        *evaluation,
+    )
     results = algorithm.train()["evaluation"]["env_runners"]
     assert {results["episode_return_min"], results["episode_return_max"]} <= {0.0, 1.0}
 
