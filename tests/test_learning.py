@@ -282,7 +282,7 @@ def test_a_warm_start_with_other_answers_and_smaller_rewards_learns_as_from_scra
     project, tmp_path
 ):
     (tmp_path / "cue.py").write_text(CUE)
-    train = "train", "--env", f"{tmp_path / 'cue.py'}:Cue", "--out"
+    train = "train", "--env", f"{tmp_path / 'cue.py'}:Cue", "--set=env.mask=none", "--out"
     changed = "--steps=30k", *sets("env.kwargs.shift=1", "env.kwargs.scale=0.001")
     command(project, *train, tmp_path / "old")
     command(project, *train, tmp_path / "scratch", *changed)

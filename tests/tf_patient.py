@@ -35,4 +35,6 @@ class Mixes(RecurrentNetwork):
 
 
 def config():
-    return old_stack("CartPole-v1", framework=MODE, custom_model=Mixes)
+    config = old_stack("CartPole-v1", framework=MODE, custom_model=Mixes)
+    config.simple_optimizer = True  # in graph mode, the other does not replay the sampler exactly
+    return config

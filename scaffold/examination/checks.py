@@ -114,6 +114,8 @@ def state(stack: Stack, report: Report) -> None:
 
 def order(stack: Stack, report: Report) -> None:
     """The sampler sees one step at a time, so only the training pass can look ahead."""
+    if report.has_fault("finite"):
+        return report.unchecked("that needs finite weights", "order")
     run = stack.training_pass() if stack.has_state else None
     if run is None or not run.real[:, 1:].any():
         return report.unchecked("it does not learn from sequences", "order")
