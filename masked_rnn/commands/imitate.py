@@ -4,6 +4,7 @@ import time
 from argparse import Namespace
 from contextlib import closing
 
+from masked_rnn.envs.instances import require_held_out
 from masked_rnn.errors import UserError
 from masked_rnn.imitation.demonstrations import record_teacher
 from masked_rnn.judging.arena import Arena
@@ -34,6 +35,7 @@ def run(arguments: Namespace, console: Console) -> int:
         Run(arguments.out).require_unused()
     train, names = settings.train, list(settings.env.info_paths)
     teacher = Rule(arguments.teacher, "teacher")
+    require_held_out(settings, {})
     with console.progress("teacher", train.steps, "steps") as progress:
         shown = record_teacher(teacher, settings, progress.update)
 

@@ -11,6 +11,7 @@ from masked_rnn.spaces.layout import Layout
 from masked_rnn.storage.policy import StoredPolicy
 
 from .players import Chance, Player, Rule, Trained
+from .without_critic import acting_layout
 
 Opponent = StoredPolicy | str  # it can be sent to a worker
 
@@ -51,10 +52,10 @@ def _find(
     except UserError as fault:
         raise UserError(f"{setting} cannot play {name}. {fault}") from fault
     try:
-        policy.layout.fitted_to(layout)
+        acting_layout(policy.layout).fitted_to(acting_layout(layout))
     except UserError as fault:
         raise UserError(
-            f"{setting} cannot play {name}, which was trained on {policy.settings.env.id} with "
+            f"{setting} cannot play {name}, which was trained on an env with "
             "other players, spaces or keys. Name a run that reads the same arrays."
         ) from fault
     return policy

@@ -4,6 +4,7 @@ import csv
 import json
 from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pyspiel
@@ -17,7 +18,7 @@ from masked_rnn.testing.examples import scrambled
 
 from games import Relay
 from helpers import ENVS, GAMES, metrics, sets
-from policies import STUB, Agent, load_checkpoint, load_policy
+from policies import STUB, Agent, load_checkpoint, load_policy, store_policy
 
 PLAYERS = "multi"
 GUESSING, KUHN = f"env.id={STUB}", "env.id=open_spiel:kuhn_poker"
@@ -94,7 +95,7 @@ def test_each_kind_of_opponent(train, cli, evaluate, tmp_path):
     train(GUESSING, FEW, out=tmp_path / "other")
     for against, words in [
         ("randm", "Did you mean random?"),
-        (tmp_path / "other", f"{STUB} with other"),
+        (tmp_path / "other", "an env with other"),
         (f"{GAMES}:always_zero", "chose the illegal action 0 for player_"),
     ]:
         assert words in cli("evaluate", first, "--against", against, status=2).err
@@ -365,3 +366,30 @@ def test_a_project_for_games_still_trains_one_player(train, cli, tmp_path):
     assert "[players] has no effect" in train(FEW, "players.opponents=pool").err
     assert "Use --baseline" in cli("evaluate", tmp_path, "--against", "random", status=2).err
     assert "takes one player" in cli("imitate", "--teacher", f"{ENVS}:Toy", status=2).err
+
+
+def test_a_game_may_lack_what_only_the_critic_reads(evaluate, tmp_path):
+    more = {"env.critic_keys": ["state"], "env.mask": "none"}
+    store_policy(tmp_path, f"{__name__}:Overseen", more)
+    results = [
+        evaluate(tmp_path, "--against", tmp_path, "--episodes", 2, f"--set=env.kwargs.{given}")
+        for given in ("has_state=true", "has_state=false")
+    ]
+    assert results[0] == results[1]
+
+
+class Overseen:
+    possible_agents = ["a", "b"]
+
+    def __init__(self, has_state=True):
+        self.keys = ["observations", *["state"] * has_state]
+        space = gym.spaces.Dict({key: gym.spaces.Discrete(2) for key in self.keys})
+        self.observation_spaces = dict.fromkeys("ab", space)
+        self.action_spaces = dict.fromkeys("ab", gym.spaces.Discrete(2))
+
+    def reset(self, *, seed=None, options=None):
+        return dict.fromkeys("ab", dict.fromkeys(self.keys, 1)), {}
+
+    def step(self, actions):
+        gap = actions["a"] - actions["b"]
+        return self.reset()[0], {"a": gap, "b": -gap}, {"__all__": True}, {}, {}
