@@ -35,6 +35,29 @@ class GRUCore(Core):
         return y, state
 
 
+class HybridCore(Core):
+    """Side by side: a GRU, which holds on to a fact, and `ffm`, which tells when each came."""
+
+    def __init__(
+        self,
+        spec: NetworkSpec,
+        input_size: int,
+        traces: int = 8,
+        frequencies: int = 64,
+        horizon: float = 200.0,
+    ) -> None:
+        super().__init__()
+        self.gated = GRUCore(spec, input_size)
+        self.fading = FFMCore(spec, input_size, traces, frequencies, horizon)
+        self.widths = [self.gated.state_size, self.fading.state_size]
+        self.output_size, self.state_size = 2 * spec.core_size, sum(self.widths)
+
+    def call(self, x: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        gated, fading = tf.split(state, list(self.widths), axis=-1)
+        (held, gated), (timed, fading) = self.gated(x, gated), self.fading(x, fading)
+        return tf.concat([held, timed], axis=-1), tf.concat([gated, fading], axis=-1)
+
+
 class AttentionCore(Core):
     """GTrXL (Parisotto et al. 2020, "Stabilizing Transformers for Reinforcement Learning").
 
@@ -85,6 +108,7 @@ CORES = {
     "attention": AttentionCore,
     "none": NoCore,
     "ffm": FFMCore,
+    "hybrid": HybridCore,
 }
 
 

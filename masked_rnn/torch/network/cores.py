@@ -40,6 +40,35 @@ class GRUCore(Core):
         return y, state[0]
 
 
+class HybridCore(Core):
+    """Side by side: a GRU, which holds on to a fact, and `ffm`, which tells when each came."""
+
+    def __init__(
+        self,
+        spec: NetworkSpec,
+        input_size: int,
+        traces: int = 8,
+        frequencies: int = 64,
+        horizon: float = 200.0,
+    ) -> None:
+        super().__init__()
+        self.gated = GRUCore(spec, input_size)
+        self.fading = FFMCore(spec, input_size, traces, frequencies, horizon)
+        self.widths = [self.gated.state_size, self.fading.state_size]
+        self.output_size, self.state_size = 2 * spec.core_size, sum(self.widths)
+
+    def over(self, real: RealSteps, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self(x, state, real)
+
+    def forward(
+        self, x: Tensor, state: Tensor, real: RealSteps = ALL_STEPS
+    ) -> tuple[Tensor, Tensor]:
+        gated, fading = state.split(self.widths, dim=-1)
+        held, gated = self.gated.over(real, x, gated)
+        timed, fading = self.fading.over(real, x, fading)
+        return torch.cat([held, timed], dim=-1), torch.cat([gated, fading], dim=-1)
+
+
 class AttentionCore(Core):
     """GTrXL (Parisotto et al. 2020, "Stabilizing Transformers for Reinforcement Learning").
 
@@ -93,6 +122,7 @@ CORES = {
     "attention": AttentionCore,
     "none": NoCore,
     "ffm": FFMCore,
+    "hybrid": HybridCore,
 }
 
 
