@@ -79,12 +79,13 @@ players:
 
 recurrent:
   type: str
-  help: The core that remembers. All five are generated; model.core in config.toml picks one.
+  help: The core that remembers. All six are generated; model.core in config.toml picks one.
   choices:
     LSTM (recommended): lstm
     GRU (a smaller state): gru
     Attention (GTrXL, over a window of recent steps): attention
     FFM (a long memory, for facts from dozens of steps back): ffm
+    Hybrid (an LSTM beside FFM, for both kinds of memory): hybrid
     None (no memory): none
   default: lstm
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from scaffold.template import ROOT, render
 
+from . import defaults
 from .memory import SETTINGS as CORES
 from .setting import DISPATCH
 from .trainers import PACKAGE
@@ -96,24 +97,34 @@ SUITES = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    known = [*SUITES, *defaults.SUITES]
     parser.add_argument(
-        "suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)} (default: main)"
+        "suites", nargs="*", metavar="SUITE", help=f"of {', '.join(known)} (default: main)"
     )
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=3, help="for the defaults, the seeds")
+    for option in ("--data", "--set"):
+        parser.add_argument(option, action="append", default=[], help="a change to the defaults")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     arguments = parser.parse_args()
     os.environ["DEVICE"] = arguments.device
-    if unknown := set(arguments.suites) - set(SUITES):
-        parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
+    if unknown := set(arguments.suites) - set(known):
+        parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(known)}")
     for suite in arguments.suites if arguments.device != "cpu" else ():
-        if any(row.split()[1] != "speed" for row in SUITES[suite].values()):
+        if suite not in SUITES or any(row.split()[1] != "speed" for row in SUITES[suite].values()):
             parser.error(f"the suite {suite} measures the CPU alone; drop --device")
+
+    changes = [f"--{name}={x}" for name in ("data", "set") for x in getattr(arguments, name)]
+    if changes and not set(arguments.suites or ["main"]) <= set(defaults.SUITES):
+        parser.error(f"--data and --set are for the suites {' and '.join(defaults.SUITES)}")
 
     with tempfile.TemporaryDirectory() as scratch:
         for name, answers in (BACK_ENDS | {"games": {"players": "multi"}}).items():
             render(Path(scratch, name), {"project_name": PACKAGE, **answers})
         for suite in arguments.suites or ["main"]:
-            _print_table(suite, _measure_suite(Path(scratch), suite, arguments.repeats))
+            if suite in defaults.SUITES:
+                defaults.print_suite(suite, arguments.repeats, changes)
+            else:
+                _print_table(suite, _measure_suite(Path(scratch), suite, arguments.repeats))
 
 
 def _measure_suite(scratch: Path, suite: str, repeats: int) -> dict[str, list[dict[str, float]]]:

@@ -17,11 +17,15 @@ _BEFORE = """\
 Settings live in a project's `config.toml`. `--config FILE` reads another file, and
 `--set section.key=value` changes one setting for one command. An unknown key is refused with the
 nearest known one. These are the values of a project made with the default answers. One for
-[several players](games.md) also has `[players]`, and starts with `train.gamma = 0.995`,
+[several players](games.md) also has `[players]`, and starts with
 `eval.every_steps = 25_000`, `eval.episodes = 100` and `eval.metric = "auto"`. In a game, those 100 episodes
 are [an upper limit](games.md#judge-it).
 """
 _AFTER = """
+## Values that suit themselves
+
+A setting whose default is `"auto"` also takes a number. `check` prints what each comes to, and a run stores
+those numbers, so a resume keeps them. [Train](training.md#how-far-it-looks-ahead) has the rules.
 ## `[custom]`
 
 [Your own settings](customizing.md#a-setting), as `CustomSettings` in `custom.py` declares them.
@@ -30,7 +34,7 @@ _AFTER = """
 
 Any other attribute of RLlib's `AlgorithmConfig`, checked by name and type. Beside RLlib's defaults, a
 project sets `grad_clip = 0.5` (by global norm), `vf_loss_coeff = 0.5` and `clip_param = 0.2`, and for
-PPO `lambda_ = 0.95`, no KL term, no clip on the value loss, and with sets `vf_loss_coeff = 4`.
+PPO `lambda_ = train.gae_lambda`, no KL term, no clip on the value loss, and with sets `vf_loss_coeff = 4`.
 [Long games](games.md#self-play-that-settles) lower `lambda_` and `vf_loss_coeff`.
 
 - A setting that would do nothing, because it is deprecated or belongs to another API stack, algorithm

@@ -80,7 +80,8 @@ def _no_network(spec: NetworkSpec) -> NoReturn:
 # Enough to check settings and to play an env.
 WITHOUT_NETWORK = Project(
     _no_network,
-    dict.fromkeys(questions()["recurrent"]["choices"].values(), _no_options) | {"ffm": _like_ffm},
+    dict.fromkeys(questions()["recurrent"]["choices"].values(), _no_options)
+    | dict.fromkeys(LONG_MEMORIES, _like_ffm),
     custom,
     configure,
     "torch-new",

@@ -15,6 +15,7 @@ from masked_rnn.games.teams import describe_teams, teams_of
 from masked_rnn.judging.opponents import opponent_in_judging, opponent_in_training
 from masked_rnn.settings import Settings
 from masked_rnn.settings.advice import suggest_memory
+from masked_rnn.settings.auto import describe_auto, resolved
 from masked_rnn.settings.limits import check_sizes, short_sequences
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.steps.figures import means
@@ -55,7 +56,7 @@ def run(arguments: Namespace, console: Console) -> int:
 
 
 def _describe(play: RandomPlay, console: Console) -> None:
-    settings, roles = play.settings, play.roles()
+    settings, roles = resolved(play.settings, play.reach), play.roles()
     for role in roles:
         _describe_role(role, console)
     for notice in play.notices(with_hints=True):
@@ -63,6 +64,8 @@ def _describe(play: RandomPlay, console: Console) -> None:
     survey = play.survey() if any(role.turns for role in roles) else None
     if survey and play.is_complete:
         _describe_play(play, survey.layout, console)
+        if settings.auto:
+            console.result(f"auto          {describe_auto(settings, play.reach)}")
     for role in roles:
         check_sizes(settings, role.layout.network_spec(settings))
     if not survey:

@@ -13,6 +13,7 @@ from masked_rnn.envs.survey import Survey
 from masked_rnn.errors import UserError
 from masked_rnn.judging.warm_start import is_worse_than_chance
 from masked_rnn.settings import Settings
+from masked_rnn.settings.auto import describe_auto, resolved
 from masked_rnn.settings.fixed import fixed_settings, require_same_network
 from masked_rnn.settings.limits import check_sizes
 from masked_rnn.settings.reader import load_stored_settings
@@ -45,6 +46,9 @@ def run(arguments: Namespace, console: Console) -> int:
     if not arguments.address and "num_cpus_per_env_runner" not in settings.rllib:
         _require_local_cpus(settings.train.workers)
     survey = survey_env(settings, is_stored=bool(before or source))
+    settings = resolved(settings, survey.reach)
+    if survey.reach.delay or survey.reach.is_paid_at_once:
+        console.note(f"auto: {describe_auto(settings, survey.reach)}.")
     for role in survey.layout.roles:
         check_sizes(settings, role.network_spec(settings))
     if settings.eval.every_steps:

@@ -14,7 +14,7 @@ from masked_rnn.envs.loading import env_file
 from masked_rnn.envs.seeds import training_seed
 from masked_rnn.envs.survey import Survey
 from masked_rnn.errors import DivergedError, EnvError, UserError
-from masked_rnn.judging.decline import find_decline
+from masked_rnn.judging.decline import find_decline, find_loss_to_chance
 from masked_rnn.judging.held_out import HeldOut
 from masked_rnn.judging.plots import draw_run
 from masked_rnn.judging.warm_start import with_new_heads
@@ -217,7 +217,25 @@ class Training:
     def _warn_of_decline(self, rows: list[dict[str, Any]]) -> None:
         train = self.settings.train
         envs = max(train.workers, 1) * train.envs_per_worker
-        if decline := find_decline(rows, read_resumes(self.folder.folder), envs):
+        resumes = read_resumes(self.folder.folder)
+        is_one_task = not any(
+            name.startswith("env.") for each in resumes for name in each["changes"]
+        )
+        loss = is_one_task and not self.folder.read_origin() and find_loss_to_chance(rows, envs)
+        decline = find_decline(rows, resumes, envs)
+        # One that had learned, and then collapsed, has another cause.
+        if loss and all(
+            (row["return_mean"] or 0) <= loss[0]["return_mean"] + loss[0]["return_std"]
+            for row in decline or ()
+        ):
+            start, last = (f"{row['return_mean']:.4g}" for row in loss)
+            self.console.note(
+                f"warning: The run ends below random play: {last}, against {start} at its start. The "
+                f"likely cause is a reward that comes late: with train.gamma = {self.settings.gamma}, "
+                "earlier ones count for more. Raise that and train.gae_lambda toward 1, and lower "
+                "train.envs_per_worker until a batch holds whole episodes."
+            )
+        elif decline:
             best, last = (f"{r['return_mean']:.4g} after {r['steps']:,} steps" for r in decline)
             keep = "" if self._held_out else ", and set eval.every_steps to keep the best policy"
             self.console.note(

@@ -22,7 +22,7 @@ def configure(config: Any, settings: Settings) -> None:
         config.training(
             train_batch_size=train.batch_size,
             minibatch_size=train.minibatch_size,
-            lambda_=0.95,
+            lambda_=train.gae_lambda,
             clip_param=0.2,
             use_kl_loss=False,
             # RLlib's clip, 10, stops the value function from learning wherever it is far off.

@@ -13,6 +13,7 @@ import numpy as np
 
 from masked_rnn.errors import EnvError, Report, UserError, raise_fault, some_of
 from masked_rnn.settings import Settings
+from masked_rnn.settings.auto import Reach, needs_reach
 from masked_rnn.settings.schema import GAME_METRICS, PlayerSettings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import KeyPath, as_path, children, part_at
@@ -29,6 +30,7 @@ from .group import EnvGroup, Outcome
 from .guarded import GuardedEnv
 from .notices import flattened_tables, legal_absent_rows, notices
 from .questions import about_observation, about_rivals
+from .reach import SOON, measure_reach
 from .seeds import keeping_globals, training_seed
 
 _STEPS, _KEPT = 256, 64
@@ -43,6 +45,7 @@ class Survey:
     turns: float = 1.0  # in a game, a seat's mean number of decisions
     game_steps: float = 1.0  # and those of all seats in an episode
     pays_late: bool = False  # a player after its end
+    reach: Reach = Reach()
 
 
 @dataclass
@@ -95,6 +98,7 @@ class RandomPlay(ABC):
         self.steps, self.seats, self.least_reward = 0, 1, 0.0
         self.episodes: list[Figures] = []
         self.returns: list[dict[str, float]] = []  # of each episode of a game, by player
+        self.reach = Reach()
         self.is_complete = False  # a fault may cut the play short
 
     @abstractmethod
@@ -121,7 +125,8 @@ class RandomPlay(ABC):
         """It can be called once."""
         roles = self.roles()
         statistics = Statistics.of_roles([role.statistics() for role in roles])
-        return Survey(roles[0].layout, statistics, next(filter(None, (r.example for r in roles))))
+        example = next(filter(None, (role.example for role in roles)))
+        return Survey(roles[0].layout, statistics, example, reach=self.reach)
 
     def notices(self, with_hints: bool = False) -> Iterator[str]:
         """Hints are about what may well be meant as it is, so training goes without them."""
@@ -167,6 +172,9 @@ class SinglePlayerPlay(RandomPlay):
         for _ in self.outcomes(self.env, steps, self.settings.train.seed, seconds):
             pass
         self.is_complete = True
+        is_long = not self.episodes or max(e["length"] for e in self.episodes) > SOON
+        if is_long and needs_reach(self.settings):
+            self.reach = measure_reach(self.env, 2 * seconds)
 
     def outcomes(
         self, copy: CanonicalEnv, steps: int, seed: int, seconds: float

@@ -12,6 +12,7 @@ from masked_rnn.envs.seeds import training_seed
 from masked_rnn.envs.survey import PlayedRole, RandomPlay, Survey
 from masked_rnn.errors import Report, UserError, raise_fault, some_of
 from masked_rnn.settings import Settings
+from masked_rnn.settings.auto import Reach
 from masked_rnn.settings.questions import Question
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import changed
@@ -49,7 +50,7 @@ class GamePlay(RandomPlay):
                 'set env.mask = "auto".'
             )
         super().__init__(settings)
-        self._cast = Cast(settings, layout)
+        self.reach, self._cast = Reach(is_game=True), Cast(settings, layout)
         self.env = self._table(report, FIRST)
         self._roles: dict[Role, PlayedRole] = {}
         self._paid: list[Step] = []

@@ -10,6 +10,7 @@ from masked_rnn.envs.instances import HOW_TO_SEED, of_training
 from masked_rnn.envs.survey import Survey, needs_copies
 from masked_rnn.project import Project
 from masked_rnn.settings import Overrides, Settings, load_settings
+from masked_rnn.settings.auto import resolved
 from masked_rnn.settings.limits import check_sizes, short_sequences
 from masked_rnn.survey import survey_env
 
@@ -31,6 +32,7 @@ def build_config(
 
 
 def algorithm_config(settings: Settings, survey: Survey) -> Any:
+    settings = resolved(settings, survey.reach)
     train, project = settings.train, settings.project
     spec = survey.layout.network_spec(settings)
     check_sizes(settings, spec)

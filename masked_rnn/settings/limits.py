@@ -8,6 +8,7 @@ from masked_rnn.common.ffm import checked_size
 from masked_rnn.errors import UserError
 from masked_rnn.spec import ImageShape, NetworkSpec, convolutions
 
+from .auto import LONG_MEMORIES
 from .schema import Settings
 
 MAX_WEIGHTS = 500_000_000
@@ -50,7 +51,7 @@ def estimate_sizes(settings: Settings, spec: NetworkSpec) -> Sizes:
     model, train = settings.model, settings.train
     size = 0 if model.core == "none" else model.core_size
     blocks = model.attention_layers if model.core == "attention" else 0
-    waves = checked_size(**model.core_options) if model.core == "ffm" else 0
+    waves = checked_size(**model.core_options) if model.core in LONG_MEMORIES else 0
 
     branches = (*spec.branches, spec.critic)
     inputs = sum(branch.features for branch in branches)

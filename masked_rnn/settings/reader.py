@@ -14,6 +14,7 @@ from masked_rnn.environ import locate
 from masked_rnn.errors import UserError, nearest
 from masked_rnn.project import Project
 
+from .auto import Reach, resolved, take_auto
 from .schema import (
     EnvSettings,
     EvalSettings,
@@ -73,10 +74,13 @@ def build_settings(project: Project, table: dict[str, Any], overrides: Overrides
         assign(table, name, value)
     if is_too_deep(table):
         raise UserError(f"A setting {TOO_DEEP}. Flatten it.")
+    auto = take_auto(table)
     try:
-        return Settings.model_validate(table, context=project)
+        settings = Settings.model_validate(table, context=project)
     except ValidationError as error:
         raise UserError("\n".join(_explain(each, project) for each in error.errors())) from None
+    settings._auto = auto
+    return resolved(settings, Reach())
 
 
 def load_stored_settings(project: Project, path: Path) -> Settings:
@@ -92,6 +96,7 @@ def stored_settings(project: Project, table: dict[str, Any], file: Path) -> Sett
     _drop_retired(table, project)
     if isinstance(table.get("train"), dict):
         table["train"].setdefault("anchor", 0.0)  # a run from before that loss goes on without
+        table["train"].setdefault("gae_lambda", 0.95)
     try:
         return build_settings(project, table)
     except UserError as fault:

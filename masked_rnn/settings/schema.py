@@ -1,6 +1,7 @@
 """Every setting with its type, limits and default. config.toml holds the help for each.
 
-A default applies when config.toml leaves a setting out, so changing one changes old runs.
+A default applies when config.toml leaves a setting out, so changing one changes old runs. Those of
+`auto.py` are "auto" then.
 """
 
 import re
@@ -214,6 +215,7 @@ class TrainSettings(_Section):
 
     anchor: Real = Field(default=5.0, ge=0)
     precision: Annotated[Literal["fp32", "bf16"], Word] = "fp32"
+    gae_lambda: Real = Field(default=0.95, ge=0, le=1)
 
 
 class EvalSettings(_Section):
@@ -282,6 +284,7 @@ class Settings(_Section):
     custom: SerializeAsAny[BaseModel] = Field(default={}, validate_default=True)
     rllib: dict[str, Any] = {}
     _project: Project
+    _auto: frozenset[str] = frozenset()
 
     def model_post_init(self, context: Any) -> None:
         self._project = context
@@ -289,6 +292,11 @@ class Settings(_Section):
     @property
     def project(self) -> Project:
         return self._project
+
+    @property
+    def auto(self) -> frozenset[str]:
+        """The settings that suit themselves to the env. Each holds a number all the same."""
+        return self._auto
 
     @property
     def gamma(self) -> float:

@@ -23,7 +23,7 @@ from .examples import (
 )
 from .masks import forbidden, random_mask, with_rows_moved
 
-_REMEMBERING = ("lstm", "gru", "attention", "ffm")
+_REMEMBERING = ("lstm", "gru", "attention", "ffm", "hybrid")
 
 
 class CommonCoreInvariants:

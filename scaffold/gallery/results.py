@@ -68,7 +68,8 @@ class Results(BaseModel):
 
 def inputs_of(example: Example, variant: Variant) -> dict[str, Any]:
     """Everything of the example's that a result depends on."""
-    sections = example.settings(variant.settings).model_dump(mode="json")
+    settings = example.settings(variant.settings)
+    sections = settings.model_dump(mode="json")
     rllib = sections.pop("rllib")
     sources = ("env.py", sections["env"]["id"], variant.script, variant.teacher, example.baseline)
     names = {source.partition(":")[0] for source in sources if source}
@@ -81,6 +82,7 @@ def inputs_of(example: Example, variant: Variant) -> dict[str, Any]:
         "scripts": {script.name: _digest(script.read_text(encoding="utf-8")) for script in used},
         "rllib": rllib,
         **{f"{name}.{k}": value for name, table in sections.items() for k, value in table.items()},
+        **dict.fromkeys(sorted(settings.auto), "auto"),
     }
 
 

@@ -36,7 +36,7 @@ class GRUCore(Core):
 
 
 class HybridCore(Core):
-    """Side by side: a GRU, which holds on to a fact, and `ffm`, which tells when each came."""
+    """Side by side: an LSTM, which holds on to a fact, and `ffm`, which tells when each came."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class HybridCore(Core):
         horizon: float = 200.0,
     ) -> None:
         super().__init__()
-        self.gated = GRUCore(spec, input_size)
+        self.gated = LSTMCore(spec, input_size)
         self.fading = FFMCore(spec, input_size, traces, frequencies, horizon)
         self.widths = [self.gated.state_size, self.fading.state_size]
         self.output_size, self.state_size = 2 * spec.core_size, sum(self.widths)
