@@ -50,7 +50,7 @@ def print_suite(suite: str, seeds: int, options: Sequence[str]) -> None:
     names, code = SUITES[suite], _digest_of_code()
     jobs = [(TASKS[name], seed) for seed in range(seeds) for name in names]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(lambda job: _result(*job, options, code), jobs))
+        results = list(pool.map(lambda job: _result(job[0], job[1], options, code), jobs))
     print(f"\n| {suite} | steps | final return | threshold | CPU seconds to it |")
     print("| --- " * 5 + "|")
     for place, name in enumerate(names):

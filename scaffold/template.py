@@ -14,6 +14,7 @@ from copier.errors import CopierError
 import masked_rnn
 from masked_rnn import NetworkSpec, Project
 from masked_rnn.default import configure, custom
+from masked_rnn.settings.auto import LONG_MEMORIES
 
 from .errors import UsageError
 from .origin import find_origin
