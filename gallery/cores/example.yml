@@ -13,7 +13,7 @@ variants:
   - {label: LSTM, task: &easy RepeatPreviousEasy}
   - {label: GRU, task: *easy, settings: {model.core: gru}}
   - {label: attention, task: *easy, settings: {model.core: attention}}
-  - {label: FFM, task: *easy, settings: {model.core: ffm}}
+  - {label: FFM, task: *easy, settings: {model.core: ffm, model.max_seq_len: 32}}
   - {label: none, task: *easy, settings: {model.core: none}}
   - label: LSTM, RepeatPreviousMedium
     task: &medium RepeatPreviousMedium
