@@ -32,6 +32,7 @@ def settings_for(task: Task) -> list[str]:
         f"train.minibatch_size={task.minibatch}",
         f"train.epochs={setting.EPOCHS}",
         f"train.lr={setting.LR}",
+        f"train.gamma={setting.GAMMA}",
     ]
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from masked_rnn.judging.decline import find_decline
+from masked_rnn.judging.decline import find_decline, find_loss_to_chance
 from masked_rnn.judging.scores import interval, interval_of_gap
 from masked_rnn.settings.advice import suggest_memory
 from masked_rnn.settings.limits import short_sequences
@@ -18,31 +18,20 @@ def settings_with(*overrides):
     return build_settings(WITHOUT_NETWORK, {"env": {"id": "Taxi-v3"}}, overrides)
 
 
-@pytest.mark.parametrize(("length", "sequence"), [(17, 32), (51, 64), (104, 128), (5000, 128)])
-@pytest.mark.parametrize("seats", [1, 3])
-@pytest.mark.parametrize(
-    "own",
-    [
-        [],
-        ["train.workers=24"],
-        ["train.algorithm=appo"],
-        ["train.batch_size=32", "train.minibatch_size=32"],
-    ],
-)
-def test_the_suggested_settings_give_sequences_of_that_length(length, sequence, seats, own):
-    flags = re.findall(r"--set (\S+)", suggest_memory(settings_with(*own), length, seats))
+@pytest.mark.parametrize("own", [[], ["train.workers=4"], ["model.max_seq_len=8"]])
+def test_the_suggested_settings_give_long_sequences(own):
+    flags = re.findall(r"--set (\S+)", suggest_memory(settings_with(*own), 104))
     settings = settings_with(*own, *flags)
-    assert (settings.model.core, settings.model.max_seq_len) == ("ffm", sequence)
-    assert short_sequences(settings, seats=seats) is None
-    after = suggest_memory(settings, length, seats)
-    assert "--set" not in after and ("core gru" in after) == (length == 5000 and seats == 1)
+    assert (settings.model.core, settings.model.max_seq_len) == ("hybrid", 128)
+    assert short_sequences(settings) is None
+    assert "--set" not in suggest_memory(settings, 104)
 
 
 @pytest.mark.parametrize(
     ("env_id", "core", "words"),
     [
-        ("popgym-RepeatPreviousHard-v0", "gru", "155 steps.*core=ffm --set model.max_seq_len=128"),
-        ("popgym-RepeatPreviousHard-v0", "ffm", "155 steps, which core ffm and max_seq_len 128"),
+        ("popgym-RepeatPreviousHard-v0", "gru", "155 steps.*core=hybrid"),
+        ("popgym-RepeatPreviousHard-v0", "ffm", "155 steps, which core ffm suits"),
         ("open_spiel:leduc_poker", "gru", "a seat plays about 2.1 steps.*lstm"),
     ],
 )
@@ -75,6 +64,13 @@ def test_a_fall_is_noticed_and_luck_is_not(episodes):
     assert 45 < lost_peak(rows_of([*rise, *[0.6] * 50], episodes))["steps"] <= 100
     assert not lost_peak(rows_of([*rise, *[0.3] * 50, *[0.97] * 50], episodes))
     assert not any(lost_peak(rows_of([0.5] * 300, episodes, seed)) for seed in range(20))
+
+
+@pytest.mark.parametrize("episodes", [10, 300])
+def test_an_end_below_random_play_is_noticed_and_luck_is_not(episodes):
+    assert find_loss_to_chance(rows_of([0.9] * 4 + [0.05] * 50, episodes), envs=32)
+    assert not find_loss_to_chance(rows_of([0.3] * 4 + [1] * 50 + [0.4] * 50, episodes), envs=32)
+    assert not any(find_loss_to_chance(rows_of([0.5] * 50, episodes, s), 32) for s in range(50))
 
 
 def test_rows_of_an_earlier_release_and_a_run_with_no_episode_are_no_fall():

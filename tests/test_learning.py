@@ -69,7 +69,7 @@ def test_real_envs_after_the_whole_budget(project, tmp_path, env_id, mask, thres
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)
-@pytest.mark.parametrize("core", ["lstm", "gru", "attention", "ffm"])
+@pytest.mark.parametrize("core", ["lstm", "gru", "attention", "ffm", "hybrid"])
 def test_ppo_learns_the_stub_and_keeps_it(project_for, tmp_path, back_end, core):
     assert learn(project_for(back_end), tmp_path, [f"model.core={core}"], 150_000, 1e9) >= 0.9
     returns = [row["return_mean"] for row in metrics(tmp_path)]
@@ -105,6 +105,12 @@ def test_ffm_counts(tmp_path):
 def test_a_gru_keeps_the_first_card(project, tmp_path):
     settings = popgym("RepeatFirstMedium", "model.core=gru", "train.gamma=0.5")
     assert learn(project, tmp_path, settings, 600_000, 0.9) > 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_late_reward_outweighs_an_early_one(project, tmp_path, seed):
+    env = f"env.id={ROOT}/benchmarks/late_reward.py:LateReward", "env.mask=none"
+    assert learn(project, tmp_path, [*env, f"train.seed={seed}"], 150_000, 1e9) >= 95
 
 
 def test_ffm_learns_taxi(project, tmp_path):

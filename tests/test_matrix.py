@@ -17,11 +17,11 @@ def listed(capsys, *arguments):
     return capsys.readouterr().out.splitlines()
 
 
-def test_shards_divide_the_160_combinations(capsys):
+def test_shards_divide_the_192_combinations(capsys):
     everything = listed(capsys)
-    assert len({line.partition(" algorithm")[0] for line in everything}) == len(everything) == 160
+    assert len({line.partition(" algorithm")[0] for line in everything}) == len(everything) == 192
     assert sum((listed(capsys, "--shard", f"{i}/7") for i in range(1, 8)), []) == everything
-    assert len(listed(capsys, "--only", "framework=tf", "--only", "branches=true")) == 15
+    assert len(listed(capsys, "--only", "framework=tf", "--only", "branches=true")) == 18
 
 
 def test_rotation_covers_every_pair_that_matters():
@@ -29,11 +29,11 @@ def test_rotation_covers_every_pair_that_matters():
     assert {c.answers["algorithm"] for c in games} == {"ppo"}
     assert len({c.answers["action_space"] for c in games if c.represents_its_core}) >= 3
     everything = [c for c in combinations.all_combinations() if c not in games]
-    for question, count in (("recurrent", 3 * 5), ("action_space", 3 + 3 + 5)):
+    for question, count in (("recurrent", 3 * 6), ("action_space", 3 + 3 + 5)):
         triples = {(c.back_end, c.answers[question], c.answers["algorithm"]) for c in everything}
         assert len(triples) == count * 3
     tested = [c for c in everything if c.represents_its_core]
-    assert len({(c.back_end, c.answers["recurrent"]) for c in tested}) == len(tested) == 15
+    assert len({(c.back_end, c.answers["recurrent"]) for c in tested}) == len(tested) == 18
     for _, group in itertools.groupby(tested, lambda c: c.back_end):
         group = list(group)
         for question, count in (("branches", 2), ("action_space", 3), ("algorithm", 3)):
@@ -49,7 +49,7 @@ def test_the_few_of_make_test_cover_every_pair_of_answers(capsys):
     possible = [line for name in algorithms for line in listed(capsys, f"--only=algorithm={name}")]
     few = listed(capsys, "--pairs")
     assert pairs(few) == pairs(possible) and len(few) <= 32
-    assert sum("framework=torch api_stack=old" in line for line in few) >= 5  # one for each core
+    assert sum("framework=torch api_stack=old" in line for line in few) >= 6  # one for each core
 
 
 @pytest.mark.slow
@@ -57,7 +57,7 @@ def test_every_combination_renders_and_passes_ruff(tmp_path):
     for combination in combinations.all_combinations():
         generate(tmp_path / str(combination).replace(" ", ","), **combination.answers)
     checked = python(tmp_path, "-m", "ruff", "check", "--show-files").stdout.splitlines()
-    assert sum(file.endswith("env.py") for file in checked) == 160
+    assert sum(file.endswith("env.py") for file in checked) == 192
     python(tmp_path, "-m", "ruff", "check")
     python(tmp_path, "-m", "ruff", "format", "--check")
 
@@ -66,7 +66,7 @@ def test_a_new_choice_joins_the_matrix(monkeypatch):
     more = copy.deepcopy(questions())
     more["recurrent"]["choices"]["Mamba"] = "mamba"
     monkeypatch.setattr(combinations, "questions", lambda: more)
-    assert len(combinations.all_combinations()) == 192
+    assert len(combinations.all_combinations()) == 224
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def after_the_head(test, code, project="torch-new"):
 
 
 def lstm_is_no_core(project):
-    last = '"ffm": FFMCore,\n}'
+    last = '"hybrid": HybridCore,\n}'
     return Mutation(REMEMBERS, CORES, last, f'{last}\nCORES["lstm"] = CORES["none"]', project)
 
 

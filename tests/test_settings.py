@@ -67,7 +67,7 @@ def test_kwargs_nest(file):
         ("model.max_seq_lens=5", "Did you mean model.max_seq_len?"),
         ("train.core=gru", "Did you mean model.core?"),
         ("trian.lr=1", "Did you mean [train]?"),
-        ("model.core=rnn", "'lstm', 'gru', 'attention', 'none' or 'ffm', not 'rnn'"),
+        ("model.core=rnn", "'lstm', 'gru', 'attention', 'none', 'ffm' or 'hybrid', not 'rnn'"),
         ("model.hidden=64", "model.hidden should be a list"),
         ("model.prev_action=flase", "true or false"),
         ("train.steps=true", "should be a number"),
@@ -149,5 +149,7 @@ def test_the_limit_is_the_machines_memory(file, monkeypatch):
     ],
 )
 def test_sequences_that_the_batch_cuts_short_get_a_notice(file, overrides, words):
-    settings = load_settings(file, ["model.max_seq_len=256", *overrides])
+    settings = load_settings(
+        file, ["model.max_seq_len=256", "train.envs_per_worker=32", *overrides]
+    )
     assert re.search(words, str(short_sequences(settings)))

@@ -49,7 +49,7 @@ def sequences_of(algorithm, iterations=3):
     return sequences, summaries, batches
 
 
-@pytest.mark.parametrize("core", ["lstm", "gru", "attention", "ffm", "none"])
+@pytest.mark.parametrize("core", ["lstm", "gru", "attention", "ffm", "hybrid", "none"])
 @pytest.mark.parametrize("actions", ["discrete", "multi", "binary", "box"])
 def test_the_same_data_as_the_stock_path(build, core, actions):
     settings = [f"model.core={core}", f"env.kwargs.actions={actions}", "train.lr=0"]

@@ -122,7 +122,7 @@ def test_a_cores_options_are_checked_by_its_signature(monkeypatch):
     for text, words in [("dept=2", "only depth, note"), ("depth=many", "depth should be a valid")]:
         with pytest.raises(UserError, match=words):
             options(text)
-    with pytest.raises(UserError, match="'none', 'ffm' or 'Deep', not 'Dep'"):
+    with pytest.raises(UserError, match="'none', 'ffm', 'hybrid' or 'Deep', not 'Dep'"):
         load_settings(PROJECT, overrides=["model.core=Dep"])
 
 

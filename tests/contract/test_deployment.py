@@ -24,7 +24,7 @@ from policies import (
     store_policy,
 )
 
-CORES = ["lstm", "gru", "attention", "ffm", "none"]
+CORES = ["lstm", "gru", "attention", "ffm", "hybrid", "none"]
 PREVIOUS = {"model.prev_action": True, "model.prev_reward": True}
 
 pytestmark = pytest.mark.skipif(BACK_END == "torch-old", reason="as on the new stack")
