@@ -14,6 +14,7 @@ from copier.errors import CopierError
 import masked_rnn
 from masked_rnn import NetworkSpec, Project
 from masked_rnn.default import configure, custom
+from masked_rnn.settings.auto import LONG_MEMORIES
 
 from .errors import UsageError
 from .origin import find_origin
@@ -80,7 +81,8 @@ def _no_network(spec: NetworkSpec) -> NoReturn:
 # Enough to check settings and to play an env.
 WITHOUT_NETWORK = Project(
     _no_network,
-    dict.fromkeys(questions()["recurrent"]["choices"].values(), _no_options) | {"ffm": _like_ffm},
+    dict.fromkeys(questions()["recurrent"]["choices"].values(), _no_options)
+    | dict.fromkeys(LONG_MEMORIES, _like_ffm),
     custom,
     configure,
     "torch-new",
