@@ -83,6 +83,15 @@ def _is_plain_import() -> bool:
     return is_statement or frame.f_globals.get("__package__") == "importlib"
 
 
+def _part(today: Any, project: Project) -> type:
+    class Part(today):
+        def __setstate__(self, state: dict[str, Any]) -> None:
+            object.__setattr__(self, "__class__", today)
+            today.__setstate__(self, state | {"__dict__": {"has_mask": False} | state["__dict__"]})
+
+    return Part
+
+
 # These three did not carry the project then.
 
 
@@ -121,4 +130,4 @@ def _model(today: Any, project: Project) -> type:
     return MaskedModel
 
 
-_MIGRATIONS = {"Settings": _settings, "MaskedModule": _module, "MaskedModel": _model}
+_MIGRATIONS = {"Part": _part, "Settings": _settings, "MaskedModule": _module, "MaskedModel": _model}

@@ -12,7 +12,7 @@ import gymnasium as gym
 from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.context import FIRST
 from masked_rnn.envs.copies import close_env
-from masked_rnn.envs.loading import env_file, load_env, make_as_it_is
+from masked_rnn.envs.loading import env_file, load_for_one, make_as_it_is
 from masked_rnn.envs.notices import describe_choices
 from masked_rnn.envs.seeds import seed_globals
 from masked_rnn.envs.survey import RandomPlay, SinglePlayerPlay, needs_copies
@@ -62,7 +62,7 @@ def inspect_env(
         settings.setdefault("env.empty_mask", "end_episode")
     seed_globals(0)
     try:
-        env = load_env(Findings(settings=settings).as_settings())
+        env = load_for_one(Findings(settings=settings).as_settings())
     except SeveralPlayers:
         env = None
     try:
@@ -125,7 +125,7 @@ def _look_at_game(found: Findings, given: Mapping[str, Any]) -> None:
                 f"This is a multi-agent env, which needs {name}={answer}. Leave that answer out."
             )
     found.answers["players"], found.reasons["players"] = "multi", "it is a multi-agent env"
-    with closing(as_game(make_as_it_is(found.as_settings(), FIRST))) as game:
+    with closing(as_game(make_as_it_is(found.as_settings().env, FIRST))) as game:
         views = first_views(game)
         state = global_state(game.env)
     zoo = sys.modules.get("pettingzoo")

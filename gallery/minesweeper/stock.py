@@ -114,7 +114,7 @@ def main() -> None:
     start_private_ray()
 
     def make_env(**_: Any) -> gym.Env:
-        return MaskInObservation(load_env(settings))
+        return MaskInObservation(load_env(settings.env))
 
     gym.register("minesweeper", make_env, disable_env_checker=True)
     algorithm, steps = stock_config(settings, arguments.seed).build_algo(), 0

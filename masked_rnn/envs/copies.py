@@ -11,7 +11,7 @@ from masked_rnn.settings import Settings
 
 from .context import Place
 from .conventions import innermost
-from .loading import load_env, with_own_wrapper
+from .loading import load_for_one, with_own_wrapper
 from .watchdog import calls_the_env
 
 _holders: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by id of the env
@@ -21,7 +21,7 @@ _spares: dict[str, gym.Env] = {}
 def make_copy(settings: Settings, place: Place) -> gym.Env:
     spare = None if place.stream else _spares.pop(_recipe(settings), None)
     close_spare()
-    return with_own_wrapper(load_env(settings, place), settings) if spare is None else spare
+    return with_own_wrapper(load_for_one(settings, place), settings) if spare is None else spare
 
 
 def hold(env: gym.Env, holder: Any) -> None:

@@ -38,33 +38,41 @@ from .tuple_games import count_places, pays_each_place
 _pays_each: dict[str, bool] = {}  # by how the env is made
 
 
-def load_env(settings: Settings, place: Place = FIRST) -> gym.Env:
-    name = settings.env.id
-    several = SeveralPlayers(f"{name!r} is a multi-agent env. This command takes one player.")
-    if names_a_game(name):
-        raise several
-    if is_game(env := make_as_it_is(settings, place)):
+def load_for_one(settings: Settings, place: Place = FIRST) -> gym.Env:
+    """As `load_env`, but it also tells a game with Tuple spaces, which takes a step to see."""
+    env = load_env(settings.env, place)
+    if not count_places(env):
+        return env
+    recipe = repr((settings.env.id, settings.env.kwargs, settings.custom, settings.project.custom))
+    if is_new := recipe not in _pays_each:
+        _pays_each[recipe] = pays_each_place(with_own_wrapper(env, settings), settings.env)
+    if not (is_new or _pays_each[recipe]):
+        return env
+    with contextlib.suppress(*FAILURES):
+        env.close()
+    if _pays_each[recipe]:
+        raise _several(settings.env.id)
+    return load_env(settings.env, place)  # one that no step has touched
+
+
+def load_env(own: EnvSettings, place: Place = FIRST) -> gym.Env:
+    if names_a_game(own.id):
+        raise _several(own.id)
+    if is_game(env := make_as_it_is(own, place)):
         with contextlib.suppress(*FAILURES):
             env.close()
-        raise several
-    if count_places(env):
-        recipe = repr((name, settings.env.kwargs, settings.custom, settings.project.custom))
-        if is_new := recipe not in _pays_each:
-            _pays_each[recipe] = pays_each_place(with_own_wrapper(env, settings), settings.env)
-        if is_new or _pays_each[recipe]:
-            with contextlib.suppress(*FAILURES):
-                env.close()
-            if _pays_each[recipe]:
-                raise several
-            env = make_as_it_is(settings, place)  # one that no step has touched
+        raise _several(own.id)
     if isinstance(env, gym.vector.VectorEnv):
-        raise UserError(f"{name!r} is a vector env. Name a single env: RLlib makes copies.")
-    _require_spaces(env, repr(name))
+        raise UserError(f"{own.id!r} is a vector env. Name a single env: RLlib makes copies.")
+    _require_spaces(env, repr(own.id))
     return modernised(env)
 
 
-def make_as_it_is(settings: Settings, place: Place) -> Any:
-    own = settings.env
+def _several(name: str) -> SeveralPlayers:
+    return SeveralPlayers(f"{name!r} is a multi-agent env. This command takes one player.")
+
+
+def make_as_it_is(own: EnvSettings, place: Place) -> Any:
     conceal(own.kwargs)
     try:
         env = call_factory(_find_factory(own), copy.deepcopy(own.kwargs), place)

@@ -155,7 +155,7 @@ class Table(GuardedEnv):
 
     @calls_the_env("constructor")
     def _make(self) -> None:
-        env = make_as_it_is(self.settings, self.place)
+        env = make_as_it_is(self.settings.env, self.place)
         if not (is_game(env) or count_places(env)):
             raise UserError(
                 f"{self.settings.env.id!r} has one player, and the policy is for a game."
