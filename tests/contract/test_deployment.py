@@ -48,7 +48,8 @@ def test_on_random_spaces_the_action_is_legal_and_nothing_is_nan(tmp_path, seed)
 
 
 @pytest.mark.parametrize(
-    ("core", "actions"), list(zip(CORES, ["start", "box", "multi", "start", "binary"], strict=True))
+    ("core", "actions"),
+    list(zip(CORES, ["start", "box", "multi", "start", "discrete", "binary"], strict=True)),
 )
 def test_step_many_gives_what_step_gives(tmp_path, core, actions):
     kwargs = {"actions": actions, "source": "info", "rich": True}
@@ -242,7 +243,8 @@ def test_onnx_of_odd_spaces(cli, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("core", "actions"), list(zip(CORES, ["start", "box", "multi", "start", "binary"], strict=True))
+    ("core", "actions"),
+    list(zip(CORES, ["start", "box", "multi", "start", "discrete", "binary"], strict=True)),
 )
 @pytest.mark.tensorflow
 def test_onnxruntime_plays_50_steps_as_agent_does(cli, tmp_path, core, actions):
