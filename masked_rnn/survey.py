@@ -1,6 +1,7 @@
 """Play the env at random before training, whether it has one player or several."""
 
 import logging
+from collections.abc import Container
 from contextlib import closing
 
 from .envs.copies import keep_as_spare
@@ -9,6 +10,7 @@ from .envs.survey import RandomPlay, SinglePlayerPlay, Survey, needs_copies
 from .errors import Report, SeveralPlayers, raise_fault
 from .games.survey import GamePlay
 from .settings import Settings
+from .settings.questions import Question
 
 logger = logging.getLogger(__name__)
 
@@ -22,14 +24,19 @@ def random_play(settings: Settings, report: Report = raise_fault) -> RandomPlay:
         return GamePlay(settings, report)
 
 
-def survey_env(settings: Settings, is_stored: bool = False) -> Survey:
-    """A run that `is_stored` has settled all questions."""
+def survey_env(settings: Settings, is_stored: bool = False, fixed: Container[str] = ()) -> Survey:
+    """A run that `is_stored` has settled all questions. An answer cannot change a `fixed` setting."""
     with closing(random_play(settings)) as play:
         try:
             play.go_on()
             play.try_another_copy()
             for question in () if is_stored else play.questions():
-                raise question
+                if choices := {
+                    m: own
+                    for m, own in question.choices.items()
+                    if not any(name in fixed for name in own)
+                }:
+                    raise Question.of(question.text, choices)
         finally:  # a notice may explain a fault
             for notice in play.notices():
                 logger.warning(notice)

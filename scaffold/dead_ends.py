@@ -2,6 +2,7 @@
 
 import copy
 import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,8 @@ class DeadEnds:
             self._masks.add(np.packbits(outcome.observation[MASK][0]).tobytes())
         if outcome.episodes and env.is_dead_end:
             self.met += 1
-            self.env_goes_on |= self._may_probe and self.met <= _EPISODES and _goes_on(env)
+            if self._may_probe and self.met <= _EPISODES:
+                self._probe(env)
 
     @property
     def cannot_pay(self) -> bool:
@@ -56,6 +58,14 @@ class DeadEnds:
         else:
             axes = np.split(masks, actions.offsets[1:], axis=1)
         return any(axis.sum(axis=1).min() == 1 and not axis.all(axis=0).any() for axis in axes)
+
+    def _probe(self, env: CanonicalEnv) -> None:
+        """The env may have a price of its own for a dead end, which end_episode would never pay."""
+        action = self._actions.to_env(np.zeros(self._actions.network_shape, int))
+        with suppress(*FAILURES):
+            _, reward, *over, _ = env.env.step(action)
+            self.env_goes_on |= not any(over)
+            self.worst_cost = max(self.worst_cost, self._cost - float(reward))
 
 
 def are_mere_chance(env: Any, settings: Settings) -> bool:
@@ -85,15 +95,6 @@ def dead_end_question(cost: float, may_go_on: bool) -> Question:
         choices["Every action is legal then"] = {"env.empty_mask": "allow_all"}
     why = " Steps can cost, so the policy would seek a dead end that is free." * bool(cost)
     return Question.of(f"The action mask is sometimes empty in mid-episode.{why}", choices)
-
-
-def _goes_on(env: CanonicalEnv) -> bool:
-    actions = env.layout.actions
-    try:
-        _, _, *over, _ = env.env.step(actions.to_env(np.zeros(actions.network_shape, int)))
-    except FAILURES:
-        return False
-    return not any(over)
 
 
 def _ending(env: Any, settings: Settings, episode: int, replay: int) -> int:

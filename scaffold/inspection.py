@@ -113,7 +113,11 @@ def _look_at_env(found: Findings, env: gym.Env, given: Mapping[str, Any]) -> Non
     elif place := _choose_mask(found, env, given):
         found.propose("env.mask", place.source)
     else:
-        found.propose("env.mask", "none", "nothing in the env is named like a mask, or fits as one")
+        found.propose(
+            "env.mask",
+            "none",
+            "no mask was found; if there is one, name it in env.mask_key or env.mask_attribute",
+        )
     choose_keys(found, [env.observation_space], given)
 
 

@@ -27,6 +27,7 @@ from .findings import Findings
 from .template import questions
 
 _OBSERVATION_NAMES = ("observations", "observation", "obs", "real_obs", "state", "image")
+_STATE_NAMES = r"(env|game|full|true)?_?states?|(global|world|share).*"
 
 
 def choose_keys(found: Findings, seen: Sequence[spaces.Space], given: Mapping[str, Any]) -> None:
@@ -82,17 +83,18 @@ def keep_state_for_critic(
         is_all = not _readable_size(space, (), taken | {path})
         if is_all or path in map(as_path, said) or not is_readable(part):
             continue
-        is_named_so = re.search("state|global|world", str(path[-1]), re.I)
+        is_named_so = re.fullmatch(_STATE_NAMES, str(path[-1]), re.I)
         shown = [np.ravel(look_up(view.first[0], path)) for view in views]
-        if not all(np.array_equal(shown[0], other) for other in shown):
+        is_shared = all(np.array_equal(shown[0], other) for other in shown)
+        if not is_shared and str(path[-1]).lower() == "state":  # a player's own
             continue
-        is_state = state is not None and np.array_equal(shown[0].astype(np.float32), state)
+        is_state = is_shared and state is not None and np.array_equal(np.float32(shown[0]), state)
         if is_state and is_named_so:
             found.propose("env.critic_keys", [as_key(path)], "it is the game's state()")
             return
         if is_named_so or (is_state and shown[0].any()):
             raise Question.of(
-                f"{path_name(path)} is the same for all players, and may be the game's whole state.",
+                f"{path_name(path)} may be the game's whole state.",
                 {
                     "Only the critic reads it": {"env.critic_keys": [as_key(path)]},
                     "The players may see it": {"env.critic_keys": []},

@@ -15,11 +15,13 @@ from masked_rnn.spaces.action_order import arranged
 from masked_rnn.spaces.actions import Actions
 from masked_rnn.spaces.leaves import ABSENT, KeyPath, as_key, path_name
 from masked_rnn.spaces.mask_formats import flatten_mask, part_masks
-from masked_rnn.steps.mask_names import attribute_of, is_collection, likeness
+from masked_rnn.steps.mask_names import Likeness, attribute_of, is_collection, likeness_of_path
 from masked_rnn.steps.masks import MaskReader
 
 _MOST_AXES = 8  # whose subsets are tried
-_COMMANDS = r"_*(update|set|reset|apply|clear|init|save|write|load|plot|render|draw|show|print)"
+# Only a method that is named as a query is called.
+_QUERY = r"(?i)(?!_*(update|set|reset|apply|clear|init|remove|filter|save|write|load|plot|render|draw|show|print))"
+_QUERY += r".*(masks?|actions|moves|legal|valid|fn)$"
 
 
 class MaskPlace(NamedTuple):
@@ -78,7 +80,7 @@ class Candidate:
         given: Mapping[str, Any],
         is_data: bool,
     ) -> None:
-        self.place, self.likeness, self._actions = place, likeness(place.path[-1]), actions
+        self.place, self.likeness, self._actions = place, likeness_of_path(place.path), actions
         self.is_data = is_data  # a plain attribute, which may be the env's own business
         self.readings: list[Reading] = []
         self.fault: UserError | None = None  # of the reading that lasted longest
@@ -95,6 +97,9 @@ class Candidate:
                 if not self.fault:
                     self.fault, self.last_resort = fault, way
         self._note_lists(first)
+        self.needs_arguments = first is None
+        if self.needs_arguments:
+            self.fault = UserError("it needs arguments. Add an action_masks() that needs none.")
 
     def see(self, value: Any) -> None:
         for reading in self.readings[::-1]:
@@ -114,6 +119,10 @@ class Candidate:
             readings = [r for r in readings if r.place.format != "indices"]
         return [r for r in readings if not r.place.axes] or readings
 
+    @property
+    def holds_flags(self) -> bool:
+        return self._lists is not None
+
     def _note_lists(self, value: Any) -> None:
         try:
             lists = {p: flatten_mask(x) for p, x in part_masks(value, self._actions).items()}
@@ -127,16 +136,31 @@ class Candidate:
         self._has_repeats |= any(len(set(x)) < len(x) for x in lists.values())
 
 
-def read_attribute(env: Any, name: str) -> Any:
-    """`ABSENT` unless it is an array or the like, or a method that gives one when merely asked."""
+def read_attribute(env: Any, name: str, is_named: bool = True) -> Any:
+    """`ABSENT` unless it is an array or the like, or a method that gives one when merely asked.
+
+    None for a method that is clearly named like a mask, but needs arguments.
+    """
     with suppress(*FAILURES):
         value = attribute_of(env, name)
-        if callable(value) and not re.match(_COMMANDS, name):
-            inspect.signature(value).bind()
+        if callable(value) and _needs_arguments(value):
+            return None if likeness_of_path((name,)) <= Likeness.CLEAR else ABSENT
+        if callable(value) and (is_named or re.match(_QUERY, name)):
             value = value()
+        value = list(value) if isinstance(value, Iterator) else value
         if is_collection(value):
             return value
     return ABSENT
+
+
+def _needs_arguments(method: Any) -> bool:
+    try:
+        inspect.signature(method).bind()
+    except TypeError:
+        return True
+    except ValueError:  # one in native code has no signature
+        pass
+    return False
 
 
 def _ways(place: MaskPlace, actions: Actions, given: Mapping[str, Any]) -> Iterator[MaskPlace]:

@@ -1,6 +1,5 @@
 """Where an env keeps its mask, and how to read it. A name is evidence, and values alone are not."""
 
-import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -21,6 +20,7 @@ from masked_rnn.steps.mask_names import (
     likeness,
     mask_like_attributes,
     mask_like_parts,
+    names_actions,
 )
 
 from .mask_candidates import Candidate, MaskPlace, Reading, read_attribute
@@ -62,8 +62,8 @@ def require_no_mask(env: gym.Env | View, given: Given) -> None:
                 "The policy reads it": _UNMASKED,
                 "Leave it out": {"env.ignore_keys": [*ignored, as_key(place.path)]},
             }
-        is_of_actions = likeness(name) < Likeness.NONE and re.search("action", str(name), re.I)
-        if is_of_actions and not _is_data(env, place):
+        is_of_actions = likeness(name) < Likeness.NONE and names_actions(name)
+        if (is_of_actions or place.path == ("mask",)) and not _is_data(env, place):
             raise Question.of(f"{place.name} {BOX_HAS_NO_MASK}", choices)
 
 
@@ -94,7 +94,10 @@ def _look(env: Any, observation: Any, info: Any, given: Given) -> dict[MaskPlace
     }
     named, source = _named_by(given), given.get("env.mask", "auto")
     for name in named.path[:1] if named else mask_like_attributes(env):
-        if isinstance(name, str) and (value := read_attribute(env, name)) is not ABSENT:
+        if (
+            isinstance(name, str)
+            and (value := read_attribute(env, name, bool(named))) is not ABSENT
+        ):
             found[MaskPlace("method", (name,))] = value
     if named:
         sources = ("observation", "info") if named.source == "auto" else (named.source,)
@@ -110,9 +113,9 @@ def _worth_watching(candidates: list[Candidate], is_named: bool, is_game: bool) 
     """The likeliest first. Where a mask stands in a usual place, the others are not asked."""
     if is_named:
         return candidates
-    usual = [c for c in candidates if c.likeness == Likeness.USUAL]
-    if usual:
-        return [c for c in usual if not (c.is_data or _is_private(c))] or usual[:1]
+    public = (c for c in candidates if not (c.is_data or c.needs_arguments or _is_private(c)))
+    if usual := [c for c in public if c.likeness == Likeness.USUAL]:
+        return usual
 
     def holds(outer: Candidate, inner: Candidate) -> bool:
         is_beside = outer is not inner and outer.place.source == inner.place.source
@@ -125,7 +128,15 @@ def _worth_watching(candidates: list[Candidate], is_named: bool, is_game: bool) 
         if not any(holds(outer, c) and outer.readings for outer in named)
         and (c.readings or not any(holds(c, inner) for inner in named))
     ]
-    return sorted(filter(_is_plausible, kept), key=lambda c: (c.is_data, c.likeness))
+    return sorted(
+        filter(_is_plausible, kept),
+        key=lambda c: (
+            c.needs_arguments,
+            c.is_data and c.likeness > Likeness.USUAL,
+            c.likeness,
+            c.is_data,
+        ),
+    )
 
 
 def _is_private(candidate: Candidate) -> bool:
@@ -135,8 +146,12 @@ def _is_private(candidate: Candidate) -> bool:
 def _is_plausible(candidate: Candidate) -> bool:
     if candidate.likeness == Likeness.NONE:
         return any(r.place.format != "indices" and not r.place.axes for r in candidate.readings)
-    is_clear = candidate.likeness <= Likeness.CLEAR and not candidate.is_data
-    return bool(candidate.readings) or is_clear or candidate.place.source != "method"
+    name = str(candidate.place.path[-1])
+    is_of_actions = names_actions(name) or "mask" in name.lower()
+    if candidate.place.source == "method" and not candidate.readings:
+        is_clear = candidate.likeness == Likeness.CLEAR and not candidate.is_data
+        return is_clear or candidate.likeness == Likeness.USUAL
+    return bool(candidate.readings) or is_of_actions or candidate.holds_flags
 
 
 def _watch(env: Any, candidates: Sequence[Candidate]) -> None:
@@ -169,21 +184,28 @@ def _decide(candidates: list[Candidate], given: Given) -> tuple[MaskPlace | None
         is_firm = first.likeness != Likeness.NEGATED or "env.mask_format" in given
     else:
         is_firm = is_usual or (first.likeness == Likeness.CLEAR and not first.is_data)
-    if (is_usual or is_named) and not first.best():
+    if (is_usual or is_named) and not (first.best() or first.needs_arguments):
         return first.last_resort, []  # playing will say what is wrong with it
-    if not (is_usual or is_named):
+    if any(reading.place.format == "indices" for reading in first.best()) and not is_named:
+        is_firm &= names_actions(first.place.path[-1])  # `available` may hold counts
+    if not is_named:
         candidates = [c for c in candidates if _is_plausible(c) and not _is_idle_data(c)]
     if is_firm and len(best := first.best()) == 1:
-        rivals = [c for c in candidates[1:] if c.likeness < Likeness.NONE and not c.is_data]
+        rivals = [c for c in candidates[1:] if _may_rival(c)]
         if all(_agree(best[0], rival) for rival in rivals):
             return best[0].place, []
         candidates = [first, *rivals]
     return None, candidates
 
 
+def _may_rival(candidate: Candidate) -> bool:
+    return candidate.likeness <= (Likeness.CLEAR if candidate.is_data else Likeness.NEGATED)
+
+
 def _is_idle_data(candidate: Candidate) -> bool:
-    """With no good name to speak for it, it has not even changed."""
-    if not (candidate.is_data or candidate.likeness == Likeness.NONE):
+    """With no good name to speak for it, it has forbidden nothing, or all."""
+    is_data = candidate.is_data and candidate.likeness != Likeness.USUAL
+    if not (is_data or candidate.likeness == Likeness.NONE):
         return False
     return all(np.all(reading.masks) or not np.any(reading.masks) for reading in candidate.best())
 
@@ -210,10 +232,14 @@ def _question(candidates: Sequence[Candidate], actions: Actions, is_game: bool) 
                 # In a game, another player may have its mask elsewhere, or none.
                 choices[_describe(way)] = way.as_given | ({"env.mask": "auto"} if is_game else {})
         if not places:
-            why = candidate.fault or "Give flags, in which 1 forbids."
+            why: object = candidate.fault or "Its shape fits no action."
+            if candidate.likeness == Likeness.NEGATED:
+                why = "Give a flag for each action, or list the legal ones."
             remarks.append(f" {candidate.place.name} cannot be read as one: {why}")
     if remarks and actions.is_composite:
         remarks.append(" Nest the masks of the action's parts under one key.")
+    if any(reading.place.axes for candidate in candidates for reading in candidate.best()):
+        remarks.append(" To mask every axis, give one array with their flags one after the other.")
     names = some_of((candidate.place.name for candidate in candidates), " or ")
     return Question.of(
         f"The action mask might be {names}.{''.join(remarks)}",
@@ -229,14 +255,15 @@ def _describe(place: MaskPlace) -> str:
 
 def _require_none_later(env: Any, actions: Actions, given: Given) -> None:
     try:
-        env.reset(seed=0)
+        observation, info = env.reset(seed=0)
+        before = _look(env, observation, info, given)
         observation, *_, info = env.step(actions.to_env(np.zeros(actions.network_shape, int)))
     except FAILURES:  # playing will report it
         return
     for place, value in _look(env, observation, info, given).items():
         late = Candidate(place, value, actions, given, _is_data(env, place))
-        is_named = late.likeness < Likeness.NONE and place.source == "info"
-        if late.likeness == Likeness.USUAL or (is_named and late.readings):
+        is_named = late.likeness < Likeness.NONE and place.source != "observation"
+        if late.likeness == Likeness.USUAL or (is_named and late.readings and place not in before):
             raise MaskError(
                 f"step() gives a mask in {place.name}, but reset() does not. Give it after "
                 "reset() too, or train unmasked with --set env.mask=none."

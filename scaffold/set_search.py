@@ -22,7 +22,7 @@ from . import set_signs
 from .set_signs import Axis
 
 _STEPS, _SECONDS = 1000, 3.0
-_FEWEST_ROWS = 3
+_FEWEST_ROWS, _MOST_CONTEXT = 3, 64
 _MANY_ROWS = 5  # fewer are more likely coordinates, or named things
 
 
@@ -101,6 +101,11 @@ class _Search:
             for index, leaf in enumerate(layout.leaves)
             if _has_rows(leaf) and leaf not in layout.critic
         }
+        small = (i for i, leaf in enumerate(layout.leaves) if len(leaf.shape) <= 1)
+        columns = [np.array([np.ravel(step.arrays[i]) for step in steps], float) for i in small]
+        self.context = np.nan_to_num(np.hstack([np.empty((len(steps), 0)), *columns]))[
+            :, :_MOST_CONTEXT
+        ]
         self.axes = list(_axes(layout.actions, steps))
         self.vectors = [leaf for leaf in self.seen if math.prod(leaf.shape[1:]) == 1]
         self.tables = [
@@ -120,8 +125,10 @@ class _Search:
         if pickers:
             is_set = not any(self._place_matters(axis, values) for axis in pickers)
         else:
-            is_set = not table.has_order and set_signs.is_shuffled(
-                values, table.present, self.goes_on
+            is_set = (
+                not table.has_order
+                and set_signs.is_shuffled(values, table.present, self.goes_on)
+                and not any(set_signs.end_row_decides(a, values, self.rewards) for a in self.axes)
             )
         if not is_set or self._goes_by_row_number(rows, bool(pickers)):
             return None
@@ -213,8 +220,15 @@ class _Search:
         return is_plausible or set_signs.uses_up(axis, self.goes_on)
 
     def _place_matters(self, axis: Axis, values: np.ndarray) -> bool:
-        by_place = set_signs.pays_by_place(axis, values.shape[1], self.rewards)
-        return by_place or set_signs.head_leaves(axis, values, self.goes_on)
+        rows, chosen, rewards = values.shape[1], axis.chosen, self.rewards
+        places = 0 * chosen, 0 * chosen + rows - 1, chosen - 1, chosen + 1
+        return (
+            set_signs.pays_by_place(axis, rows, rewards)
+            or set_signs.head_leaves(axis, values, self.goes_on)
+            or set_signs.changes_a_neighbour(axis, values, self.goes_on)
+            or set_signs.place_suits_context(axis, rows, self.context, rewards)
+            or any(set_signs.pays_by_another_row(at, chosen, values, rewards) for at in places)
+        )
 
     def _goes_by_row_number(self, rows: int, is_picked: bool) -> bool:
         layout = self.layout

@@ -70,12 +70,59 @@ def pays_by_its_row(axis: Axis, values: np.ndarray, rewards: np.ndarray) -> bool
 
 
 def pays_by_place(axis: Axis, rows: int, rewards: np.ndarray) -> bool:
-    """Some row numbers pay more than others, by a Kruskal-Wallis test or by a trend."""
+    """Some row numbers pay more than others."""
     chosen, paid = axis.chosen[axis.chosen < rows], _scores(rewards[axis.chosen < rows])
-    counts = np.bincount(chosen, minlength=rows)
-    spread = (np.bincount(chosen, paid, rows) ** 2 / np.maximum(counts, 1)).sum()
     has_trend = abs(_scores(chosen) @ paid) > _SURE * len(paid) ** 0.5
-    return bool(has_trend or spread > rows + _SURE * (2 * rows) ** 0.5 + 2 * _SURE)
+    return bool(has_trend or _differs_by(chosen, rows, paid))
+
+
+def pays_by_another_row(
+    rows: np.ndarray, chosen: np.ndarray, values: np.ndarray, rewards: np.ndarray
+) -> bool:
+    """The reward goes with the row that `rows` has for each step, more than with the unchosen others."""
+    (steps,) = np.nonzero(
+        (rows != chosen) & (rows >= 0) & (np.maximum(rows, chosen) < values.shape[1])
+    )
+    table, each = values[steps], np.arange(len(steps))
+    others = table.any(axis=2) & (np.arange(table.shape[1]) != chosen[steps, None])
+    own = table[each, chosen[steps]]  # and how near each row is to that
+    measures = [table, *(abs(table - column[:, None, None]) for column in own.T[:8])]
+    is_there = others[each, rows[steps]]
+    paid = _scores(rewards[steps][is_there])
+    for measure in measures:
+        usual = (measure * others[..., None]).sum(axis=1) / np.maximum(others.sum(axis=1), 1)[
+            :, None
+        ]
+        leads = (measure[each, rows[steps]] - usual)[is_there]
+        if any(abs(_scores(lead) @ paid) > _SURE * len(paid) ** 0.5 for lead in leads.T):
+            return True
+    return False
+
+
+def place_suits_context(axis: Axis, rows: int, context: np.ndarray, rewards: np.ndarray) -> bool:
+    """How the reward goes with some other part of the observation depends on the row's number."""
+    is_pick = axis.chosen < rows
+    chosen, paid = axis.chosen[is_pick], rewards[is_pick]
+    return any(
+        _differs_by(chosen, rows, _scores(_scores(x) * _scores(paid))) for x in context[is_pick].T
+    )
+
+
+def _differs_by(groups: np.ndarray, count: int, scores: np.ndarray) -> bool:
+    """By a Kruskal-Wallis test."""
+    sizes = np.maximum(np.bincount(groups, minlength=count), 1)
+    spread = (np.bincount(groups, scores, count) ** 2 / sizes).sum()
+    return bool(spread > count + _SURE * (2 * count) ** 0.5 + 2 * _SURE)
+
+
+def changes_a_neighbour(axis: Axis, values: np.ndarray, goes_on: np.ndarray) -> bool:
+    """But not the row after that, which would move too if the chosen one were taken out."""
+    changed = (values[:-1] != values[1:]).any(axis=2)
+    steps = np.flatnonzero(goes_on & (axis.chosen[:-1] < values.shape[1]))
+    share = {
+        n: changed[steps, (axis.chosen[steps] + n) % values.shape[1]].sum() for n in (-2, -1, 1, 2)
+    }
+    return any(share[n] > max(len(steps) / 2, 2 * share[2 * n]) for n in (-1, 1))
 
 
 def head_leaves(axis: Axis, values: np.ndarray, goes_on: np.ndarray) -> bool:
@@ -83,6 +130,12 @@ def head_leaves(axis: Axis, values: np.ndarray, goes_on: np.ndarray) -> bool:
     steps = np.flatnonzero(goes_on & (axis.chosen[:-1] > 0))
     moved = _same_rows(values[steps, 1], values[steps + 1, 0], values)
     return bool(steps.size and moved.mean() > 0.05)
+
+
+def end_row_decides(axis: Axis, values: np.ndarray, rewards: np.ndarray) -> bool:
+    """What an action pays that picks no row depends on the first row, or on the last."""
+    ends = np.hstack([values[:, end] - values.mean(axis=1) for end in (0, -1)])
+    return place_suits_context(axis, axis.legal.shape[1], ends, rewards)
 
 
 def is_shuffled(values: np.ndarray, present: np.ndarray, goes_on: np.ndarray) -> bool:

@@ -31,6 +31,7 @@ class Pays(gym.Env):
             "at the end": 3 * sum(taken) * is_over,
             "after 70": 3 * sum(taken[-71:-70]),
             "after 2": 3 * sum(taken[-3:-2]),
+            "interest": sum(taken[:10]) / 10,
             "goal": 500 * (sum(taken) == 45),
         }.get(self.kind, 0)
         self.taken, is_over = taken, is_over or later == 500
@@ -59,6 +60,7 @@ def numbers(settings):
         ("goal", 0, False, 0),
         ("at the end", 0, False, 100),
         ("at the end", 0.01, False, 100),
+        ("interest", 0, False, 100),
         ("after 70", 0, False, 87),
     ],
 )

@@ -1,5 +1,6 @@
 """What an env means is read from firm evidence, or asked. Each answer that is offered works."""
 
+import functools
 import shlex
 import tomllib
 
@@ -12,7 +13,7 @@ from masked_rnn.envs.survey import play_randomly
 from masked_rnn.errors import MaskError, UserError
 from masked_rnn.settings.questions import Question
 from masked_rnn.settings.reader import build_settings, parse_override
-from masked_rnn.steps.mask_names import Likeness, likeness
+from masked_rnn.steps.mask_names import Likeness, likeness, likeness_of_path
 from masked_rnn.survey import survey_env
 from scaffold.__main__ import main
 from scaffold.inspection import inspect_env
@@ -34,9 +35,9 @@ def inspect(name, answer=None, **kwargs):
     return inspect_env(f"misread:{name}", {}, settings)
 
 
-def survey(name, answer=None, is_stored=False, **kwargs):
+def survey(name, answer=None, is_stored=False, fixed=(), **kwargs):
     table = {"env": {"id": f"misread:{name}", "kwargs": kwargs}}
-    return survey_env(build_settings(WITHOUT_NETWORK, table, answer or {}), is_stored)
+    return survey_env(build_settings(WITHOUT_NETWORK, table, answer or {}), is_stored, fixed)
 
 
 def answers(ask, name, settings=None, **kwargs):
@@ -77,6 +78,11 @@ def test_what_a_name_suggests(rank, names):
     assert {likeness(name) for name in names.split()} == {rank}
 
 
+def test_the_keys_above_a_name_count():
+    paths = [("player", "action_mask"), ("jobs", "mask"), ("invalid", "action_mask")]
+    assert list(map(likeness_of_path, paths)) == [Likeness.USUAL, Likeness.VAGUE, Likeness.NEGATED]
+
+
 @pytest.mark.parametrize(
     ("shows", "action"),
     [
@@ -106,6 +112,9 @@ def test_a_mask_with_a_clear_name_needs_no_question(shows, action):
         ({"observation.busy": "illegal"}, 6),
         ({"observation.job_mask": "legal"}, 6),
         ({"data.legal": "legal"}, 6),
+        ({"observation.mask": "more", "data.legal": "legal"}, 6),
+        ({"data.action_mask": "all", "info.legal_actions": "list"}, 6),
+        ({"info.available": "list"}, 6),
         ({"observation.action_mask": "more", "method.action_masks": "legal"}, 6),
         ({"observation.mask": "more", "info.legal_actions": "list"}, 6),
         ({"observation.job_mask": "more", "method.valid_actions": "legal"}, 6),
@@ -119,6 +128,17 @@ def test_any_other_is_a_question_with_one_right_answer(shows, action):
     parts = {place.split(".")[1] for place in shows if place.startswith("observation")}
     assert offered[-1] == {"env.mask": "none"}
     assert parts - {"action_mask"} <= read(found[-1].as_settings())
+
+
+def test_a_mask_is_found_behind_getattr_and_within_a_tuple():
+    found = inspect("Forwards", shows={"method.action_masks": "legal"})
+    assert found.settings["env.mask"] == "method"
+    assert broken_rules(inspect("in_a_tuple", shows={"observation.action_mask": "legal"})) == 0
+
+
+def test_a_method_that_needs_arguments_is_asked_about_and_a_command_is_not_called():
+    assert answers(inspect, "AsksForAState") == [{"env.mask": "none"}]
+    assert broken_rules(inspect("AsksForAState", shows={"info.legal_actions": "list"})) == 0
 
 
 @pytest.mark.parametrize("place", ["info.legal_actions", "observation.job_mask", "method.legal"])
@@ -156,6 +176,8 @@ def test_a_part_that_nothing_reads_is_a_question_but_for_text_and_stored_runs():
     layouts = [survey("Offers", each, **env).layout for each in answers(survey, "Offers", **env)]
     assert [(len(x.branches), len(x.critic)) for x in layouts] == [(2, 0), (1, 1), (1, 0)]
     survey("Offers", is_stored=True, **env)
+    warm = functools.partial(survey, fixed=["env.branch_keys", "env.critic_keys"])
+    assert answers(warm, "Offers", **env) == [{"env.ignore_keys": ["goal"]}]
     survey("Offers", **env | {"extra": {"note": spaces.Text(3)}})
     with pytest.raises(UserError, match="env.ignore_keys names.*Did you mean goal"):
         survey("Offers", {"env.ignore_keys": ["gaol"]}, **env)
@@ -172,6 +194,13 @@ def test_a_part_that_cannot_be_read_is_a_fault_until_it_is_ignored(ask, is_neste
     with pytest.raises(UserError, match="(?s)Sequence.*env.ignore_keys"):
         ask("Offers", named, **env)
     ask("Offers", named | {"env.ignore_keys": [key]}, **env)
+
+
+@pytest.mark.parametrize("use", ["none", "job", "next", "head", "swap"])
+def test_a_table_that_is_picked_from_keeps_an_order_that_is_of_use(use, monkeypatch):
+    monkeypatch.setattr("scaffold.set_search._STEPS", 1000)
+    monkeypatch.setattr("scaffold.set_search._SECONDS", 600)
+    assert bool(inspect("Rows", use=use).as_settings().env.set_keys) == (use == "none")
 
 
 def test_a_queue_keeps_its_order():
@@ -193,7 +222,14 @@ def test_a_dead_end_ends_the_episode_only_where_that_cannot_pay(env, meaning):
 
 
 @pytest.mark.parametrize(
-    "env", [{}, {"reward": 0.0}, {"reward": 1.0, "at_end": -20.0}, {"reward": 1.0, "goes_on": True}]
+    "env",
+    [
+        {},
+        {"reward": 0.0},
+        {"reward": 1.0, "at_end": -20.0},
+        {"reward": 1.0, "goes_on": True},
+        {"reward": 1.0, "fine": 9},
+    ],
 )
 def test_any_other_dead_end_is_a_question(env):
     offered = answers(inspect, "Trap", **env)

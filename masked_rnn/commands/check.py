@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from masked_rnn.default.config import configure
+from masked_rnn.envs.instances import require_held_out
 from masked_rnn.envs.notices import describe_choices, describe_source
 from masked_rnn.envs.survey import PlayedRole, RandomPlay, Survey
 from masked_rnn.errors import MaskError, UserError, some_of
@@ -47,6 +48,8 @@ def run(arguments: Namespace, console: Console) -> int:
                 if not any(isinstance(known, MaskError) for known in faults.values()):
                     faults[fault] = fault
             _describe(play, console)
+        if settings.eval.every_steps and not (faults or play.roles()[0].layout.players):
+            require_held_out(settings, settings.eval.kwargs, play.roles()[0].layout)
     except UserError as fault:
         faults[fault] = fault
     for known in faults.values():

@@ -45,7 +45,7 @@ def run(arguments: Namespace, console: Console) -> int:
     # With a share of a CPU for each worker, only the algorithm's own check can tell.
     if not arguments.address and "num_cpus_per_env_runner" not in settings.rllib:
         _require_local_cpus(settings.train.workers)
-    survey = survey_env(settings, is_stored=bool(before or source))
+    survey = survey_env(settings, bool(before), fixed_settings(settings) if source else ())
     settings = resolved(settings, survey.reach)
     if survey.reach.delay or survey.reach.is_paid_at_once:
         console.note(f"auto: {describe_auto(settings, survey.reach)}.")

@@ -4,10 +4,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from masked_rnn.errors import FAILURES, EnvError, Report, env_failed, raise_fault, warn_once
+from masked_rnn.errors import FAILURES, EnvError, Report, env_failed, raise_fault
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
-from masked_rnn.steps.masks import ENDS_EPISODE, MaskJudge, MaskReader
+from masked_rnn.steps.masks import MaskJudge, MaskReader
 
 from . import copies
 from .context import FIRST, Place
@@ -58,7 +58,6 @@ class CanonicalEnv(GuardedEnv, Seat):
 
     def give_up(self) -> None:
         """End an episode that has no legal action. One that has not begun is replaced."""
-        warn_once(ENDS_EPISODE)
         if self.steps:
             self.terminated, self.is_dead_end, self.mask = True, True, self.masks.all_legal
             self.reward += self.settings.env.dead_end_reward

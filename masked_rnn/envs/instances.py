@@ -42,7 +42,7 @@ class _Trace(NamedTuple):
         """Wholly, or but for a part that follows the seed, such as noise."""
         if self.courses == other.courses or self.starts.shape != other.starts.shape:
             return self.courses == other.courses
-        is_same = (self.starts == other.starts).all(axis=0)
+        is_same = (abs(self.starts - other.starts) <= self.starts.std(axis=0) / 4).all(axis=0)
         varies = (self.starts != self.starts[0]).any(axis=0)
         return bool((is_same & varies).sum() > (~is_same).sum())
 

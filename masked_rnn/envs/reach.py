@@ -33,7 +33,7 @@ def measure_reach(env: CanonicalEnv, seconds: float = math.inf) -> Reach:
     """Each episode is played again for each of its spans, with other actions in that span alone."""
     deadline, allowed = time.monotonic() + seconds, env.settings.train.steps // _SHARE_OF_RUN
     play = functools.partial(_play, env, min(_LONGEST, allowed), deadline)
-    total = late = 0.0
+    soon = late = 0.0
     steps, delay, is_paid_at_once = 0, 0, True
     with keeping_globals():
         for number in range(_MOST_EPISODES):
@@ -43,16 +43,19 @@ def measure_reach(env: CanonicalEnv, seconds: float = math.inf) -> Reach:
             for start, end in itertools.pairwise(edges) if repeats else [(0, 0)]:
                 twin = play(number, range(start, end)) if repeats else _usual(again)
                 changes = _changes(base, twin)[start:]
-                lags = [lag for lag in _late(changes) if lag >= end - start]
-                total, late = total + changes.sum(), late + changes[lags].sum()
+                lags = [lag for lag in _late(abs(changes)) if lag >= end - start]
+                lags = lags or _lasting(changes, end - start + SOON)
+                # By their sums, in which the noise of a side task cancels out.
+                late += abs(changes[lags].sum())
+                soon += abs(np.delete(changes, lags).sum())
                 delay = max([delay, *(lag + 1 for lag in lags)])
                 is_paid_at_once &= twin.seen == base.seen and not changes[end - start :].any()
             if time.monotonic() > deadline:
                 return Reach(is_known=False)
             if (steps := steps + size * (len(edges) + 1)) >= min(_STEPS, allowed):
                 break
-    is_late = late > _LATE_SHARE * total
-    return Reach(is_paid_at_once=is_paid_at_once and bool(total), delay=delay * int(is_late))
+    is_late = late > _LATE_SHARE * (soon + late)
+    return Reach(is_paid_at_once=is_paid_at_once and bool(soon), delay=delay * int(is_late))
 
 
 def _play(
@@ -85,7 +88,7 @@ def _changes(base: _Episode, twin: _Episode) -> np.ndarray:
     # An end that the actions can bring forward, such as a goal, is no late reward.
     steps = min(len(base.rewards), len(twin.rewards)) - (len(base.rewards) != len(twin.rewards))
     steps = max(steps, 0)
-    return np.abs(base.rewards[:steps] - twin.rewards[:steps])
+    return base.rewards[:steps] - twin.rewards[:steps]
 
 
 def _late(changes: np.ndarray) -> list[int]:
@@ -97,3 +100,10 @@ def _late(changes: np.ndarray) -> list[int]:
         if was_calm or (step >= SOON and not (recent >= _COMPARABLE * changes[step]).any()):
             late.append(step)
     return late
+
+
+def _lasting(changes: np.ndarray, start: int) -> list[int]:
+    """The steps from `start` on, if each pays the same amount more, as interest does."""
+    tail = changes[start:]
+    is_steady = len(tail) > SOON and tail[0] and np.allclose(tail, tail[0], rtol=0.5, atol=0)
+    return list(range(start, len(changes))) if is_steady else []

@@ -14,6 +14,7 @@ import numpy as np
 from masked_rnn.errors import EnvError, Report, UserError, raise_fault, some_of
 from masked_rnn.settings import Settings
 from masked_rnn.settings.auto import Reach, needs_reach
+from masked_rnn.settings.questions import Question
 from masked_rnn.settings.schema import GAME_METRICS, PlayerSettings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import KeyPath, as_path, children, part_at
@@ -134,7 +135,7 @@ class RandomPlay(ABC):
             who = f"For {some_of(role.layout.players)}: " if role.layout.players else ""
             yield from (who + notice for notice in role.notices(with_hints))
 
-    def questions(self) -> Iterator[UserError]:
+    def questions(self) -> Iterator[Question]:
         """What play has left open. A new run needs answers; a stored one goes on as it was."""
         roles = self.roles()
         for key in self.settings.env.ignore_keys:
@@ -225,7 +226,7 @@ class SinglePlayerPlay(RandomPlay):
                 "prevent that, give env.dead_end_reward a value below 0."
             )
 
-    def questions(self) -> Iterator[UserError]:
+    def questions(self) -> Iterator[Question]:
         if self._rivals:
             yield about_rivals(self._rivals, self.env.layout, self.settings)
         yield from super().questions()

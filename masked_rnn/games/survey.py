@@ -127,7 +127,7 @@ class GamePlay(RandomPlay):
                 yield f"In {self.steps} steps of random play, {some_of(idle)} never had a turn."
         yield from super().notices(with_hints)
 
-    def questions(self) -> Iterator[UserError]:
+    def questions(self) -> Iterator[Question]:
         yield from super().questions()
         cast = self._cast.roles.values()
         is_unmasked = all(role.masks.source == "none" for role in cast)

@@ -21,11 +21,10 @@ from masked_rnn.errors import (
     UserError,
     env_failed,
     raise_fault,
-    warn_once,
 )
 from masked_rnn.settings import Settings
 from masked_rnn.steps.figures import Figures
-from masked_rnn.steps.masks import ENDS_EPISODE, MaskJudge
+from masked_rnn.steps.masks import MaskJudge
 from masked_rnn.steps.packing import Observation, check_reward
 
 from .ledger import as_number
@@ -192,7 +191,6 @@ class Table(GuardedEnv):
             raise env_failed(what if actions else "The env's reset() failed.", error) from error
         may_run_out = self._may_run_out and not self._is_out_of_time()
         for seat in filter(_has_no_choice, self.due) if may_run_out else ():
-            warn_once(ENDS_EPISODE)
             self.is_dead_end = True
             seat.add(self.settings.env.dead_end_reward)
             self.returns[seat.player] += self.settings.env.dead_end_reward

@@ -12,7 +12,6 @@ _OF_ENV = (
     "obs_key",
     "branch_keys",
     "critic_keys",
-    "ignore_keys",
     "channels_first",
     "set_keys",
     "present_keys",

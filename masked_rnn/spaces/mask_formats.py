@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -226,7 +226,7 @@ def from_indices(mask: Any, part: Part) -> np.ndarray:
         )
     legal, offset = np.zeros(sum(part.choices), bool), 0
     for axis, size, start in zip(axes, part.choices, part.starts, strict=True):
-        listed = flatten_mask(list(axis) if isinstance(axis, Set) else axis)
+        listed = flatten_mask(list(axis) if isinstance(axis, Set | Iterator) else axis)
         is_action = (listed >= start) & (listed < start + size) & (listed == np.floor(listed))
         if (strange := listed[(~is_action & (listed != -1)) | (listed.dtype == bool)]).size:
             raise MaskError(

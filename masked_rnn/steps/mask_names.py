@@ -9,10 +9,18 @@ from masked_rnn.spaces.leaves import ABSENT, KeyPath
 
 _OF_ACTIONS = {"action", "act", "move"}
 _LEGAL = {"legal", "valid", "avail", "available", "allowed", "feasible", "admissible", "possible"}
+_LEGAL |= {"permitted", "permissible", "eligible", "enabled"}
 _ILLEGAL = {"illegal", "invalid", "unavailable", "disallowed", "infeasible", "forbidden", "blocked"}
 _ILLEGAL |= {"banned", "prohibited", "impossible", "disabled", "masked"}
 _NEGATIONS = {"not", "no", "non", "inv", "inverse", "inverted", "neg", "negative"}
-_FILLERS = {"get", "is", "current", "all", "list", "flag", "the", "of", "compute"}
+_FILLERS = {"get", "is", "current", "all", "list", "flag", "flags", "the", "of", "compute"}
+_FORWARDED = (
+    "action_masks",
+    "action_mask",
+    "get_action_mask",
+    "valid_action_mask",
+    "legal_actions",
+)
 
 
 class Likeness(IntEnum):
@@ -26,8 +34,10 @@ class Likeness(IntEnum):
 
 
 def likeness(name: Any) -> Likeness:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[a-z])(?=mask|action|move)", " ", str(name))
-    words = {word.removesuffix("s") for word in re.findall("[a-z]+", spaced.lower())} - _FILLERS
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[a-z])(?=mask|action|(?<!re)move)", " ", str(name))
+    words = {word.removesuffix("s") for word in {*re.findall("[a-z]+", spaced.lower())} - _FILLERS}
+    if words & _OF_ACTIONS:
+        words -= {"agent", "player"}
     if words == {"action", "mask"}:
         return Likeness.USUAL
     suggestive = words & {"mask", *_LEGAL}
@@ -39,11 +49,28 @@ def likeness(name: Any) -> Likeness:
     return Likeness.VAGUE if suggestive else Likeness.NONE
 
 
+def names_actions(name: Any) -> bool:
+    return bool(re.search("action|move|legal", str(name), re.IGNORECASE))
+
+
+def likeness_of_path(path: KeyPath) -> Likeness:
+    """The keys above it may take the meaning from a name, as in jobs.mask and invalid.action_mask."""
+    own = likeness(path[-1])
+    if own < Likeness.NONE and Likeness.NEGATED in map(likeness, path[:-1]):
+        return Likeness.NEGATED
+    is_under_a_name = any(isinstance(key, str) for key in path[:-1])
+    if own == Likeness.CLEAR and is_under_a_name and not any(map(names_actions, path)):
+        return Likeness.VAGUE
+    return own
+
+
 def mask_like_parts(holder: Any, path: KeyPath = ()) -> Iterator[tuple[Likeness, KeyPath, Any]]:
-    """Each array or dict in nested dicts, with its path."""
+    """Each array or dict in nested dicts and tuples, with its path."""
+    if isinstance(holder, tuple) and (not path or any(isinstance(x, Mapping) for x in holder)):
+        holder = dict(enumerate(holder))
     for key, value in holder.items() if isinstance(holder, Mapping) else ():
         if is_collection(value):
-            yield likeness(key), (*path, key), value
+            yield likeness_of_path((*path, key)), (*path, key), value
         yield from mask_like_parts(value, (*path, key))
 
 
@@ -64,8 +91,10 @@ def attribute_of(env: Any, name: str) -> Any:
 
 
 def mask_like_attributes(env: Any) -> list[str]:
-    """The likeliest first. They are not read, since that may run the env's code."""
+    """The likeliest first. None is called."""
     names = dict.fromkeys(name for layer in _layers(env) for name in dir(layer))
+    if any(hasattr(type(layer), "__getattr__") for layer in _layers(env)):  # which dir() misses
+        names |= {name: None for name in _FORWARDED if attribute_of(env, name) is not ABSENT}
     found = [name for name in names if likeness(name) < Likeness.NONE]
     return sorted(found, key=lambda name: (likeness(name), name.startswith("_")))
 

@@ -16,9 +16,6 @@ from masked_rnn.spaces.mask_formats import INDICES_HINT, flat_mask
 from .mask_names import Likeness, attribute_of, likeness, mask_like_attributes, suggests_a_mask
 
 _ATTEMPTS = 10
-ENDS_EPISODE = (
-    'A mask had no legal action, which ends its episode: env.empty_mask is "end_episode".'
-)
 
 
 class ReadMask(NamedTuple):

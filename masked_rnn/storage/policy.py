@@ -37,6 +37,7 @@ _OF_READING = (
     "mask_format",
     "mask_attribute",
     "mask_axes",
+    "ignore_keys",
     "empty_mask",
 )
 

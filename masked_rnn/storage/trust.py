@@ -142,8 +142,20 @@ def _defines_an_env(env_id: str, root: Path, *others: Path) -> bool:
         return False
     imported = {getattr(node, "module", None) or "" for node in ast.walk(tree)}
     imported |= {node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
-    defined = {node.name for node in tree.body if isinstance(node, ast.ClassDef | ast.FunctionDef)}
+    defined = {getattr(node, "name", "") for node in tree.body if _may_make_an_env(node)}
     return name in defined and any(m.partition(".")[0] in _ENV_LIBRARIES for m in imported)
+
+
+def _may_make_an_env(node: ast.stmt) -> bool:
+    """A run can claim to be old, so this must not reach the file's other functions."""
+    if isinstance(node, ast.ClassDef):
+        return bool(node.bases) or any(getattr(inner, "name", "") == "step" for inner in node.body)
+    if not isinstance(node, ast.FunctionDef):
+        return False
+    returns = any(isinstance(inner, ast.Return) and inner.value for inner in ast.walk(node))
+    return returns and bool(
+        re.fullmatch(r"((make|create|build)\w*|env|raw_env|parallel_env)", node.name)
+    )
 
 
 def _is_of_an_env_package(env_id: str) -> bool:
