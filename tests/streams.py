@@ -38,6 +38,11 @@ class WithNoise(OwnGenerator):
         return [*super().draw()[:3], self.np_random.random()]
 
 
+class Blurred(OwnGenerator):
+    def draw(self):
+        return super().draw() + self.np_random.normal(0, 0.005, 4)
+
+
 class Splits(OwnGenerator):
     def __init__(self, split="train", colour="red"):
         self.rng = random.Random(split)

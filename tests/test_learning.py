@@ -297,3 +297,16 @@ def test_a_warm_start_with_other_answers_and_smaller_rewards_learns_as_from_scra
         [row["return_mean"] for row in metrics(tmp_path / name)] for name in ("scratch", "warm")
     )
     assert warm[-1] > 0.0098 and sum(warm) > 0.95 * sum(scratch)
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "threshold"),
+    [
+        ("WaitNeedsNoItem", [], 4.5),  # the best is 5, and never to wait gives 0
+        ("HeadOfQueue", [], 18),  # of 20
+        ("Trap", ["env.dead_end_reward=-20"], -10.5),  # to arrive costs 10, and the trap 26
+    ],
+)
+def test_envs_that_are_easy_to_misread(tmp_path, env, settings, threshold):
+    evaluate = from_env(tmp_path, f"{ROOT}/tests/misread.py:{env}", 60_000, *sets(*settings))
+    assert evaluate()["return_mean"] >= threshold

@@ -64,7 +64,10 @@ def test_an_error_in_the_batched_path_is_not_swallowed(build, monkeypatch):
 
 
 def test_check_and_train_say_when_sequences_are_cut_short(cli, train):
-    assert "only about 64 steps" in cli("check", *sets("model.max_seq_len=256")).err
+    assert (
+        "only about 64 steps"
+        in cli("check", *sets("model.max_seq_len=256", "train.envs_per_worker=32")).err
+    )
     assert "only about 32 steps" in train("model.max_seq_len=48", steps=1).err
 
 

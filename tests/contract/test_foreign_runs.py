@@ -131,6 +131,9 @@ def test_a_run_of_an_earlier_release_may_name_an_env_of_the_project(cli, tmp_pat
         edit(run, "env.id", f"{folder}/mine.py:Echo")
         as_before(run)
         cli("evaluate", run, "--episodes", 1, status=status)
+    edit(run, "env.id", "envs/mine.py:echo_rule")  # a function of the project that makes no env
+    as_before(run)
+    assert "--trust" in cli("evaluate", run, status=2).err
     edit(run, "env.id", "minigrid:MiniGrid-Empty-5x5-v0")  # of a package that needs Gymnasium
     as_before(run)
     assert "--trust" not in cli("evaluate", run, status=2).err

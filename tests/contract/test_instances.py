@@ -42,6 +42,7 @@ def instances_of(name, *overrides):
     [
         ("OwnGenerator", [], None),
         ("WithNoise", [], None),
+        ("Blurred", [], None),
         ("Argument", [], ("seed",)),
         ("Argument", ["env.kwargs.seed=3"], ("seed",)),
         ("passes_on", [], ("seed",)),
@@ -137,3 +138,9 @@ def test_an_instance_that_comes_of_the_constructor_is_drawn_for_each_episode(eva
     store_policy(tmp_path, "streams:DrawnOnce")
     result, played = evaluate("--baseline", "random"), streams.OwnGenerator.shown[-16:]
     assert result["episodes"] == len(set(played)) == 8 and played[:8] == played[8:]
+
+
+def test_check_asks_what_held_out_play_would(cli, monkeypatch):
+    monkeypatch.setattr("masked_rnn.commands.check._STEPS", 100)
+    options = "--env", "streams:OwnGenerator", *sets("eval.every_steps=100")
+    assert SAME in cli("check", *options, status=2).err
