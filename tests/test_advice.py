@@ -69,7 +69,7 @@ def test_a_fall_is_noticed_and_luck_is_not(episodes):
 @pytest.mark.parametrize("episodes", [10, 300])
 def test_an_end_below_random_play_is_noticed_and_luck_is_not(episodes):
     assert find_loss_to_chance(rows_of([0.9] * 4 + [0.05] * 50, episodes), envs=32)
-    assert not find_loss_to_chance(rows_of([0.3] * 4 + [1] * 50 + [0.4] * 50, episodes), envs=32)
+    assert not find_loss_to_chance(rows_of([0.4] * 4 + [1] * 50 + [0] * 50, episodes), envs=32)
     assert not any(find_loss_to_chance(rows_of([0.5] * 50, episodes, s), 32) for s in range(50))
 
 

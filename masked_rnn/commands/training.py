@@ -218,16 +218,10 @@ class Training:
         train = self.settings.train
         envs = max(train.workers, 1) * train.envs_per_worker
         resumes = read_resumes(self.folder.folder)
-        is_one_task = not any(
-            name.startswith("env.") for each in resumes for name in each["changes"]
-        )
-        loss = is_one_task and not self.folder.read_origin() and find_loss_to_chance(rows, envs)
+        changes = [name for resume in resumes for name in resume["changes"]]
+        began_here = not (self.folder.read_origin() or any(n.startswith("env.") for n in changes))
         decline = find_decline(rows, resumes, envs)
-        # One that had learned, and then collapsed, has another cause.
-        if loss and all(
-            (row["return_mean"] or 0) <= loss[0]["return_mean"] + loss[0]["return_std"]
-            for row in decline or ()
-        ):
+        if began_here and (loss := find_loss_to_chance(rows, envs)):
             start, last = (f"{row['return_mean']:.4g}" for row in loss)
             self.console.note(
                 f"warning: The run ends below random play: {last}, against {start} at its start. The "

@@ -40,7 +40,10 @@ def find_loss_to_chance(rows: Sequence[Row], envs: int) -> tuple[Row, Row] | Non
     errors = _error(start, min(counts[first], _AVERAGED)), _error(last, min(counts[-1], _AVERAGED))
     gap = start["return_mean"] - last["return_mean"]
     is_sure = gap > max(_STANDARD_ERRORS * math.hypot(*errors), 1e-3 * abs(start["return_mean"]))
-    return (start, last) if is_sure else None
+    # One that had learned, and then collapsed, has another cause.
+    best = max(row["return_mean"] for row in ended[first:])
+    has_learned = best > start["return_mean"] + start["return_std"]
+    return (start, last) if is_sure and not has_learned else None
 
 
 def _error(row: Row, episodes: int) -> float:

@@ -128,13 +128,19 @@ def test_a_metric_that_nothing_reports_is_refused(cli):
     assert "env.info_keys" in cli("check", *sets("eval.metric=info/won"), status=2).err
 
 
-def test_a_run_that_ends_far_below_its_best_says_so(cli, train, tmp_path):
+def test_a_run_that_ends_below_random_play_or_far_below_its_best_says_so(cli, train, tmp_path):
     assert "fallen" not in train().err
     rows = metrics(tmp_path)
     rows[0] |= {"episodes": 100, "return_mean": 1000}
     (tmp_path / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     warning = cli("train", "--out", tmp_path, "--resume", "--steps", 400).err
-    assert f"far below its best, from 1000 after {rows[0]['steps']} steps" in warning
+    assert "below random play" in warning and "train.gamma" in warning and "train.lr" not in warning
+
+    rows = metrics(tmp_path)
+    rows[0]["return_mean"], rows[1]["return_mean"] = 0, 1000
+    (tmp_path / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    warning = cli("train", "--out", tmp_path, "--resume", "--steps", 600).err
+    assert f"far below its best, from 1000 after {rows[1]['steps']} steps" in warning
 
 
 @pytest.mark.parametrize(
