@@ -22,6 +22,8 @@ nearest known one. These are the values of a project made with the default answe
 are [an upper limit](games.md#judge-it).
 """
 _AFTER = """
+With `env.mask_format = "forbidden"`, the mask holds flags in which 1 is illegal.
+
 ## Values that suit themselves
 
 A setting whose default is `"auto"` also takes a number. `check` prints what each comes to, and a run stores

@@ -337,7 +337,7 @@ def test_the_order_of_parts_is_found_and_the_old_stack_refuses_them(brief, tmp_p
 
 
 def test_an_env_whose_unwrapped_is_of_another_kind(tmp_path):
-    assert new(tmp_path, "--env", f"{TABLES}:Behind")["train"]["envs_per_worker"] == 32
+    assert new(tmp_path, "--env", f"{TABLES}:Behind")["train"]["envs_per_worker"] == "auto"
 
 
 def test_flags_of_the_wrong_shape_are_not_taken_for_a_list(tmp_path, capsys):

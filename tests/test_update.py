@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 CORES = "masked_rnn/torch/network/cores.py"
 EDITS = {
-    "config.toml": ("gamma = 0.98", "gamma = 0.5"),
+    "config.toml": ("entropy = 0.01", "entropy = 0.5"),
     "pyproject.toml": ('    "pydantic>=2.9",\n', '    "pydantic>=2.9",\n    "mine",\n'),
     "src/my_agent/env.py": ("integers(4, 11)", "integers(5, 12)"),
     "src/my_agent/network/cores.py": ('"""No memory.', '"""By my own choice, no memory.'),
@@ -132,7 +132,7 @@ def test_a_run_survives_a_move_to_the_new_stack(template, tmp_path, before, afte
 
 def test_a_conflict_is_plain_to_see(template, tmp_path):
     project = edited_project(template, tmp_path / "project")
-    replace_in(template / "templates/config.toml.jinja", "else 0.98", "else 0.99")
+    replace_in(template / "templates/config.toml.jinja", "entropy = 0.01", "entropy = 0.02")
     stub = template / "templates/src/{{ package }}/env.py.jinja"
     stub.write_text(stub.read_text().replace("integers(4, 11)", "integers(3, 11)"))
     commit_all(template)

@@ -53,6 +53,7 @@ CORES["forgetful"] = Forgetful
 """
 # Git takes changes on neighbouring lines for a conflict, and the help beside these has changed.
 BESIDE_NEW_HELP = {FIRST: ["envs_per_worker", "gpus"], "games": ["kwargs", "kl", "renew_steps"]}
+NOW_AUTO = ["max_seq_len", "envs_per_worker", "gamma"]  # so the template changes these very lines
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +120,11 @@ def test_edits_merge_and_those_in_deleted_files_are_listed(
     if has_custom := name.startswith(SECOND):
         replace_in(source / "custom.py", "    return env\n", "    return env  # mine\n")
         use_the_manuals_parts(source, name.split()[1])
-    spared = ["core", *(key for word in name.split() for key in BESIDE_NEW_HELP.get(word, []))]
+    spared = [
+        "core",
+        *NOW_AUTO,
+        *(key for word in name.split() for key in BESIDE_NEW_HELP.get(word, [])),
+    ]
     setting = rf"^(?!({'|'.join(spared)}) )\w+ = .*"
     text, count = re.subn(setting, r"\g<0>  # mine", config.read_text(), flags=re.M)
     config.write_text(f"{text}grad_clip = 1.0\n")
