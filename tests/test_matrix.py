@@ -52,7 +52,7 @@ def test_the_few_of_make_test_cover_every_pair_of_answers(capsys):
     assert sum("framework=torch api_stack=old" in line for line in few) >= 6  # one for each core
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_every_combination_renders_and_passes_ruff(tmp_path):
     for combination in combinations.all_combinations():
         generate(tmp_path / str(combination).replace(" ", ","), **combination.answers)

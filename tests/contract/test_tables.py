@@ -306,7 +306,6 @@ def test_onnx_agrees_with_agent_on_any_number_of_rows(cli, tmp_path):
                 assert_close(outputs[f"action/{name}"], at(decision.action, path))
 
 
-@pytest.mark.long
 def test_onnx_allows_all_where_agent_does_whatever_the_masks_depend_on(cli, tmp_path):
     _, agent = puzzle(tmp_path, RICH, {"env.empty_mask": "allow_all", "model.prev_action": False})
     run, rng, state = exported(cli, tmp_path), np.random.default_rng(0), agent.initial_state()
