@@ -10,7 +10,6 @@ from .envs.survey import RandomPlay, SinglePlayerPlay, Survey, needs_copies
 from .errors import Report, SeveralPlayers, raise_fault
 from .games.survey import GamePlay
 from .settings import Settings
-from .settings.questions import Question
 
 logger = logging.getLogger(__name__)
 
@@ -31,12 +30,8 @@ def survey_env(settings: Settings, is_stored: bool = False, fixed: Container[str
             play.go_on()
             play.try_another_copy()
             for question in () if is_stored else play.questions():
-                if choices := {
-                    m: own
-                    for m, own in question.choices.items()
-                    if not any(name in fixed for name in own)
-                }:
-                    raise Question.of(question.text, choices)
+                if open_question := question.without(fixed):
+                    raise open_question
         finally:  # a notice may explain a fault
             for notice in play.notices():
                 logger.warning(notice)

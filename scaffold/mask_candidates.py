@@ -85,9 +85,8 @@ class Candidate:
         self.readings: list[Reading] = []
         self.fault: UserError | None = None  # of the reading that lasted longest
         self.last_resort = place  # that reading's
-        self._lists: set[tuple[KeyPath, int]] | None = (
-            set()
-        )  # their lengths, while all hold 0 and 1
+        # The length of each part's mask, while all hold only 0 and 1.
+        self._lists: set[tuple[KeyPath, int]] | None = set()
         self._has_repeats = False
         for way in _ways(place, actions, given):
             try:

@@ -33,12 +33,8 @@ Given = Mapping[str, Any]  # the user's own settings, by dotted name
 
 def find_mask(env: gym.Env | View, actions: Actions, given: Given) -> MaskPlace | None:
     """None if nothing might be one. It raises a `Question` where the evidence is not firm."""
-    seen, named = _look(env, *_reset(env), given), _named_by(given)
-    candidates = [
-        Candidate(place, value, actions, given, is_data=_is_data(env, place))
-        for place, value in seen.items()
-    ]
-    is_game = isinstance(env, View)
+    named, is_game = _named_by(given), isinstance(env, View)
+    candidates = _candidates(env, _look(env, *_reset(env), given), actions, given)
     candidates = _worth_watching(candidates, bool(named), is_game)
     if candidates and not is_game:  # one turn of a game cannot be played on
         _watch(env, candidates)
@@ -103,6 +99,12 @@ def _look(env: Any, observation: Any, info: Any, given: Given) -> dict[MaskPlace
         sources = ("observation", "info") if named.source == "auto" else (named.source,)
         return {p: x for p, x in found.items() if p.path == named.path and p.source in sources}
     return {place: x for place, x in found.items() if source in ("auto", "none", place.source)}
+
+
+def _candidates(
+    env: Any, seen: Mapping[MaskPlace, Any], actions: Actions, given: Given
+) -> list[Candidate]:
+    return [Candidate(place, x, actions, given, _is_data(env, place)) for place, x in seen.items()]
 
 
 def _is_data(env: Any, place: MaskPlace) -> bool:
@@ -260,8 +262,8 @@ def _require_none_later(env: Any, actions: Actions, given: Given) -> None:
         observation, *_, info = env.step(actions.to_env(np.zeros(actions.network_shape, int)))
     except FAILURES:  # playing will report it
         return
-    for place, value in _look(env, observation, info, given).items():
-        late = Candidate(place, value, actions, given, _is_data(env, place))
+    for late in _candidates(env, _look(env, observation, info, given), actions, given):
+        place = late.place
         is_named = late.likeness < Likeness.NONE and place.source != "observation"
         if late.likeness == Likeness.USUAL or (is_named and late.readings and place not in before):
             raise MaskError(

@@ -48,7 +48,7 @@ def run(arguments: Namespace, console: Console) -> int:
                 if not any(isinstance(known, MaskError) for known in faults.values()):
                     faults[fault] = fault
             _describe(play, console)
-        if settings.eval.every_steps and not (faults or play.roles()[0].layout.players):
+        if settings.eval.every_steps and not faults:
             require_held_out(settings, settings.eval.kwargs, play.roles()[0].layout)
     except UserError as fault:
         faults[fault] = fault

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, Self
 
 from masked_rnn.errors import UserError
@@ -24,6 +24,15 @@ class Question(UserError):
         question = cls(f"{text} Choose{' one' * (len(choices) > 1)}:{''.join(lines)}", topic=text)
         question.text, question.choices = text, choices
         return question
+
+    def without(self, fixed: Container[str]) -> Self | None:
+        """Less the choices that would change those settings. None if no other is left."""
+        choices = {
+            meaning: own
+            for meaning, own in self.choices.items()
+            if not any(name in fixed for name in own)
+        }
+        return self.of(self.text, choices) if choices else None
 
     def within(self, place: str, topic: Any = None) -> Self:
         return self.of(f"{place}: {self.text}", self.choices)
