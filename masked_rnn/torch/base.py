@@ -31,9 +31,12 @@ class Core(nn.Module):
 
     def over(self, real: RealSteps, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """`forward`, from and to the real steps alone."""
-        y, state = self(real.unpack(x), state)
+        return real.scan(self._checked, x, state)
+
+    def _checked(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        y, state = self(x, state)
         check_state(self, state.shape)
-        return real.pack(y), state
+        return y, state
 
 
 class BaseNetwork(nn.Module):

@@ -45,13 +45,13 @@ class FFMCore(Core):
         written, write_gate, present, gate = self.inputs(x).split(self.widths, dim=-1)
         u = written * write_gate.sigmoid()
         u = torch.where(torch.arange(u.shape[-1], device=u.device) % 2 == 0, u, u.detach())
-        states = self.traces(real.unpack(u), state)
-        past = functional.layer_norm(self.read(real.pack(states)), [self.output_size])
-        return self.after(present + gate.sigmoid() * (past - present)), states[:, -1]
+        states, state = real.scan(self.traces, u, state)
+        past = functional.layer_norm(self.read(states), [self.output_size])
+        return self.after(present + gate.sigmoid() * (past - present)), state
 
 
 class Traces(nn.Module):
-    """(u[B,T,traces], state[B,size]) -> the state after each step, [B,T,size]"""
+    """(u[B,T,traces], state[B,size]) -> the state after each step, [B,T,size], and after the last"""
 
     echoes: Tensor
     straight: Tensor
@@ -63,7 +63,7 @@ class Traces(nn.Module):
             self.register_buffer(name, torch.from_numpy(table), persistent=False)
         self.size = self.straight[0].numel()
 
-    def forward(self, u: Tensor, state: Tensor) -> Tensor:
+    def forward(self, u: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         before, chunks = state.reshape(-1, 1, *self.straight.shape[1:]), []
         for chunk in u.split(CHUNK, dim=1):
             steps = chunk.shape[1]
@@ -73,4 +73,5 @@ class Traces(nn.Module):
             after.addcmul_(before.flip(3), self.crossed[:steps]).add_(written.unflatten(3, (2, -1)))
             chunks.append(after)
             before = after[:, -1:]
-        return (torch.cat(chunks, dim=1) if len(chunks) > 1 else after).flatten(2)
+        states = torch.cat(chunks, dim=1) if len(chunks) > 1 else after
+        return states.flatten(2), before.flatten(1)

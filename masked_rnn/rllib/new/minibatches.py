@@ -35,9 +35,11 @@ def minibatches(
     batch: SampleBatch, count: int, epochs: int, shuffle: bool
 ) -> Iterator[SampleBatch]:
     arrange = np.random.permutation if shuffle else np.arange
+    lengths = batch[Columns.SEQ_LENS].numpy()
     for _epoch in range(epochs):
-        for sequences in np.array_split(arrange(len(batch[Columns.SEQ_LENS])), count):
-            yield _take(batch, sequences)
+        for sequences in np.array_split(arrange(len(lengths)), count):
+            # In order of length, the core can pad the short ones less.
+            yield _take(batch, sequences[lengths[sequences].argsort(kind="stable")])
 
 
 def _take(batch: SampleBatch, sequences: np.ndarray) -> SampleBatch:
