@@ -81,13 +81,13 @@ recurrent:
   type: str
   help: The core that remembers. All six are generated; model.core in config.toml picks one.
   choices:
-    LSTM (recommended): lstm
+    Hybrid (an LSTM beside FFM, for short and long memories; recommended for one player): hybrid
+    LSTM (faster, for facts from the last ten steps; recommended for games): lstm
     GRU (a smaller state): gru
     Attention (GTrXL, over a window of recent steps): attention
     FFM (a long memory, for facts from dozens of steps back): ffm
-    Hybrid (an LSTM beside FFM, for both kinds of memory): hybrid
     None (no memory): none
-  default: lstm
+  default: "{{ 'lstm' if players == 'multi' else 'hybrid' }}"
 
 branches:
   type: bool

@@ -62,7 +62,8 @@ def print_suite(suite: str, seeds: int, options: Sequence[str]) -> None:
 
 def summarise(rows: Sequence[Mapping[str, Any]], threshold: float, cpu: float) -> dict[str, Any]:
     """Each row of metrics gets its share of the run's `cpu` seconds, by the clock."""
-    passed = (row for row in rows if (mean := row["return_mean"]) is not None and mean >= threshold)
+    settled = rows[len(rows) // 20 :]  # at first only the luckiest episodes have ended
+    passed = (r for r in settled if (mean := r["return_mean"]) is not None and mean >= threshold)
     seconds = next((cpu * row["seconds"] / rows[-1]["seconds"] for row in passed), None)
     return {"return": rows[-1]["return_mean"], "seconds": seconds}
 

@@ -14,7 +14,6 @@ from .findings import Findings
 from .set_search import FoundSet, guess_sets, watch
 
 _OF_SETS = ("env.set_keys", "env.present_keys", "env.set_columns", "env.pick_from")
-_RATE_FOR_SETS = 1e-3
 
 
 def choose_sets(found: Findings, env: gym.Env) -> None:
@@ -35,9 +34,6 @@ def choose_sets(found: Findings, env: gym.Env) -> None:
                 f"{table.reason}; --set env.set_keys=[] if their order matters"
             )
     found.settings |= {name: x for name, x in proposed.items() if name not in roots.values()}
-    if found.as_settings().env.set_keys:
-        why = "rows share their weights, and are steadier at a lower rate"
-        found.propose("train.lr", _RATE_FOR_SETS, why)
 
 
 def _find_sets(env: gym.Env, settings: Settings) -> list[FoundSet]:

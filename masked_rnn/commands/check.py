@@ -59,16 +59,18 @@ def run(arguments: Namespace, console: Console) -> int:
 
 
 def _describe(play: RandomPlay, console: Console) -> None:
-    settings, roles = resolved(play.settings, play.reach), play.roles()
+    roles = play.roles()
     for role in roles:
         _describe_role(role, console)
     for notice in play.notices(with_hints=True):
         console.note(f"note: {notice}")
     survey = play.survey() if any(role.turns for role in roles) else None
+    reach = (survey or play).reach
+    settings = resolved(play.settings, reach)
     if survey and play.is_complete:
         _describe_play(play, survey.layout, console)
-        if settings.auto:
-            console.result(f"auto          {describe_auto(settings, play.reach)}")
+        if values := describe_auto(settings, reach):
+            console.result(f"auto          {values}")
     for role in roles:
         check_sizes(settings, role.layout.network_spec(settings))
     if not survey:

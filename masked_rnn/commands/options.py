@@ -39,6 +39,8 @@ def settings_from(
     """
     if stored and not vars(arguments).get("config"):
         table = stored.model_dump(by_alias=True)
+        for name in stored.auto:  # those that are newer than the run
+            assign(table, name, "auto")
     else:
         table = read_toml(locate(vars(arguments).get("config") or Path("config.toml")))
     for name, value in (inherited or {}).items():

@@ -47,7 +47,7 @@ def run(arguments: Namespace, console: Console) -> int:
         _require_local_cpus(settings.train.workers)
     survey = survey_env(settings, bool(before), fixed_settings(settings) if source else ())
     settings = resolved(settings, survey.reach)
-    if survey.reach.delay or survey.reach.is_paid_at_once:
+    if not before and (survey.reach.delay or survey.reach.is_paid_at_once):
         console.note(f"auto: {describe_auto(settings, survey.reach)}.")
     for role in survey.layout.roles:
         check_sizes(settings, role.network_spec(settings))
@@ -70,6 +70,7 @@ def run(arguments: Namespace, console: Console) -> int:
         stack.enter_context(run.held())
         if before:
             survey, before = _as_stored(run, survey, before)
+            before = resolved(before, survey.reach)  # it may lack a setting that is newer
             checkpoint = Checkpoint.load(run.checkpoint, survey.layout) or checkpoint
         else:
             run.require_unused()  # again, now that no other train can fill it

@@ -14,7 +14,7 @@ def configure(config: Any, settings: Settings) -> None:
         gamma=train.gamma,
         entropy_coeff=train.entropy,
         num_epochs=train.epochs,
-        vf_loss_coeff=0.5,
+        vf_loss_coeff=train.value_weight,
         grad_clip=0.5,
         grad_clip_by="global_norm",
     )
@@ -28,8 +28,5 @@ def configure(config: Any, settings: Settings) -> None:
             # RLlib's clip, 10, stops the value function from learning wherever it is far off.
             vf_clip_param=math.inf,
         )
-        if settings.env.set_keys:
-            # Rows learn their features sooner from the value than from noisy advantages.
-            config.training(vf_loss_coeff=4.0)
     if train.algorithm == "appo":
         config.training(clip_param=0.2)

@@ -43,8 +43,7 @@ class Survey:
     statistics: Statistics
     example: Observation  # one packed step, each array in a dtype that holds all that was seen
     seats: int = 1  # the most that were taken at once
-    turns: float = 1.0  # in a game, a seat's mean number of decisions
-    game_steps: float = 1.0  # and those of all seats in an episode
+    game_steps: float = 1.0  # the mean number of decisions in an episode, of all seats
     pays_late: bool = False  # a player after its end
     reach: Reach = Reach()
 

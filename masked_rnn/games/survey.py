@@ -50,7 +50,7 @@ class GamePlay(RandomPlay):
                 'set env.mask = "auto".'
             )
         super().__init__(settings)
-        self.reach, self._cast = Reach(is_game=True), Cast(settings, layout)
+        self._cast = Cast(settings, layout)
         self.env = self._table(report, FIRST)
         self._roles: dict[Role, PlayedRole] = {}
         self._paid: list[Step] = []
@@ -100,14 +100,14 @@ class GamePlay(RandomPlay):
     def survey(self) -> Survey:
         first, *others = (role.layout for role in self.roles())
         layout = changed(first, others=tuple(others), teams=self._found().teams)
-        teams_of(layout, self.settings)  # which refuses an unknown name in players.teams
+        has_rivals = len(teams_of(layout, self.settings)) > 1
         unended = max(self.steps, DEFAULT_CUT)
         length = means(self.episodes, [])["length_mean"]
         return replace(
             super().survey(),
             layout=layout,
             seats=self.seats,
-            turns=self.length,
+            reach=Reach(turns=self.length, has_rivals=has_rivals),
             game_steps=length or min(self.settings.env.max_episode_steps or unended, unended),
             pays_late=self._cast.pays_late,
         )

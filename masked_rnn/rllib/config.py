@@ -19,9 +19,6 @@ from .training_env import TrainingEnv
 
 logger = logging.getLogger(__name__)
 
-# Their sure actions seldom slip, and the whole anchor slows learning from rare observations.
-_STEADY_CORES = ("lstm", "gru", "none")
-
 
 def build_config(
     project: Project, path: str | Path = "config.toml", overrides: Overrides = ()
@@ -64,8 +61,7 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
         _deliver_in_fragments(config, settings)
     # A density is no measure of being sure, and self-play has its magnet.
     is_anchored = train.algorithm == "ppo" and not (spec.continuous or survey.layout.players)
-    share = 0.2 if spec.core in _STEADY_CORES else 1
-    config.env_config["anchor"] = train.anchor * share * is_anchored
+    config.env_config["anchor"] = train.anchor * is_anchored
     config.env_config["way_to_seed"] = _way_to_seed(settings, survey)
     stack.configure(config, settings, spec)
     games = (
@@ -76,8 +72,6 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
 
     apply_configure(config, settings)
     stack.fit_batches(config, settings)
-    if games:
-        games.suit_the_length(config, settings, survey)
     apply_overrides(config, settings.rllib)
     if train.algorithm != "ppo" and config.num_learners > 1:
         # RLlib deals out whole deliveries, and if one learner gets none, all skip the update.

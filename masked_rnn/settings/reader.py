@@ -94,9 +94,7 @@ def load_stored_settings(project: Project, path: Path) -> Settings:
 
 def stored_settings(project: Project, table: dict[str, Any], file: Path) -> Settings:
     _drop_retired(table, project)
-    if isinstance(table.get("train"), dict):
-        table["train"].setdefault("anchor", 0.0)  # a run from before that loss goes on without
-        table["train"].setdefault("gae_lambda", 0.95)
+    _migrate_anchor(table)
     try:
         return build_settings(project, table)
     except UserError as fault:
@@ -115,6 +113,15 @@ def as_table(settings: Settings) -> dict[str, Any]:
 
 def _sections(project: Project) -> dict[str, type[BaseModel]]:
     return _SECTIONS | {"custom": project.custom.CustomSettings}
+
+
+def _migrate_anchor(table: dict[str, Any]) -> None:
+    """A run with no `value_weight` gave some cores a fifth of its anchor, or is from before that loss."""
+    train, model = table.get("train"), table.get("model")
+    if isinstance(train, dict) and isinstance(model, dict) and "value_weight" not in train:
+        anchor = train.setdefault("anchor", 0.0)
+        if model.get("core") in ("lstm", "gru", "none") and isinstance(anchor, int | float):
+            train["anchor"] = anchor / 5
 
 
 def _drop_retired(table: dict[str, Any], project: Project) -> list[str]:

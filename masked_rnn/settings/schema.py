@@ -213,9 +213,10 @@ class TrainSettings(_Section):
     checkpoint_seconds: Real = Field(default=60.0, ge=0)
     runner: Annotated[Literal["batched", "stock"], Word] = "batched"
 
-    anchor: Real = Field(default=5.0, ge=0)
+    anchor: Real = Field(default=1.0, ge=0)
     precision: Annotated[Literal["fp32", "bf16"], Word] = "fp32"
     gae_lambda: Real = Field(default=0.95, ge=0, le=1)
+    value_weight: Real = Field(default=0.5, ge=0)
 
 
 class EvalSettings(_Section):
@@ -271,6 +272,7 @@ class PlayerSettings(_Section):
     extra_entropy: Real = Field(default=0.09, ge=0)
     final_entropy_share: Real = Field(default=0.45, ge=0, le=1)
     pool_size: Whole = Field(default=10, ge=1, le=100)
+    share: Real = Field(default=1.0, ge=0, le=1)
 
 
 class Settings(_Section):

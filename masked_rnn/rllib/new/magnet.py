@@ -11,7 +11,6 @@ import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import SampleBatch
 
-from masked_rnn.games.teams import teams_of
 from masked_rnn.spaces.roles import of_role
 from masked_rnn.storage.files import Arrays
 from masked_rnn.torch import illegal_logit
@@ -22,12 +21,8 @@ from .learners import PPOLearner
 from .module import inputs_of
 
 _MAGNET_LOGITS = "magnet_logits"
-# Each turn pays both terms, but a game is won only once. At full weight, long games stay near random.
-_TURNS_AT_FULL_WEIGHT = 2.5
 # Much of the bonus keeps later turns in play. With one turn it only makes the policy exploitable.
 _TURNS_FOR_FULL_BONUS = 2
-# Partners do not cycle, and must leave random play together to agree on signals.
-_SHARE_FOR_ONE_TEAM = 0.1
 
 
 class MagnetLearner(PPOLearner):
@@ -36,10 +31,9 @@ class MagnetLearner(PPOLearner):
     def build(self) -> None:
         super().build()
         settings, survey = (self.config.env_config[key] for key in ("settings", "survey"))
-        most = 1.0 if len(teams_of(survey.layout, settings)) > 1 else _SHARE_FOR_ONE_TEAM
-        share = min(_TURNS_AT_FULL_WEIGHT / survey.turns, most)
+        share = settings.players.share
         self._weight = share * settings.players.kl
-        self._entropy_share = min(share, survey.turns / _TURNS_FOR_FULL_BONUS)
+        self._entropy_share = min(share, survey.reach.turns / _TURNS_FOR_FULL_BONUS)
         self._is_short_contest = share == 1
         self._magnets = {  # `to` lays a copied LSTM's weights out for cuDNN again
             name: copy.deepcopy(self.module[name].unwrapped().network).to(self.device).eval()

@@ -10,9 +10,7 @@ from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 
-from masked_rnn.envs.survey import Survey
 from masked_rnn.errors import UserError
-from masked_rnn.games.teams import teams_of
 from masked_rnn.judging.opponents import opponent_in_training
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
@@ -29,7 +27,6 @@ from .magnet import MagnetLearner
 
 _COPY = "copy "  # in a checkpoint, before the step count of each
 _MOST_REPORTED = 16  # players, whose returns go into the metrics one by one
-_SHORT_AND_LONG = 4, 8  # turns of a seat, in random play
 _NO_SPACE: Any = spaces.Discrete(1)  # RLlib wants one, but no connector sees an observation
 
 
@@ -54,18 +51,6 @@ def configure(config: Any, settings: Settings, layout: Layout) -> None:
     config.learners(learner_class=MagnetLearner)
 
 
-def suit_the_length(config: Any, settings: Settings, survey: Survey) -> None:
-    """A long game's result says little about one move, and the value would learn it by heart.
-
-    So advantages look less far ahead, and the value has less say in the shared layers.
-    """
-    if len(teams_of(survey.layout, settings)) == 1:
-        return
-    lambda_ = np.interp(survey.turns, _SHORT_AND_LONG, [config.lambda_, 0.5])
-    value_share = np.interp(survey.turns, _SHORT_AND_LONG, [1.0, 0.2])
-    config.training(lambda_=float(lambda_), vf_loss_coeff=config.vf_loss_coeff * float(value_share))
-
-
 def refuse_what_cannot_work(config: Any) -> None:
     if config.evaluation_interval:
         raise UserError("In a game, RLlib's evaluation cannot run. Use [eval] in its place.")
@@ -82,7 +67,9 @@ class SelfPlay(NewStack, PPO):
         players = [player for role in self._layout.roles for player in role.players]
         self._info_names += [f"return/{p}" for p in players if len(players) <= _MOST_REPORTED]
         # The smallest games have soon learned all that one magnet lets them.
-        by_length = np.interp(self.config.env_config["survey"].turns, [1.2, 2], [25_000, 100_000])
+        by_length = np.interp(
+            self.config.env_config["survey"].reach.turns, [1.2, 2], [25_000, 100_000]
+        )
         self._renew_steps = self._settings.players.renew_steps or round(by_length)
         # By step count. The latest is the magnet, and all are the pool.
         self.copies: dict[int, StoredPolicy] = {}

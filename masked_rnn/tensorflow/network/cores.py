@@ -6,6 +6,7 @@ list it in `CORES`, here or from custom.py. Its keyword arguments come from `mod
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tf_keras import layers
 
@@ -36,26 +37,29 @@ class GRUCore(Core):
 
 
 class HybridCore(Core):
-    """Side by side: an LSTM, which holds on to a fact, and `ffm`, which tells when each came."""
+    """Side by side: an LSTM to hold a fact, `ffm` to tell when each came, and the input as it is."""
 
     def __init__(
         self,
         spec: NetworkSpec,
         input_size: int,
-        traces: int = 8,
+        traces: int = 4,
         frequencies: int = 64,
         horizon: float = 200.0,
     ) -> None:
         super().__init__()
         self.gated = LSTMCore(spec, input_size)
+        # Some cells begin slow to forget, or no gradient would reach a fact from long ago.
+        biases = np.outer([0, 1, 0, 0], np.linspace(0, 4, spec.core_size))
+        self.gated.lstm.cell.bias_initializer = tf.constant_initializer(biases.ravel())
         self.fading = FFMCore(spec, input_size, traces, frequencies, horizon)
         self.widths = [self.gated.state_size, self.fading.state_size]
-        self.output_size, self.state_size = 2 * spec.core_size, sum(self.widths)
+        self.output_size, self.state_size = 2 * spec.core_size + input_size, sum(self.widths)
 
     def call(self, x: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         gated, fading = tf.split(state, list(self.widths), axis=-1)
         (held, gated), (timed, fading) = self.gated(x, gated), self.fading(x, fading)
-        return tf.concat([held, timed], axis=-1), tf.concat([gated, fading], axis=-1)
+        return tf.concat([held, timed, x], axis=-1), tf.concat([gated, fading], axis=-1)
 
 
 class AttentionCore(Core):

@@ -41,21 +41,24 @@ class GRUCore(Core):
 
 
 class HybridCore(Core):
-    """Side by side: an LSTM, which holds on to a fact, and `ffm`, which tells when each came."""
+    """Side by side: an LSTM to hold a fact, `ffm` to tell when each came, and the input as it is."""
 
     def __init__(
         self,
         spec: NetworkSpec,
         input_size: int,
-        traces: int = 8,
+        traces: int = 4,
         frequencies: int = 64,
         horizon: float = 200.0,
     ) -> None:
         super().__init__()
         self.gated = LSTMCore(spec, input_size)
+        # Some cells begin slow to forget, or no gradient would reach a fact from long ago.
+        forget_bias = self.gated.lstm.all_weights[0][2].data.chunk(4)[1]
+        forget_bias.copy_(torch.linspace(0, 4, spec.core_size))
         self.fading = FFMCore(spec, input_size, traces, frequencies, horizon)
         self.widths = [self.gated.state_size, self.fading.state_size]
-        self.output_size, self.state_size = 2 * spec.core_size, sum(self.widths)
+        self.output_size, self.state_size = 2 * spec.core_size + input_size, sum(self.widths)
 
     def over(self, real: RealSteps, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         return self(x, state, real)
@@ -66,7 +69,7 @@ class HybridCore(Core):
         gated, fading = state.split(self.widths, dim=-1)
         held, gated = self.gated.over(real, x, gated)
         timed, fading = self.fading.over(real, x, fading)
-        return torch.cat([held, timed], dim=-1), torch.cat([gated, fading], dim=-1)
+        return torch.cat([held, timed, x], dim=-1), torch.cat([gated, fading], dim=-1)
 
 
 class AttentionCore(Core):
