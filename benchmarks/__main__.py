@@ -7,17 +7,16 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from scaffold.template import ROOT, render
 
 from . import defaults
-from .memory import SETTINGS as CORES
 from .setting import DISPATCH
 from .trainers import PACKAGE
 
 BACK_ENDS = {"new": {}, "old": {"api_stack": "old"}, "tensorflow": {"framework": "tensorflow"}}
+CORES = ("lstm", "gru", "ffm", "hybrid", "attention")
 GAME = "env.id=benchmarks.cheap_env:CheapGame"
 OURS = "speed generated vectors"
 FRAMES = "new speed generated images"
@@ -77,7 +76,6 @@ SUITES = {
         for workers in range(3)
     },
     "cores": {core: f"new {OURS} model.core={core}" for core in CORES},
-    "memory": {core: f"new remembering {core}" for core in CORES},
     "soak": {"generated project": "new soak"},
     "acting": {core: f"new acting {core}" for core in (*CORES, "none")},
     "serving": {core: f"new serving {core}" for core in (*CORES, "none")},
@@ -119,7 +117,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         for name, answers in (BACK_ENDS | {"games": {"players": "multi"}}).items():
-            render(Path(scratch, name), {"project_name": PACKAGE, **answers})
+            render(Path(scratch, name), {"project_name": PACKAGE, "recurrent": "lstm", **answers})
         for suite in arguments.suites or ["main"]:
             if suite in defaults.SUITES:
                 defaults.print_suite(suite, arguments.repeats, changes)
@@ -129,10 +127,8 @@ def main() -> None:
 
 def _measure_suite(scratch: Path, suite: str, repeats: int) -> dict[str, list[dict[str, float]]]:
     """Interleaved, so that a machine that changes speed affects every row alike."""
-    rows, is_timed = SUITES[suite], suite != "memory"  # whose returns follow from a fixed seed
-    jobs = [*rows.values()] * (repeats if is_timed else 1)
-    with ThreadPoolExecutor(1 if is_timed else os.cpu_count()) as pool:
-        results = list(pool.map(lambda row: _measure(scratch, *row.split()), jobs))
+    rows = SUITES[suite]
+    results = [_measure(scratch, *row.split()) for row in [*rows.values()] * repeats]
     return {title: results[place :: len(rows)] for place, title in enumerate(rows)}
 
 

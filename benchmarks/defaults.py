@@ -1,5 +1,6 @@
 """How well the defaults learn: each task goes through `scaffold new --env`, with nothing set."""
 
+import functools
 import hashlib
 import json
 import os
@@ -47,10 +48,10 @@ SUITES = {"defaults": list(TASKS), "defaults_short": list(TASKS)[:3]}
 
 def print_suite(suite: str, seeds: int, options: Sequence[str]) -> None:
     """`options` go to `scaffold new`. A run that has finished on this very code is not repeated."""
-    names, code = SUITES[suite], _digest_of_code()
+    names = SUITES[suite]
     jobs = [(TASKS[name], seed) for seed in range(seeds) for name in names]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(lambda job: _result(job[0], job[1], options, code), jobs))
+        results = list(pool.map(lambda job: result_of(job[0], job[1], options), jobs))
     print(f"\n| {suite} | steps | final return | threshold | CPU seconds to it |")
     print("| --- " * 5 + "|")
     for place, name in enumerate(names):
@@ -68,8 +69,9 @@ def summarise(rows: Sequence[Mapping[str, Any]], threshold: float, cpu: float) -
     return {"return": rows[-1]["return_mean"], "seconds": seconds}
 
 
-def _result(task: Task, seed: int, options: Sequence[str], code: str) -> dict[str, Any]:
-    key = hashlib.sha256(json.dumps([task, seed, options, code]).encode()).hexdigest()[:16]
+def result_of(task: Task, seed: int, options: Sequence[str] = ()) -> dict[str, Any]:
+    inputs = json.dumps([task, seed, options, _digest_of_code()])
+    key = hashlib.sha256(inputs.encode()).hexdigest()[:16]
     project, kept = _RUNS / key, _RUNS / key / "result.json"
     if not kept.exists():
         shutil.rmtree(project, ignore_errors=True)
@@ -101,6 +103,7 @@ def _run(folder: Path, project: Path, *arguments: Any) -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+@functools.cache
 def _digest_of_code() -> str:
     files = (file for name in _SOURCES for file in sorted((ROOT / name).rglob("*")))
     envs = (ROOT / task.env.partition(":")[0] for task in TASKS.values())

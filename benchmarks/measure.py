@@ -18,7 +18,6 @@ from gallery.dispatching.dispatch import DispatchEnv
 
 from . import setting, trainers
 from .cheap_env import CheapEnv
-from .memory import TASKS, final_return
 
 _MEGABYTE = 2**20
 _VECTORS = setting.TASKS["vectors"]
@@ -41,10 +40,6 @@ def soak() -> dict[str, float]:
             steps += iterate()
         memory[f"MB at {mark:,}"] = psutil.Process().memory_info().rss / _MEGABYTE
     return memory
-
-
-def remembering(core: str) -> dict[str, float]:
-    return {task: final_return(core, task) for task in TASKS}
 
 
 def acting(core: str) -> dict[str, float]:

@@ -28,7 +28,8 @@ _GIVEN = set(os.environ)
 
 
 def generate(folder, **answers):
-    render(folder, {"project_name": "my-agent", **answers})
+    """With an LSTM unless told, which is quicker than the default core."""
+    render(folder, {"project_name": "my-agent", "recurrent": "lstm", **answers})
     return folder
 
 

@@ -8,6 +8,7 @@ import pytest
 from masked_rnn.judging.decline import find_decline, find_loss_to_chance
 from masked_rnn.judging.scores import interval, interval_of_gap
 from masked_rnn.settings.advice import suggest_memory
+from masked_rnn.settings.auto import Reach, resolved
 from masked_rnn.settings.limits import short_sequences
 from masked_rnn.settings.reader import build_settings
 from scaffold.__main__ import main
@@ -21,7 +22,7 @@ def settings_with(*overrides):
 @pytest.mark.parametrize("own", [[], ["train.workers=4"], ["model.max_seq_len=8"]])
 def test_the_suggested_settings_give_long_sequences(own):
     flags = re.findall(r"--set (\S+)", suggest_memory(settings_with(*own), 104))
-    settings = settings_with(*own, *flags)
+    settings = resolved(settings_with(*own, *flags), Reach(is_paid_at_once=True))
     assert (settings.model.core, settings.model.max_seq_len) == ("hybrid", 128)
     assert short_sequences(settings) is None
     assert "--set" not in suggest_memory(settings, 104)

@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from benchmarks import defaults
+
 from helpers import BACK_ENDS, ENVS, ROOT, TABLES, command, generate, metrics, python, sets
 
 pytestmark = pytest.mark.long
@@ -108,9 +110,20 @@ def test_a_gru_keeps_the_first_card(project, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_late_reward_outweighs_an_early_one(project, tmp_path, seed):
-    env = f"env.id={ROOT}/benchmarks/late_reward.py:LateReward", "env.mask=none"
-    assert learn(project, tmp_path, [*env, f"train.seed={seed}"], 150_000, 1e9) >= 95
+@pytest.mark.parametrize(
+    "name",
+    [
+        "LateReward",
+        "Taxi",
+        "RepeatPreviousMedium",
+        "RepeatFirstMedium",
+        "PositionOnlyCartPoleEasy",
+        "MiniGrid",
+    ],
+)
+def test_one_set_of_defaults_learns_every_kind_of_task(name, seed):
+    task = defaults.TASKS[name]
+    assert defaults.result_of(task, seed)["return"] >= task.threshold
 
 
 def test_ffm_learns_taxi(project, tmp_path):

@@ -53,7 +53,8 @@ CORES["forgetful"] = Forgetful
 """
 # Git takes changes on neighbouring lines for a conflict, and the help beside these has changed.
 BESIDE_NEW_HELP = {FIRST: ["envs_per_worker", "gpus"], "games": ["kwargs", "kl", "renew_steps"]}
-NOW_AUTO = ["max_seq_len", "envs_per_worker", "gamma"]  # so the template changes these very lines
+# The template changes these very lines.
+NOW_AUTO = ["max_seq_len", "envs_per_worker", "gamma", "anchor"]
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 project_name: minigrid-agent
 framework: torch
 api_stack: new
-recurrent: lstm
+recurrent: hybrid
 branches: true
 obs_key: image
 branch_keys: [direction]

@@ -10,7 +10,7 @@ picture: The agent is the red triangle, and sees the lighter cells. The cue is o
 animation: The trained policy.
 packages: [minigrid]
 variants:
-  - label: LSTM
+  - label: hybrid
 episodes: 500
 references: {guessing: 0.49}
 code:
@@ -23,7 +23,5 @@ code:
 reading: |
   Each seed first learns to walk to an object and guess. Then it finds that turning round pays, and the
   return climbs. Each step costs a little reward, so a return of 1 is out of reach.
-
-  The example sets `train.anchor = 0`. With the default, one of the three seeds kept guessing in most episodes, and ended at 0.61.
 
   The result is with the wrapper. It is no claim about MiniGrid's raw encoding with all seven actions.

@@ -13,7 +13,10 @@ AUTO = (
     "train.envs_per_worker",
     "train.anchor",
     "train.value_weight",
-    "players.share",
+    "players.renew_steps",
+    "players.kl_share",
+    "players.bonus_share",
+    "players.bonus",
 )
 LONG_MEMORIES = ("ffm", "hybrid")
 # Their sure actions seldom slip, and a strong anchor slows learning from rare observations.
@@ -50,7 +53,8 @@ def take_auto(table: dict[str, Any]) -> frozenset[str]:
     for name in AUTO:
         section, key = name.split(".")
         if isinstance(own := table.get(section, {}), dict):
-            if isinstance(own.get(key), str) and own[key].strip().lower() == "auto":
+            words = ("auto", "0") if key == "renew_steps" else ("auto",)
+            if str(own.get(key)).strip().lower() in words:
                 del own[key]
             found |= {name} - {f"{section}.{given}" for given in own}
     return frozenset(found)
@@ -113,17 +117,22 @@ def _for_one_player(settings: Settings, reach: Reach) -> dict[str, float]:
     return values
 
 
-def _for_a_game(reach: Reach) -> dict[str, float]:
+def _for_a_game(reach: Reach) -> dict[str, Any]:
     def by_length(short: float, long: float) -> float:
         return round(float(np.interp(reach.turns * reach.has_rivals, [4, 8], [short, long])), 3)
 
-    usual = TrainSettings()
+    # Each turn pays the magnet's terms, but a game is won only once. Partners do not cycle, and
+    # must leave random play together to agree on signals.
+    share, usual = min(2.5 / reach.turns, 1.0 if reach.has_rivals else 0.1), TrainSettings()
     return {
         "gamma": 0.995,
         # A long contest's result says little about one move, and the value would learn it by heart.
         "gae_lambda": by_length(usual.gae_lambda, 0.5),
         "value_weight": by_length(usual.value_weight, 0.1),
-        # Each turn pays the magnet's terms, but a game is won only once. Partners do not cycle,
-        # and must leave random play together to agree on signals.
-        "share": round(min(2.5 / reach.turns, 1.0 if reach.has_rivals else 0.1), 4),
+        # The smallest games have soon learned all that one magnet lets them.
+        "renew_steps": round(np.interp(reach.turns, [1.2, 2], [25_000, 100_000])),
+        "kl_share": round(share, 4),
+        # The bonus keeps later turns in play. With one turn it only makes the policy exploitable.
+        "bonus_share": round(min(share, reach.turns / 2), 4),
+        "bonus": "barrier" if share == 1 else "entropy",
     }

@@ -268,11 +268,13 @@ class PlayerSettings(_Section):
     teams: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_names)] = ()
     tell_seat: Flag = False
     kl: Real = Field(default=0.5, ge=0)
-    renew_steps: Whole = Field(default=0, ge=0, le=10**12)
+    renew_steps: Whole = Field(default=100_000, ge=1, le=10**12)
     extra_entropy: Real = Field(default=0.09, ge=0)
     final_entropy_share: Real = Field(default=0.45, ge=0, le=1)
     pool_size: Whole = Field(default=10, ge=1, le=100)
-    share: Real = Field(default=1.0, ge=0, le=1)
+    kl_share: Real = Field(default=1.0, ge=0, le=1)
+    bonus_share: Real = Field(default=1.0, ge=0, le=1)
+    bonus: Annotated[Literal["entropy", "barrier"], Word] = "entropy"
 
 
 class Settings(_Section):

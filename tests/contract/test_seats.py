@@ -214,6 +214,7 @@ def duel(turns):
         (duel(4), 0.95, 0.5, 100_000),
         (duel(16), 0.5, 0.1, 100_000),
         ([*duel(16), 'players.teams=[["a", "b"]]'], 0.95, 0.5, 100_000),
+        ([*duel(16), "train.gae_lambda=0.7", "train.value_weight=3"], 0.7, 3, 100_000),
         ([*duel(16), "rllib.lambda_=1", "rllib.vf_loss_coeff=2", "players.renew_steps=7"], 1, 2, 7),
     ],
 )

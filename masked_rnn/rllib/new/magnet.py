@@ -21,8 +21,6 @@ from .learners import PPOLearner
 from .module import inputs_of
 
 _MAGNET_LOGITS = "magnet_logits"
-# Much of the bonus keeps later turns in play. With one turn it only makes the policy exploitable.
-_TURNS_FOR_FULL_BONUS = 2
 
 
 class MagnetLearner(PPOLearner):
@@ -30,11 +28,8 @@ class MagnetLearner(PPOLearner):
 
     def build(self) -> None:
         super().build()
-        settings, survey = (self.config.env_config[key] for key in ("settings", "survey"))
-        share = settings.players.share
-        self._weight = share * settings.players.kl
-        self._entropy_share = min(share, survey.reach.turns / _TURNS_FOR_FULL_BONUS)
-        self._is_short_contest = share == 1
+        players = self.config.env_config["settings"].players
+        self._weight, self._has_barrier = players.kl_share * players.kl, players.bonus == "barrier"
         self._magnets = {  # `to` lays a copied LSTM's weights out for cuDNN again
             name: copy.deepcopy(self.module[name].unwrapped().network).to(self.device).eval()
             for name in self.config.policies
@@ -49,14 +44,14 @@ class MagnetLearner(PPOLearner):
         module = self.module[kwargs["module_id"]].unwrapped()
         distribution, logits = module.action_dist_cls, fwd_out[Columns.ACTION_DIST_INPUTS]
         policy = distribution.from_logits(logits)
-        if self._is_short_contest and not module.network.spec.continuous:
+        if self._has_barrier and not module.network.spec.continuous:
             # Entropy lets a rare action, such as a bluff, die out, and then it has no gradient to
             # come back by. The distance from random legal play pulls hardest on the rarest.
             even = torch.where(logits > illegal_logit(logits.dtype), 0, logits.detach())
             bonus = -distribution.from_logits(even).kl(policy) / 2
         else:
             bonus = policy.entropy()
-        loss = loss - self._entropy_share * self.extra_entropy * bonus.mean()
+        loss = loss - self.extra_entropy * bonus.mean()
         if not self._weight:
             return loss
         distance = policy.kl(distribution.from_logits(batch[_MAGNET_LOGITS])).mean()

@@ -66,17 +66,12 @@ class SelfPlay(NewStack, PPO):
         self._layout: Layout = self.config.env_config["survey"].layout
         players = [player for role in self._layout.roles for player in role.players]
         self._info_names += [f"return/{p}" for p in players if len(players) <= _MOST_REPORTED]
-        # The smallest games have soon learned all that one magnet lets them.
-        by_length = np.interp(
-            self.config.env_config["survey"].reach.turns, [1.2, 2], [25_000, 100_000]
-        )
-        self._renew_steps = self._settings.players.renew_steps or round(by_length)
         # By step count. The latest is the magnet, and all are the pool.
         self.copies: dict[int, StoredPolicy] = {}
 
     def training_step(self) -> None:
         players, train = self._settings.players, self._settings.train
-        if not self.copies or self.steps >= max(self.copies) + self._renew_steps:
+        if not self.copies or self.steps >= max(self.copies) + players.renew_steps:
             weights = self._get_learner_state()[0]
             copy = StoredPolicy(self._settings, self._layout, weights, self.statistics)
             self._keep(self.copies | {self.steps: copy})
@@ -85,7 +80,7 @@ class SelfPlay(NewStack, PPO):
             chosen = np.random.default_rng([train.seed, self.steps]).integers(len(pool))
             self._call_envs(self.env_runner_group, "oppose", pool[chosen])
         share = np.interp(self.steps, [0, train.steps], [1.0, players.final_entropy_share])
-        bonus = players.extra_entropy * float(share)
+        bonus = players.bonus_share * players.extra_entropy * float(share)
         self.learner_group.foreach_learner(lambda learner: setattr(learner, "extra_entropy", bonus))
         batched_training_step(self)
 
