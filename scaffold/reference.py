@@ -35,9 +35,8 @@ those numbers, so a resume keeps them. [Train](training.md#how-far-it-looks-ahea
 ## `[rllib]`
 
 Any other attribute of RLlib's `AlgorithmConfig`, checked by name and type. Beside RLlib's defaults, a
-project sets `grad_clip = 0.5` (by global norm), `vf_loss_coeff = 0.5` and `clip_param = 0.2`, and for
-PPO `lambda_ = train.gae_lambda`, no KL term, no clip on the value loss, and with sets `vf_loss_coeff = 4`.
-[Long games](games.md#self-play-that-settles) lower `lambda_` and `vf_loss_coeff`.
+project sets `grad_clip = 0.5` (by global norm), `vf_loss_coeff = train.value_weight` and `clip_param = 0.2`, and for
+PPO `lambda_ = train.gae_lambda`, no KL term and no clip on the value loss.
 
 - A setting that would do nothing, because it is deprecated or belongs to another API stack, algorithm
   or kind of training, is passed over with a notice that names what to use.

@@ -36,4 +36,4 @@ reading: |
   On the long task the LSTM stays near chance, while FFM learns it within 50,000 steps. Attention learns it too, given a
   window of 64.
 
-  [Choose a core](../../docs/memory.md) has that run and more tasks, among them one that only the LSTM and the GRU learn.
+  [Choose a core](../../docs/memory.md) has more tasks, with the default core: an LSTM beside FFM.
