@@ -36,7 +36,7 @@ TASKS = {
     **_popgym("RepeatPreviousHard", 300_000, 0.95),
     **_popgym("RepeatFirstMedium", 600_000, 0.95),
     **_popgym("CountRecallEasy", 600_000, 0.5),
-    **_popgym("AutoencodeEasy", 600_000, -0.2),
+    **_popgym("AutoencodeEasy", 1_000_000, -0.2),
     **_popgym("PositionOnlyPendulumEasy", 400_000, 0.8),
     "radio taxi": Task("gallery/radio_taxi/env.py:make_env", 400_000, 7),
     "MiniGrid": Task("gallery/minigrid/env.py:make_env", 320_000, 0.95),
