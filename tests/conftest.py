@@ -26,8 +26,8 @@ def project_for(tmp_path_factory):
     kinds = BACK_ENDS | {"games": {"players": "multi"}}
 
     @functools.cache
-    def project(back_end):
-        return generate(tmp_path_factory.mktemp(back_end), **kinds[back_end])
+    def project(back_end, **answers):
+        return generate(tmp_path_factory.mktemp(back_end), **kinds[back_end], **answers)
 
     return project
 

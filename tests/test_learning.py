@@ -11,6 +11,7 @@ from helpers import BACK_ENDS, ENVS, ROOT, TABLES, command, generate, metrics, p
 
 pytestmark = pytest.mark.long
 
+DEFAULT_CORE = {"recurrent": "hybrid"}
 LOOKUP = [f"env.id={ENVS}:Lookup", 'env.obs_key=the "eye"', 'env.branch_keys=["{{ clock }}"]']
 
 # As `train`, but it stops once a training return is clear of the threshold, to save time.
@@ -29,6 +30,11 @@ def append_then_decide(self, row):
 History.append = append_then_decide
 sys.exit(main(sys.argv[2:]) % 143)
 """
+
+
+@pytest.fixture
+def project(project_for):
+    return project_for("torch-new", **DEFAULT_CORE)
 
 
 def learn(project, run, settings, budget, stop_at):
@@ -114,7 +120,6 @@ def test_a_gru_keeps_the_first_card(project, tmp_path):
     "name",
     [
         "LateReward",
-        "Taxi",
         "RepeatPreviousMedium",
         "RepeatFirstMedium",
         "PositionOnlyCartPoleEasy",
@@ -133,10 +138,8 @@ def test_ffm_learns_taxi(project, tmp_path):
 @pytest.mark.parametrize("back_end", BACK_ENDS)
 @pytest.mark.parametrize("algorithm", ["appo", "impala"])
 def test_vtrace_on_the_stub(project_for, tmp_path, back_end, algorithm):
-    assert (
-        learn(project_for(back_end), tmp_path, [f"train.algorithm={algorithm}"], 300_000, 0.96)
-        >= 0.9
-    )
+    project = project_for(back_end, **DEFAULT_CORE)
+    assert learn(project, tmp_path, [f"train.algorithm={algorithm}"], 300_000, 0.96) >= 0.9
 
 
 def test_no_core_stays_at_chance_even_with_the_previous_action(project, tmp_path):
@@ -146,11 +149,11 @@ def test_no_core_stays_at_chance_even_with_the_previous_action(project, tmp_path
 
 @pytest.mark.parametrize("action_space", ["multi_discrete", "box"])
 def test_the_other_stubs_with_branches(tmp_path, action_space):
-    project = generate(tmp_path, action_space=action_space, branches=True)
+    project = generate(tmp_path, action_space=action_space, branches=True, **DEFAULT_CORE)
     assert learn(project, tmp_path / "run", [], 150_000, 0.96) >= 0.9
 
 
-@pytest.mark.parametrize("core", ["lstm", "gru", "attention"])
+@pytest.mark.parametrize("core", ["lstm", "gru", "attention", "hybrid"])
 def test_images_nested_spaces_and_odd_keys_after_the_whole_budget(project, tmp_path, core):
     assert learn(project, tmp_path, [*LOOKUP, f"model.core={core}"], 150_000, 1e9) >= 0.9
 
@@ -169,7 +172,7 @@ def test_no_signal_is_lost_on_the_way_to_the_network(project, tmp_path, by):
 
 @pytest.mark.parametrize("action_space", ["pick", "composite"])
 def test_the_stubs_of_the_new_stack(tmp_path, action_space):
-    project = generate(tmp_path, action_space=action_space)
+    project = generate(tmp_path, action_space=action_space, **DEFAULT_CORE)
     assert learn(project, tmp_path / "run", [], 150_000, 0.96) >= 0.9
 
 
