@@ -23,7 +23,7 @@ def test_defaults_come_from_the_folder_and_the_next_commands_are_printed(tmp_pat
         "framework": "torch",
         "api_stack": "new",
         "players": "single",
-        "recurrent": "lstm",
+        "recurrent": "hybrid",
         "branches": False,
         "action_space": "discrete",
         "mask_key": "action_mask",
