@@ -25,7 +25,9 @@ class Findings:
     def as_settings(self, answers: Mapping[str, Any] | None = None) -> Settings:
         answers = self.answers if answers is None else answers
         keys = {f"env.{k}": v for k, v in answers.items() if k in _KEYS}
-        return build_settings(WITHOUT_NETWORK, {}, keys | self.settings)
+        # Play needs no core. Its options are checked once the answers have chosen one.
+        own = {k: v for k, v in self.settings.items() if not k.startswith("model.core_options")}
+        return build_settings(WITHOUT_NETWORK, {}, keys | own)
 
     def given(self, section: str) -> dict[str, Any]:
         """The settings of that section so far, as the schema reads them."""

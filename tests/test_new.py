@@ -343,3 +343,10 @@ def test_an_env_whose_unwrapped_is_of_another_kind(tmp_path):
 def test_flags_of_the_wrong_shape_are_not_taken_for_a_list(tmp_path, capsys):
     new(tmp_path, "--env", f"{TABLES}:with_a_mask_of", "--set=env.kwargs.shape=[5,3]", status=2)
     assert "(3, 5) to depend on action['op']" in capsys.readouterr().err
+
+
+def test_a_cores_options_are_judged_by_the_core_that_the_answers_choose(tmp_path, capsys):
+    options = "--env", "CartPole-v1", "--set=model.core_options.traces=8"
+    assert new(tmp_path / "default", *options)["model"]["core_options"] == {"traces": 8}
+    new(tmp_path / "gru", *options, "--data=recurrent=gru", status=2)
+    assert "nothing for the core 'gru'" in capsys.readouterr().err
