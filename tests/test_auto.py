@@ -130,6 +130,12 @@ def test_the_weights_of_the_losses(own, reach, expected):
     assert numbers(settings, ["train.anchor", "train.value_weight"]) == expected
 
 
+def test_sets_lower_the_rate_unless_it_is_given():
+    with_sets = 'env.set_keys=["a"]'
+    rates = [settings_with(*own).train.lr for own in ([], [with_sets], [with_sets, "train.lr=1"])]
+    assert rates == [2e-3, 1e-3, 1]
+
+
 @pytest.mark.parametrize(("core", "anchor"), [("lstm", 2), ("none", 2), ("ffm", 10)])
 def test_a_released_run_keeps_the_anchor_that_it_trained_with(core, anchor, tmp_path):
     table = as_table(settings_with(f"model.core={core}", "train.anchor=10"))

@@ -54,7 +54,7 @@ CORES["forgetful"] = Forgetful
 # Git takes changes on neighbouring lines for a conflict, and the help beside these has changed.
 BESIDE_NEW_HELP = {FIRST: ["envs_per_worker", "gpus"], "games": ["kwargs", "kl", "renew_steps"]}
 # The template changes these very lines.
-NOW_AUTO = ["max_seq_len", "envs_per_worker", "gamma", "anchor"]
+NOW_AUTO = ["max_seq_len", "envs_per_worker", "gamma", "anchor", "lr"]
 
 
 @pytest.fixture(scope="module")

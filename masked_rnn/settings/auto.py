@@ -11,6 +11,7 @@ AUTO = (
     "train.gae_lambda",
     "model.max_seq_len",
     "train.envs_per_worker",
+    "train.lr",
     "train.anchor",
     "train.value_weight",
     "players.renew_steps",
@@ -68,6 +69,8 @@ def needs_reach(settings: Settings) -> bool:
 def resolved(settings: Settings, reach: Reach) -> Settings:
     """With a number for each. It may be called again, with better evidence."""
     values = _for_a_game(reach) if reach.turns else _for_one_player(settings, reach)
+    if settings.env.set_keys:
+        values["lr"] = 1e-3  # rows share their weights, so a step moves all their logits
     if settings.env.set_keys and settings.train.algorithm == "ppo":
         # Rows learn their features sooner from the value than from noisy advantages.
         values["value_weight"] = 8 * values.get("value_weight", TrainSettings().value_weight)
