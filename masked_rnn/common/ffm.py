@@ -12,6 +12,7 @@ import numpy as np
 from masked_rnn.errors import UserError
 
 TRACES, FREQUENCIES, HORIZON = 8, 64, 200.0  # unless model.core_options has others
+QUIET_GATE, QUIET_GAIN = -2.0, 4.0  # see `FFMCore.start_quiet`
 CHUNK = 32  # steps
 _SHORTEST_HORIZON = 10
 _MOST_WAVES = 2**16

@@ -1,9 +1,19 @@
 """The `ffm` core. `common/ffm.py` has its arithmetic."""
 
+import numpy as np
 import tensorflow as tf
 from tf_keras import layers
 
-from masked_rnn.common.ffm import CHUNK, FREQUENCIES, HORIZON, TRACES, Waves, waves
+from masked_rnn.common.ffm import (
+    CHUNK,
+    FREQUENCIES,
+    HORIZON,
+    QUIET_GAIN,
+    QUIET_GATE,
+    TRACES,
+    Waves,
+    waves,
+)
 from masked_rnn.spec import NetworkSpec
 
 from .base import Core
@@ -34,6 +44,12 @@ class FFMCore(Core):
         self.read = linear(spec.core_size, gain=1.0)
         self.norm = layers.LayerNormalization(epsilon=1e-5, center=False, scale=False)
         self.after = DenseStack(spec.core_size, [spec.core_size], spec.activation)
+
+    def start_quiet(self) -> None:
+        """As in torch. It must come before the first call, which makes the weights."""
+        biases = np.repeat([0, 0, 0, QUIET_GATE], self.widths)
+        self.inputs.bias_initializer = tf.constant_initializer(biases)
+        self.read = linear(self.output_size, gain=QUIET_GAIN)
 
     def call(self, x: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         written, write_gate, present, gate = tf.split(self.inputs(x), list(self.widths), axis=-1)

@@ -4,7 +4,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from masked_rnn.common.ffm import CHUNK, FREQUENCIES, HORIZON, TRACES, Waves, waves
+from masked_rnn.common.ffm import (
+    CHUNK,
+    FREQUENCIES,
+    HORIZON,
+    QUIET_GAIN,
+    QUIET_GATE,
+    TRACES,
+    Waves,
+    waves,
+)
 from masked_rnn.spec import NetworkSpec
 
 from .base import Core
@@ -35,6 +44,14 @@ class FFMCore(Core):
         self.inputs = linear(input_size, sum(self.widths), gain=1.0)
         self.read = linear(self.state_size, spec.core_size, gain=1.0)
         self.after = DenseStack(spec.core_size, [spec.core_size], spec.activation)
+
+    def start_quiet(self) -> None:
+        """Where the past is of no use it is noise, so its gate begins nearly shut.
+
+        A norm follows `read`, so larger weights only make that layer learn more slowly.
+        """
+        self.inputs.bias.data[-self.output_size :] = QUIET_GATE
+        self.read.weight.data *= QUIET_GAIN
 
     def over(self, real: RealSteps, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         return self(x, state, real)

@@ -43,7 +43,7 @@ class HybridCore(Core):
         self,
         spec: NetworkSpec,
         input_size: int,
-        traces: int = 4,
+        traces: int = 8,
         frequencies: int = 64,
         horizon: float = 200.0,
     ) -> None:
@@ -53,6 +53,7 @@ class HybridCore(Core):
         biases = np.outer([0, 1, 0, 0], np.linspace(0, 4, spec.core_size))
         self.gated.lstm.cell.bias_initializer = tf.constant_initializer(biases.ravel())
         self.fading = FFMCore(spec, input_size, traces, frequencies, horizon)
+        self.fading.start_quiet()
         self.widths = [self.gated.state_size, self.fading.state_size]
         self.output_size, self.state_size = 2 * spec.core_size + input_size, sum(self.widths)
 

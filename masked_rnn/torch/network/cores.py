@@ -47,7 +47,7 @@ class HybridCore(Core):
         self,
         spec: NetworkSpec,
         input_size: int,
-        traces: int = 4,
+        traces: int = 8,
         frequencies: int = 64,
         horizon: float = 200.0,
     ) -> None:
@@ -57,6 +57,7 @@ class HybridCore(Core):
         forget_bias = self.gated.lstm.all_weights[0][2].data.chunk(4)[1]
         forget_bias.copy_(torch.linspace(0, 4, spec.core_size))
         self.fading = FFMCore(spec, input_size, traces, frequencies, horizon)
+        self.fading.start_quiet()
         self.widths = [self.gated.state_size, self.fading.state_size]
         self.output_size, self.state_size = 2 * spec.core_size + input_size, sum(self.widths)
 
