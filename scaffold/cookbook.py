@@ -53,6 +53,12 @@ class Recipe(BaseModel):
             return self.title
         return f"`` {self.title} ``" if "`" in self.title else f"`{self.title}`"
 
+    @property
+    def with_our_model(self) -> str:
+        """A whole script that needs no model of the user's, if the recipe has one."""
+        file = self.folder / "with_our_model.py"
+        return file.read_text(encoding="utf-8") if file.exists() else ""
+
     def difference(self) -> str:
         """Between the two scripts, less their one-line docstrings."""
         broken, fixed = (

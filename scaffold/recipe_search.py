@@ -58,8 +58,8 @@ def recipes_about(text: str) -> list[Recipe]:
     if _FRAME.search(text):  # a traceback has shown all that the signs look for
         return []
     count, shared = len(_terms(text)), _shared_terms(text)
-    # An error that no sign marks is most likely another one.
-    least = max(1 if count < 2 else 2, count * (0.7 if _ERROR.search(text) else 0.25))
+    # Any text about RL shares a few words. An error that no sign marks is most likely another one.
+    least = max(1 if count < 2 else 2, count * (0.7 if _ERROR.search(text) else 0.6))
     near = [recipe for recipe in _possible(text) if len(shared.get(recipe.name, [])) >= least]
     return sorted(near, key=lambda recipe: -sum(shared[recipe.name]))[:_MOST_BY_WORDS]
 

@@ -7,14 +7,26 @@ import numpy as np
 import ray
 import ray.tune
 import torch
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
+from ray.rllib.utils.schedules.scheduler import Scheduler
 
 from gallery.cookbook.new_stack_lstm import LSTMModule, MaskedLSTMModule
 from gallery.cookbook.old_stack_lstm import MaskedLSTMModel
-from gallery.cookbook.toys import BoxRecall, PPOConfig, Recall, new_stack, old_stack, small
+from gallery.cookbook.toys import (
+    BoxRecall,
+    HarshRecall,
+    PPOConfig,
+    Recall,
+    new_stack,
+    old_stack,
+    small,
+)
 
 
 class UnmaskedLearner(MaskedLSTMModule):
@@ -179,3 +191,65 @@ def unknown_to_doctor():
 
 def _drop_the_spec(algorithm, **kwargs):
     del algorithm.config.__dict__["_rl_module_spec"]
+
+
+class MaskedQ(DefaultDQNTorchRLModule):
+    """Sound as it stands."""
+
+    illegal, masks_the_target = -torch.inf, True
+
+    def setup(self):
+        self.scores, self.uses_double_q, self.num_atoms = torch.nn.Linear(4, 4), False, 1
+        self.epsilon_schedule = Scheduler(fixed_value_or_schedule=1.0, framework="torch")
+        self.action_dist_cls = TorchCategorical
+
+    def get_initial_state(self):
+        return {}
+
+    def make_target_networks(self):
+        pass
+
+    def get_target_network_pairs(self):
+        return []
+
+    def compute_q_values(self, batch):
+        seen = batch["obs"]
+        values = self.scores(seen["observations"])
+        return {"qf_preds": torch.where(seen["action_mask"] > 0, values, self.illegal)}
+
+    def forward_target(self, batch):
+        unmasked = {"qf_preds": self.scores(batch["obs"]["observations"])}
+        return self.compute_q_values(batch) if self.masks_the_target else unmasked
+
+
+def _dqn(**changes):
+    spec = RLModuleSpec(type("Q", (MaskedQ,), changes))
+    return small(DQNConfig(), HarshRecall).training(double_q=False).rl_module(rl_module_spec=spec)
+
+
+def sound_dqn():
+    return _dqn()
+
+
+def dqn_with_an_unmasked_target():
+    return _dqn(masks_the_target=False)
+
+
+def dqn_with_a_finite_mask():
+    return _dqn(illegal=-1e9)
+
+
+def dqn_with_a_mean_over_all():
+    def compute_q_values(self, batch):
+        values = MaskedQ.compute_q_values(self, batch)["qf_preds"]
+        return {"qf_preds": values - values.clamp(min=-1e9).mean(-1, keepdim=True)}
+
+    return _dqn(compute_q_values=compute_q_values)
+
+
+def dqn_that_replays_single_steps():
+    config = small(DQNConfig(), "CartPole-v1")
+    config.training(replay_buffer_config={"type": "EpisodeReplayBuffer"})
+    return config.rl_module(
+        rl_module_spec=RLModuleSpec(model_config={"use_lstm": True, "max_seq_len": 4})
+    )

@@ -53,6 +53,14 @@ def test_fixed(name, tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("name", [name for name in RECIPES if RECIPES[name].with_our_model])
+def test_with_our_model(name, tmp_path):
+    last = run(RECIPES[name], "with_our_model", tmp_path, status=0).stdout.split()[-1]
+    print(f"RESULT {name}: {last}")
+    assert float(last) >= 0.8  # of 1; with no memory, a third or a half
+
+
+@pytest.mark.long
 def test_what_the_pages_say_of_rllibs_own_models(tmp_path):
     """The recipes' limits and their faults that are gone, and docs/comparison.md."""
     output = with_stock_ray(tmp_path, Path(__file__).with_name("rllibs_own.py")).stdout

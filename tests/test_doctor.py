@@ -19,6 +19,7 @@ TWINS = {
     "model_not_used": "model",
     "mask_before_core": "exploration",
     "empty_mask": "env",
+    "masked_dqn": "exploration",
 } | dict.fromkeys(
     [
         *("max_seq_len", "mask_broadcast", "lstm_overwritten", "mask_size", "state_broadcast"),
@@ -60,7 +61,8 @@ def test_a_broken_twin_gets_its_recipe(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", long_but(TWINS, "flags_ignored"))
 def test_a_fixed_twin_passes(name, tmp_path, monkeypatch):
     output = twin(name, "fixed", tmp_path, monkeypatch)
-    assert {"runs", "finite", "replay"} <= set(checks(output, "ok"))
+    last = "exploration" if name == "masked_dqn" else "replay"  # which DQN does not show
+    assert {"runs", "finite", last} <= set(checks(output, "ok"))
     if name in ("flags_ignored", "model_not_used"):
         assert checks(output, "ok") == list(CHECKS)
 
@@ -79,6 +81,11 @@ FAULTS = {
     "mask_in_info": ["exploration", "inference"],
     "continuous": [],
     "rllibs_example": [],
+    "sound_dqn": [],
+    "dqn_with_an_unmasked_target": ["training"],
+    "dqn_with_a_finite_mask": ["exploration"],
+    "dqn_with_a_mean_over_all": ["training"],
+    "dqn_that_replays_single_steps": ["replay"],
 }
 
 

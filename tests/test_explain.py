@@ -65,6 +65,12 @@ def test_every_wording_is_found_however_it_is_pasted(recipe):
         ("AttributeError: 'NoneType' object has no attribute 'items'", {"outside_space"}),
         ("ZeroDivisionError: division by zero", set()),
         ('File "/home/me/invalid_actions/empty_mask.py", line 1\nKeyError: 3', set()),
+        ("SAC with discrete actions is slow", set()),
+        ("How to export the policy model to ONNX", set()),
+        ("Custom environment observation normalization with MeanStdFilter", set()),
+        ("PPO entropy goes to zero and the policy collapses", set()),
+        ("Training is slow with many env runners", set()),
+        ("multi-agent self-play league with shared critic", set()),
         ("ValueError", set()),
         ("the", set()),
         ("12345 ???", set()),
@@ -120,6 +126,8 @@ def test_frames_rule_recipes_out_and_clues_rank_the_rest(message, frames, expect
         ("RNN sequencing is incorrect", "time_axis"),
         ("gradients explode, and the weights are all NaN", "nan_in_training"),
         ("action masking is not working", "model_not_used"),
+        ("DQN chooses invalid action although masked", "masked_dqn"),
+        ("How to use parametric actions in Rainbow", "masked_dqn"),
     ],
 )
 def test_a_symptom_in_plain_words(words, expected):

@@ -54,6 +54,13 @@ class HarshRecall(Recall):
     spares_the_cue = False
 
 
+class ShownRecall(Recall):
+    """The cue stays in view, so it needs no memory."""
+
+    def observe(self) -> dict[str, Any]:
+        return super().observe() | {"observations": np.eye(4, dtype=np.float32)[self.cue[0]]}
+
+
 class MultiRecall(Recall):
     choices = [3, 2]
 
@@ -70,6 +77,23 @@ class TupleRecall(Recall):
     def observe(self) -> dict[str, Any]:
         plain = super().observe()
         return {"action_mask": self.mask, "real_obs": (plain["observations"], self.steps)}
+
+
+class NestedRecall(Recall):
+    """`observation` is a Dict of the cue and the number of the step, and the mask is `mask`."""
+
+    def __init__(self, config: Any = None) -> None:
+        super().__init__()
+        flags = spaces.Box(0.0, 1.0, (4,))
+        parts = spaces.Dict({"cue": flags, "step": spaces.Discrete(7)})
+        self.observation_space = spaces.Dict({"mask": flags, "observation": parts})
+
+    def observe(self) -> dict[str, Any]:
+        plain = super().observe()
+        return {
+            "mask": self.mask,
+            "observation": {"cue": plain["observations"], "step": self.steps},
+        }
 
 
 class BranchedRecall(Recall):

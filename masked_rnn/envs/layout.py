@@ -7,7 +7,7 @@ import gymnasium as gym
 
 from masked_rnn.errors import MaskError
 from masked_rnn.settings import EnvSettings, Settings
-from masked_rnn.spaces.action_order import arranged, arranged_like, may_be_joint
+from masked_rnn.spaces.action_order import arranged, arranged_like, shapes_matter
 from masked_rnn.spaces.actions import Actions
 from masked_rnn.spaces.channels import oriented
 from masked_rnn.spaces.layout import Layout
@@ -19,15 +19,19 @@ from masked_rnn.steps.masks import first_mask
 
 def layout_of(env: gym.Env, settings: Settings, like: Layout | None = None) -> Layout:
     """To see the shapes of its masks it may reset `env`, unless it is a further copy of `like`."""
-    actions, space = Actions.of(env.action_space), env.observation_space
+    actions = Actions.of(env.action_space)
+    if like:
+        return layout_from(env.observation_space, arranged_like(actions, like.actions), settings)
+    return layout_from(env.observation_space, arranged_for(env, actions, settings.env), settings)
+
+
+def layout_from(space: gym.Space, actions: Actions, settings: Settings) -> Layout:
     sets, critic = find_sets(space, settings.env), critic_leaves(space, settings.env)
     groups = with_sets(tuple(branch_leaves(space, settings.env, critic)), critic, sets)
     leaves = oriented([*itertools.chain(*groups)], settings.env)
     *branches, critic = (tuple(leaves[leaf] for leaf in group) for group in groups)
     layout = Layout(
-        actions=arranged_like(actions, like.actions)
-        if like
-        else arranged_for(env, actions, settings.env),
+        actions=actions,
         branches=tuple(branches),
         critic=critic,
         sets=sets,
@@ -41,22 +45,10 @@ def layout_of(env: gym.Env, settings: Settings, like: Layout | None = None) -> L
 
 def arranged_for(env: Any, actions: Actions, settings: EnvSettings) -> Actions:
     """It resets `env` if it must see a mask."""
-    mask = first_mask(env, actions, settings) if _shapes_matter(actions, settings) else None
+    mask = first_mask(env, actions, settings) if shapes_matter(actions, settings) else None
     try:
         return arranged(actions, mask, settings)
     except MaskError:
         if settings.mask != "none":
             raise
         return arranged(actions, None, settings)  # a broken mask may be why it is turned off
-
-
-def _shapes_matter(actions: Actions, settings: EnvSettings) -> bool:
-    if settings.mask_format == "indices":
-        return False
-    if actions.is_composite:
-        return bool(actions.choices)
-    return (
-        may_be_joint(actions.parts[0])
-        and settings.mask_format in ("flags", "forbidden")
-        and settings.mask != "none"
-    )

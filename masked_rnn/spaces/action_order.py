@@ -57,6 +57,18 @@ def may_be_joint(part: Part) -> bool:
     return part.kind == "multi_discrete" and part.axes > 1
 
 
+def shapes_matter(actions: Actions, settings: EnvSettings) -> bool:
+    if settings.mask_format == "indices":
+        return False
+    if actions.is_composite:
+        return bool(actions.choices)
+    return (
+        may_be_joint(actions.parts[0])
+        and settings.mask_format in ("flags", "forbidden")
+        and settings.mask != "none"
+    )
+
+
 def _given_order(actions: Actions, settings: EnvSettings) -> list[Part]:
     """An entry may stand for all the parts within it. Those that none names come last."""
     order: list[Part] = []

@@ -10,6 +10,7 @@ import tree
 from masked_rnn.spaces.leaves import ABSENT, look_up
 from masked_rnn.steps.masks import MaskReader
 
+from . import q_learning
 from .mask_wrapper import Mask, short
 from .report import Report
 from .stack import Stack, Step, gap
@@ -72,7 +73,8 @@ def illegal_actions(
     limited = [step for step in steps if not step.mask.all()]
     if not limited:
         return report.unchecked(f"every action was legal at all {len(steps)} steps", check)
-    scored = [step for step in limited if _has_a_logit_per_choice(step, mask)]
+    # DQN draws nothing by its values, so only its actions tell.
+    scored = [step for step in limited if _has_a_logit_per_choice(step, mask) and not stack.is_dqn]
     shares = [_illegal_share(step, mask) for step in scored]
     if any(map(math.isnan, shares)):
         return report.fault(check, "the logits are NaN")
@@ -146,7 +148,8 @@ def order(stack: Stack, report: Report) -> None:
     report.ok("order", f"in {len(run.real)} sequences of up to {length} steps")
 
 
-def updates(stack: Stack, has_mask: bool, report: Report) -> None:
+def updates(stack: Stack, mask: Mask | None, report: Report) -> None:
+    has_mask = mask is not None
     seen = next(filter(None, (stack.learn() for _ in range(_MOST_ITERATIONS))), [])
     if not seen:
         checks = ["replay", "finite", *["training"] * has_mask]
@@ -157,6 +160,9 @@ def updates(stack: Stack, has_mask: bool, report: Report) -> None:
     else:
         report.ok("finite", "padding included" if stack.has_state else "in the first iteration")
 
+    if stack.q_batch:
+        q_learning.replay(stack, stack.q_batch, report)
+        return q_learning.targets(stack.q_batch, mask, report) if mask else None
     kl = max((u.kl for u in seen if u.kl is not None and math.isfinite(u.kl)), default=None)
     if kl is None or stack.config.lr:
         reason = "the KL is not finite" if spoiled else "this algorithm does not show it"
@@ -202,6 +208,8 @@ def _why_unmasked(check: str, stack: Stack, report: Report) -> list[str]:
         return []  # which has its own recipe
     if report.has_fault("model") or stack.asked_for()[0] is None:
         return ["model_not_used"]
+    if stack.is_dqn:
+        return ["masked_dqn"]
     if stack.is_new:
         is_only_here = check == "inference" and not report.has_fault("exploration")
         return ["mask_lost_in_evaluation"] * is_only_here

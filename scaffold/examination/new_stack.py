@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import tree
+from ray.rllib.algorithms.dqn.dqn_learner import QF_NEXT_PREDS, QF_PREDS, QF_TARGET_NEXT_PREDS
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.utils.numpy import convert_to_numpy
 
 from .mask_wrapper import MASK
-from .stack import Stack, Step, TrainingPass, Update, gap
+from .stack import QBatch, Stack, Step, TrainingPass, Update, gap
 
 _LOGITS = Columns.ACTION_DIST_INPUTS
 
@@ -53,6 +54,10 @@ class NewStack(Stack):
                 initial,
                 check_types=False,
             )
+            if self.is_dqn:
+                values = (self.model.compute_q_values(x) for x in (blank, copy.deepcopy(batch)))
+                self.state_effects.append(gap(*(q[QF_PREDS].numpy(force=True) for q in values)))
+                return forward(batch, **options)
             without, output = forward(blank, **options), forward(batch, **options)
             if _LOGITS in output:
                 logits = (each[_LOGITS].numpy(force=True) for each in (without, output))
@@ -89,6 +94,8 @@ class NewStack(Stack):
             own[Columns.OBS] = tree.map_structure(
                 lambda x, other: x.new_tensor(other), batch[Columns.OBS], observations
             )
+            if self.is_dqn:
+                return {"value": module.compute_q_values(own)[QF_PREDS].numpy(force=True)}
             output = module.forward_train(own)
             found = {"logit": output[_LOGITS]} if _LOGITS in output else {}
             if isinstance(module, ValueFunctionAPI):
@@ -105,12 +112,14 @@ class NewStack(Stack):
         forward = learner.module.forward_train
 
         def at_the_pass(batch: Any, **options: Any) -> Any:
-            if self._batch is None:
+            if self._batch is None or self.is_dqn:
                 self._batch = copy.deepcopy(dict(batch[DEFAULT_MODULE_ID]))
             return forward(batch, **options)
 
         def at_the_loss(*, fwd_out: Any, batch: Any, **options: Any) -> Any:
             seen["gaps"] = self._compare(fwd_out[DEFAULT_MODULE_ID], batch[DEFAULT_MODULE_ID])
+            if self.is_dqn:
+                self.q_batch = self._q_batch(fwd_out[DEFAULT_MODULE_ID])
             seen["losses"] = compute_losses(fwd_out=fwd_out, batch=batch, **options)
             return seen["losses"]
 
@@ -122,6 +131,14 @@ class NewStack(Stack):
 
         learner.module.forward_train = at_the_pass
         learner.compute_losses, learner.postprocess_gradients = at_the_loss, at_the_gradients
+
+    def _q_batch(self, output: Any) -> QBatch:
+        batch = self._batch
+        real = ~batch[Columns.TERMINATEDS].bool() & batch.get(Columns.LOSS_MASK, True)
+        values = output[QF_NEXT_PREDS if self.config.double_q else QF_TARGET_NEXT_PREDS]
+        after = tree.map_structure(lambda x: x[real].numpy(force=True), batch[Columns.NEXT_OBS])
+        longest = int(max(batch.get(Columns.SEQ_LENS, [1])))
+        return QBatch(after, values[real].numpy(force=True), longest)
 
     def _compare(self, output: Any, batch: Any) -> tuple[float | None, float | None]:
         if not (_LOGITS in output and Columns.ACTION_LOGP in batch):

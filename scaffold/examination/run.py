@@ -3,6 +3,7 @@
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 
@@ -48,7 +49,7 @@ def examine(config: Any, mask_key: str | None, report: Report) -> None:
             if explore:
                 checks.state(stack, report)
         report.begin("learning")
-        checks.updates(stack, bool(mask), report)
+        checks.updates(stack, mask, report)
         report.begin("changing later steps")
         checks.order(stack, report)
     report.ok("runs", f"{type(algorithm).__name__}, {config.framework_str}")
@@ -67,6 +68,9 @@ def _small(config: Any) -> Any:
     config.fault_tolerance(restart_failed_sub_environments=False)
     if hasattr(config, "num_steps_sampled_before_learning_starts"):
         config.num_steps_sampled_before_learning_starts = 0
+    if isinstance(config, DQNConfig):  # enough steps to replay at the first update
+        config.env_runners(rollout_fragment_length=_STEPS // 4).training(training_intensity=None)
+        config.train_batch_size = config.train_batch_size_per_learner = _STEPS // 4
     if isinstance(config, PPOConfig | IMPALAConfig):
         config.lr, config.lr_schedule = 0.0, None
         config.train_batch_size = size = min(config.total_train_batch_size, _STEPS)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from ray.rllib.algorithms.dqn import DQNConfig
 
 
 class Step(NamedTuple):
@@ -24,6 +25,14 @@ class TrainingPass(NamedTuple):
     outputs: Callable[[Any], dict[str, np.ndarray]]  # for other observations; each is [B,T,...]
 
 
+class QBatch(NamedTuple):
+    """The N real steps of one of DQN's updates, less those that end an episode."""
+
+    next_observations: Any  # a nest of arrays [N,...]
+    next_values: np.ndarray  # [N,A], by which the target's action is chosen
+    longest: int  # of its sequences
+
+
 class Stack:
     is_new: bool
     model: Any
@@ -31,6 +40,8 @@ class Stack:
 
     def __init__(self, algorithm: Any) -> None:
         self.algorithm, self.config = algorithm, algorithm.config
+        self.is_dqn = isinstance(self.config, DQNConfig)
+        self.q_batch: QBatch | None = None
         self.has_infinite_logits = False
         self.state_effects: list[float] = []  # how far the initial state would move the logits
 

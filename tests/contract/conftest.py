@@ -16,7 +16,7 @@ from masked_rnn.testing.examples import scrambled
 from helpers import BACK_ENDS, ENVS, ROOT, SMALL, generate, replace_in, sets
 from policies import BACK_END, IS_OLD_STACK, PROJECT, STUB
 
-_NEW_STACK = ["batched", "games", "learners", "seats", "tables"]
+_NEW_STACK = ["batched", "dqn", "games", "learners", "seats", "tables"]
 _NO_ADAPTER = ["compare", "foreign_runs", "instances", "judging", "process"]
 collect_ignore = [f"test_{name}.py" for name in _NEW_STACK + _NO_ADAPTER if IS_OLD_STACK]
 
@@ -80,24 +80,33 @@ def shortcuts(monkeypatch, request, tmp_path_factory):
 
 
 @pytest.fixture
-def build(private_ray, shortcuts):
+def built(private_ray, shortcuts):
+    algorithms = []
+
+    def built(config):
+        algorithms.append(config.build_algo())
+        return algorithms[-1]
+
+    yield built
+    for algorithm in algorithms:
+        algorithm.stop()
+
+
+@pytest.fixture
+def build(built):
     """Builds a small algorithm on `envs.Toy`, with scrambled weights."""
-    built = []
 
     def build(*overrides, change=None):
         settings = [f"env.id={ENVS}:Toy", *SMALL, *overrides]
         config = masked_rnn.build_config(PROJECT, overrides=settings)
         if change:
             change(config)
-        algorithm = config.build_algo()
-        built.append(algorithm)
+        algorithm = built(config)
         fresh = algorithm.snapshot(0)
         algorithm.resume(replace(fresh, weights=scrambled(fresh.weights)))
         return algorithm
 
-    yield build
-    for algorithm in built:
-        algorithm.stop()
+    return build
 
 
 @pytest.fixture

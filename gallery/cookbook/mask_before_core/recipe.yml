@@ -9,12 +9,11 @@ signs:
   - mask (is |was )?(ignored|does nothing|not working|has no effect)
 symptoms:
   - action masking stops working with an LSTM or attention
-  - action masking does not work with DQN, dueling, Rainbow or hiddens
 cause: |
   With `use_lstm=True`, RLlib feeds your model's output, `[B*T,4]`, to an LSTM and makes new logits of
   `[B*T,4]` from that. What you masked was the LSTM's input, which -1e9 merely saturates. The real
   logits meet no mask. When the two widths differ you are luckier, and
-  [get an error](../mask_size/README.md). DQN's `hiddens` and `dueling` put layers after your model in the same way.
+  [get an error](../mask_size/README.md). [DQN](../masked_dqn/README.md) puts layers after your model in the same way.
 fix: |
   Drop `use_lstm`, and mask the output of a model that has its own LSTM, such as the one in
   [`old_stack_lstm.py`](../old_stack_lstm.py). To keep RLlib's LSTM,

@@ -18,7 +18,7 @@ from ray.rllib.core.rl_module.apis import (
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from masked_rnn.spec import NOISE, TAKEN
+from masked_rnn.spec import NOISE, TAKEN, NetworkSpec
 from masked_rnn.torch import BaseNetwork, Output
 from masked_rnn.torch.distributions import Choices, Mixed, noise_for
 from masked_rnn.torch.padding import RealSteps
@@ -48,11 +48,7 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
         self.network: BaseNetwork = project.network(spec)
         self.network.bf16_on = self.model_config.get("bf16_on")
         self.losses = ExtraLosses(self.network, project.custom.LOSSES)
-        self.action_dist_cls: Any = TorchDiagGaussian
-        if spec.stages:
-            self.action_dist_cls = type("Staged", (StagedDistribution,), {"sizes": spec.choices})
-        elif spec.choices:
-            self.action_dist_cls = type("Choices", (ChoicesDistribution,), {"sizes": spec.choices})
+        self.action_dist_cls = distribution_class(spec)
 
     def train(self, mode: bool = True) -> Self:
         """RLlib calls this for each minibatch, and torch would visit every layer."""
@@ -140,6 +136,14 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI, TargetNetworkAPI, InferenceO
 
     def get_non_inference_attributes(self) -> list[str]:
         return ["target", "losses"]
+
+
+def distribution_class(spec: NetworkSpec) -> Any:
+    if spec.stages:
+        return type("Staged", (StagedDistribution,), {"sizes": spec.choices})
+    if spec.choices:
+        return type("Choices", (ChoicesDistribution,), {"sizes": spec.choices})
+    return TorchDiagGaussian
 
 
 def inputs_of(batch: dict[str, Any]) -> tuple[dict[str, Tensor], Tensor, Tensor | None]:

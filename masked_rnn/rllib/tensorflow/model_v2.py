@@ -20,15 +20,19 @@ def configure_model(config: Any, project: Project, spec: NetworkSpec) -> None:
         config.training(model={"custom_action_dist": __name__})
 
 
+def variables_of(network: Any, as_dict: bool) -> Any:
+    """RLlib's own search goes by name, and drops variables that share one."""
+    found = network.variables
+    return {f"{index}/{v.name}": v for index, v in enumerate(found)} if as_dict else found
+
+
 class MaskedModel(TFModelV2):
     def __init__(self, *args: Any, project: Project, spec: NetworkSpec) -> None:
         super().__init__(*args)
         self.network = project.network(spec)
 
     def variables(self, as_dict: bool = False) -> Any:
-        """RLlib's own search goes by name, and drops variables that share one."""
-        found = self.network.variables
-        return {f"{index}/{v.name}": v for index, v in enumerate(found)} if as_dict else found
+        return variables_of(self.network, as_dict)
 
     def get_initial_state(self) -> list[np.ndarray]:
         return [np.zeros(self.network.state_size, np.float32)]  # with no batch axis

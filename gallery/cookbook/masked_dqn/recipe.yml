@@ -1,0 +1,31 @@
+position: 31
+title: DQN takes illegal actions, though the model masks them
+silent: true
+where: either stack
+because: DQN adds layers after the mask, and explores past it
+today: "ValueError: illegal action 0: the mask is [0. 1. 1. 1.]"
+signs:
+  - (dqn|rainbow|apex|r d|dueling)( \w+){0,12} (mask\w*|(illegal|invalid|valid|legal|parametric) actions?)
+  - (mask\w*|(illegal|invalid|valid|legal|parametric) actions?)( \w+){0,12} (dqn|rainbow|apex|dueling)
+symptoms:
+  - action masking does not work with DQN, dueling, Rainbow or hiddens
+  - epsilon-greedy exploration ignores the mask
+  - Q-values are huge, or the loss explodes, with a mask
+cause: |
+  DQN needs the mask in four places, and a model written for PPO serves none of them for sure.
+
+  | place | what goes wrong |
+  | --- | --- |
+  | the greedy choice | on the old stack, `hiddens` puts layers after your model, so the mask is only their input |
+  | exploration | epsilon-greedy passes over an action only if its value is at most `FLOAT_MIN` on the old stack, or `-inf` on the new one. It draws one of -1e9 |
+  | the target | the best next value must be that of a legal action, by the next step's mask |
+  | the dueling mean | a mean over all actions carries the mask's huge number into each legal value |
+fix: |
+  On the old stack, make your model's output the action values with `hiddens=[]` and `dueling=False`, and mask
+  with `FLOAT_MIN`. On the new stack, give an illegal action `-inf` in both the network and its target, and take the dueling
+  mean over the legal actions alone.
+limits: |
+  The fixed script has no dueling and no memory. `doctor` checks exploration and the greedy choice on both stacks, and on the new one
+  also the target, the size of the values, and that a memory learns from sequences.
+generated: |
+  A project trains with PPO, APPO or IMPALA. Its network learns by DQN in a [config of your own](../../../docs/own_config.md#dqn).

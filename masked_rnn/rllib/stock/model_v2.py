@@ -1,0 +1,85 @@
+"""What both models for RLlib's old API stack share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import spaces
+from ray.rllib.models.preprocessors import ATARI_OBS_SHAPE, ATARI_RAM_OBS_SHAPE
+from ray.rllib.policy.view_requirement import ViewRequirement
+
+from masked_rnn.errors import UserError
+from masked_rnn.spaces.layout import PREV_ACTION, PREV_REWARD
+from masked_rnn.spaces.leaves import KeyPath, children, path_name
+
+from .holder import NetworkHolder
+from .inputs import Framework, Inputs
+from .options import naming_options
+
+
+class OldStackModel(NetworkHolder):
+    # ModelV2 sets these.
+    obs_space: gym.Space
+    action_space: gym.Space
+    model_config: dict[str, Any]
+    view_requirements: dict[str, Any]
+
+    def _set_up(self, options: Mapping[str, Any], framework: Framework) -> Any:
+        """Gives the network."""
+        config, space = self.model_config, getattr(self.obs_space, "original_space", self.obs_space)
+        is_preprocessed = space is not self.obs_space
+        with naming_options(self):
+            for flag in filter(config.get, ("use_lstm", "use_attention")):
+                raise UserError(
+                    f"{flag} would put RLlib's own layers after the mask. Leave it out: the "
+                    "option core chooses the memory."
+                )
+            if isinstance(self.action_space, spaces.MultiBinary):
+                raise UserError("RLlib's old stack has no MultiBinary action. Use MultiDiscrete.")
+            for fault in _spoiled_by_preprocessor(space) if is_preprocessed else ():
+                raise UserError(
+                    f"RLlib's preprocessor would {fault}. Turn it off with "
+                    "config.experimental(_disable_preprocessor_api=True)."
+                )
+            spec = self._read_options(options, space, self.action_space)
+            self._inputs = Inputs(self.layout, space, self.settings.env, framework, is_preprocessed)
+        if "max_seq_len" in options:  # the policy reads this very dict
+            config["max_seq_len"] = self.settings.model.max_seq_len
+        if self.layout.prev_action:
+            requirement = ViewRequirement("actions", space=self.action_space, shift=-1)
+            self.view_requirements["prev_actions"] = requirement
+        if self.layout.prev_reward:
+            self.view_requirements["prev_rewards"] = ViewRequirement("rewards", shift=-1)
+        return self.make_network(spec)
+
+    def _require(self, state: list[Any]) -> None:
+        if not state:
+            raise UserError(
+                "The model remembers, and got no state. Act with state=policy.get_initial_state(), "
+                "and then with the one that each call gives back. On this stack DQN carries none."
+            )
+
+    def _arrays(self, batch: Any, steps: Sequence[Any], framework: Framework) -> dict[str, Any]:
+        """RLlib folds time into the batch: rows are [B*T], and `steps` is [B,T]."""
+        arrays, ops = self._inputs(self._inputs.parts_of(batch["obs"]), steps), framework.module
+
+        def previous(name: str, width: int) -> Any:
+            if f"{name}s" not in batch:
+                raise UserError(f"The model has the option {name}, so give {name}= when you act.")
+            return ops.reshape(framework.floats(batch[f"{name}s"]), [*steps, width])
+
+        if self.layout.prev_reward:
+            arrays[PREV_REWARD] = previous(PREV_REWARD, 1)
+        if self.layout.prev_action:
+            taken = previous(PREV_ACTION, self.layout.actions.parts[0].axes)
+            arrays[PREV_ACTION] = taken + 1 if self.layout.actions.choices else taken
+        return arrays
+
+
+def _spoiled_by_preprocessor(space: gym.Space, path: KeyPath = ()) -> Iterator[str]:
+    if isinstance(space, spaces.Dict) and list(space) != sorted(space, key=str):
+        yield f"mix up the parts of {path_name(path)}, whose keys {list(space)} are not sorted"
+    if space.shape in (ATARI_OBS_SHAPE, ATARI_RAM_OBS_SHAPE):
+        yield f"take {path_name(path)} for an Atari game's by its shape, and rescale it"
+    for key, part in children(space).items():
+        yield from _spoiled_by_preprocessor(part, (*path, key))
