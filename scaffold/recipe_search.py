@@ -98,7 +98,9 @@ def _possible(text: str) -> list[Recipe]:
     return [
         recipe
         for recipe in all_recipes()
-        if not recipe.where.startswith(other_stack) and functions.isdisjoint(recipe.not_in)
+        if not recipe.where.startswith(other_stack)
+        and functions.isdisjoint(recipe.not_in)
+        and re.search(recipe.needs, text.lower())
     ]
 
 

@@ -108,6 +108,17 @@ def test_the_example_of_a_dependent_mask():
     assert order_of(names["action_space"], names["mask"]) == "op item|op amount"
 
 
+def test_the_readme_shows_a_script_of_the_cookbook():
+    (script,) = blocks("python", "README.md")
+    assert script in (ROOT / "gallery/cookbook/state_broadcast/with_our_model.py").read_text()
+
+
+@pytest.mark.slow
+def test_a_config_of_ones_own():
+    returns = python(ROOT, "-c", *blocks("python", "docs/own_config.md")).stdout.split()
+    assert float(returns[-1]) > float(returns[0])
+
+
 @pytest.mark.slow
 def test_the_readme(clone, shell):
     """test_fresh_install.py runs it with a real venv and pip."""

@@ -3,10 +3,13 @@ title: DQN takes illegal actions, though the model masks them
 silent: true
 where: either stack
 because: DQN adds layers after the mask, and explores past it
-today: "ValueError: illegal action 0: the mask is [0. 1. 1. 1.]"
+today: |-
+  File "ray/rllib/algorithms/dqn/dqn.py", line 638, in training_step
+  ValueError: illegal action 0: the mask is [0. 1. 1. 1.]
+needs: dqn|rainbow|apex|r2d2|dueling
 signs:
-  - (dqn|rainbow|apex|r d|dueling)( \w+){0,12} (mask\w*|(illegal|invalid|valid|legal|parametric) actions?)
-  - (mask\w*|(illegal|invalid|valid|legal|parametric) actions?)( \w+){0,12} (dqn|rainbow|apex|dueling)
+  - (illegal|invalid|parametric) actions?|action mask(s|ing)?|mask(s|ing|ed) actions?
+clues: [dqn|rainbow|apex|r2d2|dueling]
 symptoms:
   - action masking does not work with DQN, dueling, Rainbow or hiddens
   - epsilon-greedy exploration ignores the mask

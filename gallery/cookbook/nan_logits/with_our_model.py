@@ -14,7 +14,7 @@ config.training(model={"custom_model": MaskedRecurrentModel, "custom_model_confi
 config.training(lr=1e-2, gamma=0.5, train_batch_size=500, num_epochs=4)
 
 algorithm = config.build_algo()
-for _ in range(25):
+for _iteration in range(25):
     print(algorithm.train()["env_runners"]["episode_return_mean"])
 
 env, state = MultiRecall(), algorithm.get_policy().get_initial_state()
