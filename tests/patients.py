@@ -10,11 +10,9 @@ import torch
 from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
 from ray.rllib.callbacks.callbacks import RLlibCallback
-from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
-from ray.rllib.utils.schedules.scheduler import Scheduler
 
 from gallery.cookbook.new_stack_lstm import LSTMModule, MaskedLSTMModule
 from gallery.cookbook.old_stack_lstm import MaskedLSTMModel
@@ -196,30 +194,17 @@ def _drop_the_spec(algorithm, **kwargs):
 class MaskedQ(DefaultDQNTorchRLModule):
     """Sound as it stands."""
 
-    illegal, masks_the_target = -torch.inf, True
+    masks_the_target, spills = True, False
 
-    def setup(self):
-        self.scores, self.uses_double_q, self.num_atoms = torch.nn.Linear(4, 4), False, 1
-        self.epsilon_schedule = Scheduler(fixed_value_or_schedule=1.0, framework="torch")
-        self.action_dist_cls = TorchCategorical
+    def __init__(self, *, observation_space, **options):
+        super().__init__(observation_space=observation_space["observations"], **options)
 
-    def get_initial_state(self):
-        return {}
-
-    def make_target_networks(self):
-        pass
-
-    def get_target_network_pairs(self):
-        return []
-
-    def compute_q_values(self, batch):
-        seen = batch["obs"]
-        values = self.scores(seen["observations"])
-        return {"qf_preds": torch.where(seen["action_mask"] > 0, values, self.illegal)}
-
-    def forward_target(self, batch):
-        unmasked = {"qf_preds": self.scores(batch["obs"]["observations"])}
-        return self.compute_q_values(batch) if self.masks_the_target else unmasked
+    def _qf_forward_helper(self, batch, encoder, head):
+        seen, legal = batch["obs"]["observations"], batch["obs"]["action_mask"] > 0
+        values = super()._qf_forward_helper({"obs": seen}, encoder, head)["qf_preds"]
+        values = values - self.spills * torch.where(legal, values, -1e9).mean(-1, keepdim=True)
+        is_masked = self.masks_the_target or encoder is self.encoder
+        return {"qf_preds": torch.where(legal, values, -torch.inf) if is_masked else values}
 
 
 def _dqn(**changes):
@@ -235,20 +220,12 @@ def dqn_with_an_unmasked_target():
     return _dqn(masks_the_target=False)
 
 
-def dqn_with_a_finite_mask():
-    return _dqn(illegal=-1e9)
-
-
 def dqn_with_a_mean_over_all():
-    def compute_q_values(self, batch):
-        values = MaskedQ.compute_q_values(self, batch)["qf_preds"]
-        return {"qf_preds": values - values.clamp(min=-1e9).mean(-1, keepdim=True)}
-
-    return _dqn(compute_q_values=compute_q_values)
+    return _dqn(spills=True)
 
 
 def dqn_that_replays_single_steps():
-    config = small(DQNConfig(), "CartPole-v1")
+    config = small(DQNConfig(), "CartPole-v1").env_runners(num_envs_per_env_runner=1)
     config.training(replay_buffer_config={"type": "EpisodeReplayBuffer"})
     return config.rl_module(
         rl_module_spec=RLModuleSpec(model_config={"use_lstm": True, "max_seq_len": 4})

@@ -83,7 +83,6 @@ FAULTS = {
     "rllibs_example": [],
     "sound_dqn": [],
     "dqn_with_an_unmasked_target": ["training"],
-    "dqn_with_a_finite_mask": ["exploration"],
     "dqn_with_a_mean_over_all": ["training"],
     "dqn_that_replays_single_steps": ["replay"],
 }

@@ -1,30 +1,25 @@
-"""Fixed: the masked scores are the action values, and an illegal one is FLOAT_MIN."""
+"""Fixed: an illegal action's value is -inf."""
 
 from typing import Any
 
 import torch
 from ray.rllib.algorithms.dqn import DQNConfig
-from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
-from ray.rllib.utils.replay_buffers import MultiAgentReplayBuffer
-from ray.rllib.utils.torch_utils import FLOAT_MIN
-from torch import Tensor, nn
+from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
+from ray.rllib.core.rl_module import RLModuleSpec
 
 from ..toys import ShownRecall, learn, small
 
 
-class Model(TorchModelV2, nn.Module):
-    def __init__(self, *args: Any, **options: Any) -> None:
-        nn.Module.__init__(self)
-        TorchModelV2.__init__(self, args[0], args[1], 4, *args[3:])
-        self.scores = nn.Linear(4, 4)
+class Module(DefaultDQNTorchRLModule):
+    def __init__(self, *, observation_space: Any, **options: Any) -> None:
+        super().__init__(observation_space=observation_space["observations"], **options)
 
-    def forward(self, batch: Any, state: list[Tensor], seq_lens: Any) -> tuple[Tensor, list]:
-        scores = self.scores(batch["obs"]["observations"])
-        return torch.where(batch["obs"]["action_mask"] > 0, scores, FLOAT_MIN), state
+    def _qf_forward_helper(self, batch: Any, encoder: Any, head: Any) -> dict[str, Any]:
+        """Both the network and its target pass through here."""
+        seen, mask = batch["obs"]["observations"], batch["obs"]["action_mask"]
+        values = super()._qf_forward_helper({"obs": seen}, encoder, head)["qf_preds"]
+        return {"qf_preds": torch.where(mask > 0, values, -torch.inf)}
 
 
-config = small(DQNConfig(), ShownRecall).training(model={"custom_model": Model})
-config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
-config.training(replay_buffer_config={"type": MultiAgentReplayBuffer})
-config.training(hiddens=[], dueling=False)
-learn(config)
+config = small(DQNConfig(), ShownRecall).training(epsilon=[(0, 1.0), (1000, 0.02)])
+learn(config.rl_module(rl_module_spec=RLModuleSpec(Module)))

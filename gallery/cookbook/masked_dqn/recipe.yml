@@ -2,13 +2,14 @@ position: 31
 title: DQN takes illegal actions, though the model masks them
 silent: true
 where: either stack
-because: DQN adds layers after the mask, and explores past it
+because: DQN's exploration, target and dueling mean each need the mask
 today: |-
-  File "ray/rllib/algorithms/dqn/dqn.py", line 638, in training_step
+  File "ray/rllib/algorithms/dqn/dqn.py", line 641, in training_step
   ValueError: illegal action 0: the mask is [0. 1. 1. 1.]
 needs: dqn|rainbow|apex|r2d2|dueling
 signs:
   - (illegal|invalid|parametric) actions?|action mask(s|ing)?|mask(s|ing|ed) actions?
+  - argument of type abcmeta is not iterable
 clues: [dqn|rainbow|apex|r2d2|dueling]
 symptoms:
   - action masking does not work with DQN, dueling, Rainbow or hiddens
@@ -24,11 +25,12 @@ cause: |
   | the target | the best next value must be that of a legal action, by the next step's mask |
   | the dueling mean | a mean over all actions carries the mask's huge number into each legal value |
 fix: |
-  On the old stack, make your model's output the action values with `hiddens=[]` and `dueling=False`, and mask
-  with `FLOAT_MIN`. On the new stack, give an illegal action `-inf` in both the network and its target, and take the dueling
-  mean over the legal actions alone.
+  On the new stack, give an illegal action `-inf`, after the dueling sum, in both the network and its target. On the old stack, make your
+  model's output the action values with `hiddens=[]` and `dueling=False`, and mask with `FLOAT_MIN`.
 limits: |
-  The fixed script has no dueling and no memory. `doctor` checks exploration and the greedy choice on both stacks, and on the new one
-  also the target, the size of the values, and that a memory learns from sequences.
+  The scripts are for the new stack. On the tested version of RLlib, the old stack's DQN fails as it is built, with any model:
+  `argument of type 'ABCMeta' is not iterable`.
+
+  The fixed script has no memory, and its dueling mean includes the scores of illegal actions, which does no harm while they are not masked.
 generated: |
   A project trains with PPO, APPO or IMPALA. Its network learns by DQN in a [config of your own](../../../docs/own_config.md#dqn).

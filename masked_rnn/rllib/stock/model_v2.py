@@ -56,7 +56,7 @@ class OldStackModel(NetworkHolder):
         if not state:
             raise UserError(
                 "The model remembers, and got no state. Act with state=policy.get_initial_state(), "
-                "and then with the one that each call gives back. On this stack DQN carries none."
+                "and then with the one that each call gives back."
             )
 
     def _arrays(self, batch: Any, steps: Sequence[Any], framework: Framework) -> dict[str, Any]:
