@@ -9,6 +9,7 @@ import pytest
 from masked_rnn.commands.options import settings_from
 from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.reach import measure_reach
+from masked_rnn.settings import load_settings
 from masked_rnn.settings.auto import AUTO, Reach, resolved
 from masked_rnn.settings.reader import as_table, build_settings, stored_settings
 from masked_rnn.survey import survey_env
@@ -143,6 +144,15 @@ def test_a_released_run_keeps_the_anchor_that_it_trained_with(core, anchor, tmp_
     for _ in range(2):  # it is stored again at each resume
         table = as_table(stored_settings(WITHOUT_NETWORK, table, tmp_path))
         assert table["train"]["anchor"] == anchor
+
+
+def test_a_released_runs_config_trains_as_it_did_and_the_users_as_it_says(tmp_path):
+    (file := tmp_path / "config.toml").write_text(
+        'env.id = "a"\nmodel.core = "gru"\ntrain.anchor = 5'
+    )
+    assert load_settings(WITHOUT_NETWORK, file).train.anchor == 5
+    (tmp_path / "metrics.jsonl").touch()
+    assert load_settings(WITHOUT_NETWORK, file).train.anchor == 1
 
 
 def test_a_released_game_resumes_with_what_its_length_gave_it(tmp_path):

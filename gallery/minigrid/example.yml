@@ -21,7 +21,7 @@ code:
     name: ImageEncoder.forward
     why: A CNN sees batch and time as one axis, and gives them back apart.
 reading: |
-  Each seed first learns to walk to an object and guess. Then it finds that turning round pays, and the
-  return climbs. Each step costs a little reward, so a return of 1 is out of reach.
+  Each seed finds within 100,000 steps that turning round pays. Each step costs a little reward, so a return of 1 is out of reach.
+  Two of the seeds shared their core with other work; the third took half the seconds.
 
   The result is with the wrapper. It is no claim about MiniGrid's raw encoding with all seven actions.

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from masked_rnn.environ import locate
 from masked_rnn.errors import UserError
 from masked_rnn.project import Project
 from masked_rnn.settings import Settings
@@ -15,7 +14,7 @@ from masked_rnn.settings.reader import (
     assign,
     build_settings,
     parse_override,
-    read_toml,
+    read_config,
     stored_settings,
 )
 from masked_rnn.storage.policy import acting_settings, holds_all_settings
@@ -42,7 +41,7 @@ def settings_from(
         for name in stored.auto:  # those that are newer than the run
             assign(table, name, "auto")
     else:
-        table = read_toml(locate(vars(arguments).get("config") or Path("config.toml")))
+        table = read_config(vars(arguments).get("config") or Path("config.toml"))
     for name, value in (inherited or {}).items():
         assign(table, name, copy.deepcopy(value))
     return build_settings(arguments.project, table, _overrides(arguments))

@@ -65,7 +65,15 @@ def load_settings(
     project: Project, path: str | Path = "config.toml", overrides: Overrides = ()
 ) -> Settings:
     """`overrides` is `["train.lr=1e-3"]`, as on the command line, or `{"train.lr": 1e-3}`."""
-    return build_settings(project, read_toml(locate(Path(path))), overrides)
+    return build_settings(project, read_config(Path(path)), overrides)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The user's, or that of a run which is to be trained again."""
+    table = read_toml(path := locate(path))
+    if path.name == "config.toml" and path.with_name("metrics.jsonl").exists():
+        _migrate_anchor(table)
+    return table
 
 
 def build_settings(project: Project, table: dict[str, Any], overrides: Overrides = ()) -> Settings:

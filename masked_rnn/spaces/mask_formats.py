@@ -180,6 +180,12 @@ def _in_shape(mask: Any, part: Part, shape: tuple[int, ...]) -> np.ndarray:
 def from_flags(mask: Any, part: Part, is_per_axis: bool = False) -> np.ndarray:
     flat, choices = flatten_mask(mask), part.choices
     if flat.size == sum(choices):
+        is_one_each = isinstance(mask, list | tuple) and len(mask) == len(choices) > 1
+        if is_one_each and (sizes := tuple(map(np.size, mask))) != choices:
+            raise MaskError(
+                f"The action mask has parts of the lengths {list(sizes)}, and the action has the "
+                f"axes {list(choices)}. Give one part for each axis, in their order."
+            )
         return flat
     if part.kind == "multi_binary" and flat.size == part.axes:
         return _from_bits(flat)

@@ -6,12 +6,19 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from masked_rnn.common.ffm import checked_size
+from masked_rnn.settings.auto import LONG_MEMORIES
 from masked_rnn.spec import IMAGE_FEATURES
 from masked_rnn.survey import survey_env
 
 from .example import Example
 
-_CORES = {"lstm": "LSTM", "gru": "GRU", "ffm": "FFM", "attention": "GTrXL"}
+_CORES = {
+    "lstm": "LSTM",
+    "gru": "GRU",
+    "ffm": "FFM",
+    "attention": "GTrXL",
+    "hybrid": "LSTM beside FFM",
+}
 
 
 def network_diagram(example: Example) -> str:
@@ -112,7 +119,7 @@ def _dense(chart: _Chart, ends: list[str], widths: tuple[int, ...], activation: 
 
 
 def _state(spec: Any) -> int:
-    if spec.core == "ffm":
-        return int(checked_size(**spec.core_options))
+    if spec.core in LONG_MEMORIES:
+        return int(checked_size(**spec.core_options) + 2 * spec.core_size * (spec.core == "hybrid"))
     memory = spec.attention_window * (spec.attention_layers * spec.core_size + 1)
     return int({"lstm": 2 * spec.core_size, "gru": spec.core_size, "attention": memory}[spec.core])

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.models import ModelCatalog
 from stock import configured, model_class
 
@@ -122,6 +123,17 @@ def test_masks_as_envs_write_them(mask, options, legal):
         ({"action_space": spaces.Discrete(4, start=1)}, "starts at 0"),
         ({"space": NESTED, "mask_key": "legal", "obs_key": "seen"}, r"'branch_keys': \['view'\]"),
         ({"action_space": NUMBERS}, "a Box action has none"),
+        ({"action_space": spaces.Box(-1, 1, ())}, "a Box of floats"),
+        ({"action_space": spaces.Box(0, 9, (2,), int)}, "a Box of floats"),
+        ({"ignore_keys": ["secrt"]}, "no key 'secrt', which ignore_keys names"),
+        ({"core": "none", "empty_mask": "error"}, "needs MaskedRecurrentModule with a memory"),
+        (
+            {
+                "space": spaces.Dict(action_mask=spaces.Tuple([NUMBERS, FLAGS]), x=NUMBERS),
+                "action_space": spaces.MultiDiscrete([4, 3]),
+            },
+            r"lengths \[3, 4\], and the action has the axes \[4, 3\]",
+        ),
     ],
 )
 def test_a_fault_is_named(arguments, words):
@@ -133,6 +145,22 @@ def test_a_mask_that_is_not_flags_is_refused():
     space = spaces.Dict({"action_mask": spaces.Box(-1, 1, (4,)), "observations": NUMBERS})
     with pytest.raises(Exception, match="other than 0 and 1"):
         logits_of(model_for(space, core="gru"), space, space.sample())
+
+
+def test_nan_is_refused_before_it_wins_the_draw():
+    seen = {"action_mask": np.int8([0, 1, 0, 0]), "observations": np.zeros(3, np.float32)}
+    model = model_for(core="gru")
+    weights = PROJECT.framework.get_weights(model.network)
+    PROJECT.framework.set_weights(model.network, {k: x * np.nan for k, x in weights.items()})
+    with pytest.raises(Exception, match="output is NaN"):
+        logits_of(model, PLAIN, seen)
+
+
+@new_stack
+def test_a_default_model_config_may_give_only_the_length():
+    assert model_for(**vars(DefaultModelConfig(max_seq_len=7))).model_config["max_seq_len"] == 7
+    with pytest.raises(UserError, match="use_lstm is for RLlib's own model"):
+        model_for(**vars(DefaultModelConfig(use_lstm=True)))
 
 
 def test_a_subclass_gives_a_network_of_its_own():
@@ -238,6 +266,7 @@ def test_it_is_one_policy_of_several(built):
         for name, core in {"first": "hybrid", "second": "none"}.items()
     }
     config = toys.small(PPOConfig(), toys.TakingTurns).training(num_epochs=1)
+    config.environment(disable_env_checking=True)  # which would take a random action
     config.multi_agent(policies=set(specs), policy_mapping_fn=lambda name, *_, **__: name)
     result = built(
         config.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=specs))

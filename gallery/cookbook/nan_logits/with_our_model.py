@@ -14,11 +14,11 @@ config.training(model={"custom_model": MaskedRecurrentModel, "custom_model_confi
 config.training(lr=1e-2, gamma=0.5, train_batch_size=500, num_epochs=4)
 
 algorithm = config.build_algo()
-for _iteration in range(25):
+for _ in range(25):
     print(algorithm.train()["env_runners"]["episode_return_mean"])
 
 env, state = MultiRecall(), algorithm.get_policy().get_initial_state()
-(observation, _), is_over = env.reset(), False  # from the env, and never from a space's sample()
+observation, is_over = env.reset()[0], False  # from the env, and never from a space's sample()
 while not is_over:
-    action, state, _ = algorithm.compute_single_action(observation, state, explore=False)
-    observation, _, is_over, _, _ = env.step(action)
+    action, state = algorithm.compute_single_action(observation, state, explore=False)[:2]
+    observation, reward, is_over = env.step(action)[:3]

@@ -36,4 +36,14 @@ class NetworkHolder:
         self.settings, self.layout = read_options(project, options, observation_space, action_space)
         if (feature := self.layout.new_stack_feature()) and self.back_end != "torch-new":
             raise UserError(f"{feature} needs MaskedRecurrentModule, on RLlib's new API stack.")
+        can_tell = self.back_end == "torch-new" and self._remembers
+        if options.get("empty_mask") == "error" and not can_tell:
+            raise UserError(
+                'empty_mask "error" needs MaskedRecurrentModule with a memory, since an episode\'s '
+                "last mask may be empty. Leave it out, and let `doctor` examine the env."
+            )
         return self.layout.network_spec(self.settings)
+
+    @property
+    def _remembers(self) -> bool:
+        return self.settings.model.core != "none" or self.layout.prev_action

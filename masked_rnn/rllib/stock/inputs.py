@@ -33,6 +33,10 @@ NOT_FLAGS = (
     "The action mask holds a value other than 0 and 1. Keep filters and connectors off it, and "
     "give the model an observation from the env, not a sample of a space."
 )
+NOT_NUMBERS = (
+    "The policy's output is NaN. Look for NaN or infinity in the observations and rewards. If "
+    "they have none, training has diverged: scale them, or lower the learning rate."
+)
 
 
 class Framework(NamedTuple):

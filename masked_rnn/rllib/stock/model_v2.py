@@ -24,6 +24,13 @@ class OldStackModel(NetworkHolder):
     model_config: dict[str, Any]
     view_requirements: dict[str, Any]
 
+    def _require_old_stack(self, arguments: tuple[Any, ...]) -> None:
+        if not arguments:  # the new stack gives keywords alone
+            raise UserError(
+                f"{type(self).__name__} is for RLlib's old API stack. In an RLModuleSpec, name "
+                "MaskedRecurrentModule."
+            )
+
     def _set_up(self, options: Mapping[str, Any], framework: Framework) -> Any:
         """Gives the network."""
         config, space = self.model_config, getattr(self.obs_space, "original_space", self.obs_space)
@@ -55,7 +62,7 @@ class OldStackModel(NetworkHolder):
     def _require(self, state: list[Any]) -> None:
         if not state:
             raise UserError(
-                "The model remembers, and got no state. Act with state=policy.get_initial_state(), "
+                "The model got no state. Act with state=policy.get_initial_state(), "
                 "and then with the one that each call gives back."
             )
 
@@ -72,7 +79,8 @@ class OldStackModel(NetworkHolder):
             arrays[PREV_REWARD] = previous(PREV_REWARD, 1)
         if self.layout.prev_action:
             taken = previous(PREV_ACTION, self.layout.actions.parts[0].axes)
-            arrays[PREV_ACTION] = taken + 1 if self.layout.actions.choices else taken
+            clipped = ops.where(ops.abs(taken) > 1, ops.sign(taken), taken)  # as the env got it
+            arrays[PREV_ACTION] = taken + 1 if self.layout.actions.choices else clipped
         return arrays
 
 

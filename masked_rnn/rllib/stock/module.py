@@ -15,14 +15,16 @@ from ray.rllib.core.rl_module.apis import (
     TargetNetworkAPI,
     ValueFunctionAPI,
 )
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.utils.spaces.space_utils import unsquash_action
 from torch import Tensor
 
 from masked_rnn.common.legality import cut
-from masked_rnn.errors import EmptyMaskError, UserError
+from masked_rnn.errors import EmptyMaskError, ObservationError, UserError
 from masked_rnn.rllib.new.module import MEMORY, distribution_class
 from masked_rnn.spaces.layout import PREV_ACTION
+from masked_rnn.spaces.leaves import part_at, path_name
 from masked_rnn.spec import MASK, NOISE, TAKEN
 from masked_rnn.torch import BaseNetwork
 from masked_rnn.torch.distributions import noise_for
@@ -31,7 +33,7 @@ from .holder import NetworkHolder
 from .inputs import Inputs
 from .options import naming_options
 from .q_learning import NEEDS_SEQUENCES, QLearning
-from .torch_inputs import TORCH, require_flags
+from .torch_inputs import TORCH, require_flags, require_numbers
 
 Batch = dict[str, Any]
 _WAS_EMPTY = "was_empty"  # the mask, before it was filled
@@ -53,19 +55,20 @@ class MaskedRecurrentModule(
 
     def setup(self) -> None:
         config: dict[str, Any] = dict(self.model_config or {})
-        options = {name: value for name, value in config.items() if name not in _RLLIBS_KEYS}
         with naming_options(self):
+            options = _own_options(config)
             spec = self._read_options(options, self.observation_space, self.action_space)
             self._refuse_what_it_cannot_see()
             self._q = QLearning(config, self.action_space) if "double_q" in config else None
+            if self._q and self._remembers and self.settings.model.max_seq_len == 1:
+                raise UserError(NEEDS_SEQUENCES)
             self._inputs = Inputs(self.layout, self.observation_space, self.settings.env, TORCH)
         self.model_config = config | {"max_seq_len": self.settings.model.max_seq_len}
         self.network: BaseNetwork = self.make_network(spec)
         self.action_dist_cls = distribution_class(spec)
-        # Without a state RLlib gives no time axis, and DQN may use any buffer.
-        self._remembers = spec.core != "none" or self.layout.prev_action
 
     def get_initial_state(self) -> dict[str, np.ndarray]:
+        """With no memory it is empty. RLlib then gives no time axis, and DQN may use any buffer."""
         sizes, actions = {MEMORY: self.network.state_size}, self.layout.actions
         if self.layout.prev_action:
             sizes[PREV_ACTION] = actions.parts[0].axes
@@ -74,14 +77,23 @@ class MaskedRecurrentModule(
         return {name: np.zeros(n, np.float32) for name, n in sizes.items() if self._remembers}
 
     @torch.no_grad()
-    def step(self, observation: Any, state: Any = None, sample: bool = False) -> tuple[Any, Any]:
+    def step(
+        self, observation: Any, state: Any = None, sample: bool = False, unsquash: bool = True
+    ) -> tuple[Any, Any]:
         """(action, state) for one observation from the env. An episode's first state is None."""
         device, time = next(self.parameters()).device, (None,) * self._remembers
 
         def batched(x: Any, axes: tuple[None, ...] = ()) -> Tensor:
             return torch.tensor(np.array(x), device=device)[None, *axes]
 
-        arrays = {path: batched(x, time) for path, x in self._inputs.parts_of(observation).items()}
+        parts = self._inputs.parts_of(observation)
+        for path, x in parts.items():
+            if np.shape(x) != (shape := part_at(self.observation_space, path, "").shape):
+                raise ObservationError(
+                    f"{path_name(path)} has the shape {np.shape(x)}, and its space has {shape}. "
+                    "Give one observation, as the env does."
+                )
+        arrays = {path: batched(x, time) for path, x in parts.items()}
         state = self.get_initial_state() if state is None else state
         batch = {_PARTS: arrays, Columns.STATE_IN: tree.map_structure(batched, state)}
         output = self._act(batch, explore=sample and not self._q)
@@ -89,7 +101,7 @@ class MaskedRecurrentModule(
         after = {
             name: x[0].numpy(force=True) for name, x in output.get(Columns.STATE_OUT, {}).items()
         }
-        return unsquash_action(action, self.action_space)[()], after
+        return (unsquash_action(action, self.action_space) if unsquash else action)[()], after
 
     def _forward(self, batch: Batch, **_: Any) -> Batch:
         return self._act(batch, explore=False)
@@ -182,6 +194,7 @@ class MaskedRecurrentModule(
         if explore and spec.stages:
             arrays[NOISE] = noise_for(spec, len(memory), memory.device)
         output = self.network.run(arrays, memory)
+        require_numbers(output.logits)
         if self._q:
             q = self._q.values(output.logits, output.value, arrays[MASK])
             actions, columns = self._q.explore(q, step) if explore else q.argmax(-1), {QF_PREDS: q}
@@ -229,3 +242,16 @@ class MaskedRecurrentModule(
             q = self._q_values(self.network, longer)
             now, following, target = q[:, :-1], q[:, 1:], self._q_values(self.target, longer)[:, 1:]
         return {QF_PREDS: now, QF_NEXT_PREDS: following, QF_TARGET_NEXT_PREDS: target}
+
+
+def _own_options(config: dict[str, Any]) -> dict[str, Any]:
+    """Less what RLlib adds, and what a `DefaultModelConfig` brings without being asked."""
+    usual = vars(DefaultModelConfig())
+    for name in usual.keys() & config.keys() - _RLLIBS_KEYS - {"max_seq_len"}:
+        if config[name] != usual[name]:
+            raise UserError(
+                f"{name} is for RLlib's own model. Leave it out: here the option hidden gives the "
+                "dense layers, and core the memory."
+            )
+    others = (_RLLIBS_KEYS | usual.keys()) - {"max_seq_len"}
+    return {name: value for name, value in config.items() if name not in others}

@@ -18,7 +18,8 @@ from masked_rnn.settings.reader import build_settings
 from masked_rnn.spaces.action_order import arranged, shapes_matter
 from masked_rnn.spaces.actions import Actions
 from masked_rnn.spaces.layout import Layout
-from masked_rnn.spaces.leaves import as_path, is_ignored, is_text, is_within, walk
+from masked_rnn.spaces.leaves import as_path, is_ignored, is_text, is_within, part_at, walk
+from masked_rnn.spaces.mask_formats import INDICES_HINT
 
 from .inputs import numbered_mask
 
@@ -37,7 +38,9 @@ _ONLY = {
 }
 # Only these make valid settings of a model's alone.
 _UNUSED = {"env.id": "none", "train.batch_size": 2**22, "train.minibatch_size": 2**22}
-_SECTION = re.compile(r"\b(?:env|model)\.(?=[a-z_]+\b)")
+_DEFAULTS = {"model.core": "hybrid", "model.max_seq_len": 32}
+_SECTION = re.compile(rf"\b(?:env|model)\.(?=(?:{'|'.join(_SETTINGS)})\b)")
+_FOR_PROJECTS = re.compile(rf" {re.escape(INDICES_HINT)}| \(--set [^)]*\)")
 
 
 def read_options(
@@ -47,6 +50,8 @@ def read_options(
     action_space: gym.Space,
 ) -> tuple[Settings, Layout]:
     settings = _settings(project, options)
+    for key in settings.env.ignore_keys:  # or a typo would let the network read that part
+        part_at(observation_space, as_path(key), "ignore_keys")
     if isinstance(observation_space, spaces.Dict) and "obs_key" not in options:
         settings = _settings(project, {**options, **_every_key(observation_space, settings.env)})
     actions = _plain(Actions.of(action_space), action_space)
@@ -70,7 +75,9 @@ def naming_options(model: object) -> Iterator[None]:
         if isinstance(fault, Question):
             choices = (f"\n  {meaning}: {dict(own)}" for meaning, own in fault.choices.items())
             text, kind = f"{fault.text} Add to the options:{''.join(choices)}", UserError
-        raise kind(f"{type(model).__name__}: {_SECTION.sub('', text)}") from None
+        raise kind(
+            f"{type(model).__name__}: {_SECTION.sub('', _FOR_PROJECTS.sub('', text))}"
+        ) from None
 
 
 def _settings(project: Project, options: Mapping[str, Any]) -> Settings:
@@ -78,15 +85,16 @@ def _settings(project: Project, options: Mapping[str, Any]) -> Settings:
         if name not in _SETTINGS:
             hint = did_you_mean(str(name), _SETTINGS) or f" It has {', '.join(_SETTINGS)}."
             raise UserError(f"There is no option {name!r}.{hint}")
-    given = {_SETTINGS[name]: value for name, value in options.items()}
-    settings = build_settings(project, {}, {"model.core": "hybrid", **given, **_UNUSED})
     for name, values in _ONLY.items():
-        if (value := getattr(settings.env, name)) not in values:
+        if (value := options.get(name, values[0])) not in values:
             raise UserError(
-                f"{name} is {value!r}, which needs a project's hold on the env. Here it can be "
+                f"{name} is {value!r}, and outside a project it can be only "
                 f"{', '.join(map(repr, values))}. A wrapper can put flags into the observation."
             )
-    return settings
+    if options.get("mask_key", "") is None:
+        raise UserError('mask_key is None. To train with no mask, give "mask": "none".')
+    given = {_SETTINGS[name]: value for name, value in options.items()}
+    return build_settings(project, {}, _DEFAULTS | given | _UNUSED)
 
 
 def _every_key(space: spaces.Dict, env: EnvSettings) -> dict[str, Any]:
@@ -105,9 +113,11 @@ def _every_key(space: spaces.Dict, env: EnvSettings) -> dict[str, Any]:
 def _plain(actions: Actions, space: gym.Space) -> Actions:
     """RLlib hands the network's action to the env as it is."""
     part = actions.parts[0]
-    if actions.is_composite or any(part.starts) or len(part.shape) > 1:
+    is_odd_box = part.kind == "box" and not (part.shape and part.dtype.startswith("float"))
+    if actions.is_composite or any(part.starts) or len(part.shape) > 1 or is_odd_box:
         raise UserError(
             f"It cannot act in {space!s:.80}. It takes a Discrete or MultiDiscrete that starts at "
-            "0, or a flat MultiBinary or Box. Wrap the env, or use a project, which takes any."
+            "0, a flat MultiBinary, or a Box of floats of the shape (n,). Wrap the env, or use "
+            "a project, which takes any."
         )
     return actions

@@ -12,8 +12,8 @@ from torch import Tensor
 from masked_rnn.errors import UserError
 
 NEEDS_SEQUENCES = """\
-DQN replays single steps, from which no memory can be learned. Add these lines, or choose \
-"core": "none".
+DQN replays single steps, from which no memory can be learned. Add these lines. Or, as a \
+multi-agent DQN must, do without a memory: "core": "none", and no prev_action.
     config.training(replay_buffer_config={"type": "EpisodeReplayBuffer"})
     config.rl_module(model_config={"max_seq_len": 16})  # DQN reads it here, and not in the spec"""
 

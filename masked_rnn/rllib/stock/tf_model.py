@@ -10,7 +10,7 @@ from masked_rnn.errors import UserError
 from masked_rnn.rllib.tensorflow.model_v2 import variables_of
 from masked_rnn.spec import MASK
 
-from .inputs import NOT_FLAGS, Framework
+from .inputs import NOT_FLAGS, NOT_NUMBERS, Framework
 from .model_v2 import OldStackModel
 
 
@@ -22,6 +22,11 @@ def _columns(x: tf.Tensor, places: np.ndarray) -> tf.Tensor:
     return tf.gather(x, places, axis=1)
 
 
+def _checked(x: tf.Tensor, is_wrong: tf.Tensor, message: str) -> tf.Tensor:
+    with tf.control_dependencies([tf.debugging.Assert(~tf.reduce_any(is_wrong), [message])]):
+        return tf.identity(x)
+
+
 _TENSORFLOW = Framework(tf, _floats, _columns)
 
 
@@ -31,6 +36,7 @@ class MaskedRecurrentTFModel(OldStackModel, TFModelV2):
     back_end = "tensorflow"
 
     def __init__(self, *args: Any, **options: Any) -> None:
+        self._require_old_stack(args)
         if not tf.keras.layers.Layer.__module__.startswith("tf_keras"):
             raise UserError(
                 "RLlib needs Keras 2. Install tf_keras, and set the environment variable "
@@ -56,10 +62,9 @@ class MaskedRecurrentTFModel(OldStackModel, TFModelV2):
             if array.kind == "categories":
                 arrays[array.name] = tf.cast(arrays[array.name], tf.int32)
         if (mask := arrays.get(MASK)) is not None:
-            are_flags = tf.reduce_all(tf.equal(mask * (1 - mask), 0))
-            with tf.control_dependencies([tf.debugging.Assert(are_flags, [NOT_FLAGS])]):
-                arrays[MASK] = tf.identity(mask)
+            arrays[MASK] = _checked(mask, tf.not_equal(mask * (1 - mask), 0), NOT_FLAGS)
         logits, self._values, after = self.network(arrays, before)
+        logits = _checked(logits, tf.math.is_nan(logits), NOT_NUMBERS)
         return tf.reshape(logits, [-1, spec.logits_size]), [after]
 
     def value_function(self) -> tf.Tensor:

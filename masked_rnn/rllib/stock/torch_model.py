@@ -10,7 +10,7 @@ from masked_rnn.spec import MASK
 from masked_rnn.torch import BaseNetwork
 
 from .model_v2 import OldStackModel
-from .torch_inputs import TORCH, require_flags
+from .torch_inputs import TORCH, require_flags, require_numbers
 
 
 class MaskedRecurrentModel(OldStackModel, TorchModelV2, nn.Module):
@@ -19,6 +19,7 @@ class MaskedRecurrentModel(OldStackModel, TorchModelV2, nn.Module):
     back_end = "torch-old"
 
     def __init__(self, *args: Any, **options: Any) -> None:
+        self._require_old_stack(args)
         nn.Module.__init__(self)
         TorchModelV2.__init__(self, *args)
         self.network: BaseNetwork = self._set_up(options, TORCH)
@@ -37,6 +38,7 @@ class MaskedRecurrentModel(OldStackModel, TorchModelV2, nn.Module):
         is_padded = first.shape[1] > 1 and seq_lens is not None
         lengths = torch.as_tensor(seq_lens, device=first.device) if is_padded else None
         logits, self._values, after = self.network(arrays, state[0].float(), lengths)
+        require_numbers(logits)
         return logits.flatten(0, 1), [after]
 
     def value_function(self) -> Tensor:
