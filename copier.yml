@@ -82,7 +82,7 @@ recurrent:
   help: The core that remembers. All six are generated; model.core in config.toml picks one.
   choices:
     Hybrid (an LSTM beside FFM, for short and long memories; recommended for one player): hybrid
-    LSTM (faster, for facts from the last ten steps; recommended for games): lstm
+    LSTM (faster, for facts from the last ten steps; recommended for games, and for picking rows): lstm
     GRU (a smaller state): gru
     Attention (GTrXL, over a window of recent steps): attention
     FFM (a long memory, for facts from dozens of steps back): ffm

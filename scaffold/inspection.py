@@ -195,6 +195,9 @@ def _play_env(found: Findings, env: gym.Env, given: Mapping[str, Any]) -> None:
     is_new_stack = given.get("framework", "torch") == "torch" and given.get("api_stack") != "old"
     if is_new_stack:
         choose_sets(found, env)
+    if found.as_settings().env.pick_from and "recurrent" not in given:
+        found.answers["recurrent"] = "lstm"
+        found.reasons["recurrent"] = "rows are picked better without hybrid's long memory"
     play = SinglePlayerPlay(found.as_settings(), env=env)
     actions, copies, endings = play.env.layout.actions, _copies(play), []
     dead_ends = DeadEnds(actions, may_probe="env.empty_mask" in found.reasons)

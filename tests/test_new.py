@@ -308,12 +308,12 @@ def test_each_axis_picks_from_its_own_table_or_in_doubt_from_none(
 def test_the_set_and_the_pick_of_the_manuals_env_are_found_and_shown(brief, tmp_path, capsys):
     env = "--env", f"{ROOT}/gallery/dispatching/dispatch.py:DispatchEnv", *sets(ONE_COPY)
     found = new(tmp_path / "new", *env)
-    assert found["env"]["pick_from"] == "jobs"
+    assert (found["env"]["pick_from"], found["model"]["core"]) == ("jobs", "lstm")
     assert "action picks a row of observation['jobs']" in capsys.readouterr().out
     given = new(tmp_path / "pick", *env, *sets("env.pick_from=jobs", "train.lr=0.01"))
     assert (given["env"]["set_keys"], given["train"]["lr"]) == (["jobs"], 0.01)
     flat = new(tmp_path / "off", *env, "--set=env.set_keys=[]")
-    assert flat["env"]["pick_from"] == ""
+    assert (flat["env"]["pick_from"], flat["model"]["core"]) == ("", "hybrid")
     assert not new(tmp_path / "old", *env, "--data=api_stack=old")["env"]["set_keys"]
 
 
