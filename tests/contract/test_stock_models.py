@@ -274,19 +274,20 @@ def test_it_is_one_policy_of_several(built):
     assert all(np.isfinite(result["learners"][name]["total_loss"]) for name in specs)
 
 
-class Unsorted(gym.Wrapper):
-    def __init__(self, config=None):
-        super().__init__(toys.TupleRecall())
-        self.observation_space = spaces.Dict(list(self.env.observation_space.items())[::-1])
-
-
 @pytest.mark.long
 @pytest.mark.parametrize("kind", [PPOConfig, APPOConfig, IMPALAConfig])
-@pytest.mark.parametrize("env", [Unsorted, toys.MultiRecall, toys.BoxRecall])
-def test_each_algorithm_learns_on_a_worker_and_restores(built, kind, env, tmp_path):
-    config = toys.small(kind(), env).env_runners(num_env_runners=1).learners(num_learners=0)
-    config.experimental(_disable_preprocessor_api=env is Unsorted)
+@pytest.mark.parametrize("name", ["unsorted", "MultiRecall", "BoxRecall"])
+def test_each_algorithm_learns_on_a_worker_and_restores(built, kind, name, tmp_path):
+    class Unsorted(gym.Wrapper):  # here, so that it is pickled whole
+        def __init__(self, config=None):
+            super().__init__(toys.TupleRecall())
+            self.observation_space = spaces.Dict(list(self.env.observation_space.items())[::-1])
+
+    config = toys.small(kind(), getattr(toys, name, Unsorted)).training(lr=2e-3)
+    config.env_runners(num_env_runners=1).learners(num_learners=0)
+    config.experimental(_disable_preprocessor_api=name == "unsorted")
+    config.reporting(min_sample_timesteps_per_iteration=1000)
     algorithm = built(configured(config, BACK_END, {"max_seq_len": 6, "prev_action": True}))
-    means = (algorithm.train()["env_runners"].get("episode_return_mean", 0) for _ in range(400))
-    assert any(mean > 0.6 for mean in means)
+    means = (algorithm.train()["env_runners"]["episode_return_mean"] for _ in range(60))
+    assert any(mean > 0.7 for mean in means)
     algorithm.restore(algorithm.save(str(tmp_path)))
