@@ -45,7 +45,7 @@ class OldStackModel(NetworkHolder):
                 raise UserError("RLlib's old stack has no MultiBinary action. Use MultiDiscrete.")
             for fault in _spoiled_by_preprocessor(space) if is_preprocessed else ():
                 raise UserError(
-                    f"RLlib's preprocessor would {fault}. Turn it off with "
+                    f"RLlib's preprocessor would {fault}. Or, in torch, turn it off with "
                     "config.experimental(_disable_preprocessor_api=True)."
                 )
             spec = self._read_options(options, space, self.action_space)
@@ -86,8 +86,11 @@ class OldStackModel(NetworkHolder):
 
 def _spoiled_by_preprocessor(space: gym.Space, path: KeyPath = ()) -> Iterator[str]:
     if isinstance(space, spaces.Dict) and list(space) != sorted(space, key=str):
-        yield f"mix up the parts of {path_name(path)}, whose keys {list(space)} are not sorted"
+        yield (
+            f"mix up the parts of {path_name(path)}, whose keys {list(space)} are not sorted. "
+            "Build that space from a plain dict, which sorts them"
+        )
     if space.shape in (ATARI_OBS_SHAPE, ATARI_RAM_OBS_SHAPE):
-        yield f"take {path_name(path)} for an Atari game's by its shape, and rescale it"
+        yield f"take {path_name(path)} for an Atari game's, and rescale it. Give it another shape"
     for key, part in children(space).items():
         yield from _spoiled_by_preprocessor(part, (*path, key))

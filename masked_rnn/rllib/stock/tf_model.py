@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from ray.rllib.models import ModelCatalog
 from ray.rllib.models.tf.tf_modelv2 import TFModelV2
 
 from masked_rnn.errors import UserError
-from masked_rnn.rllib.tensorflow.model_v2 import variables_of
+from masked_rnn.rllib.tensorflow.model_v2 import ChoicesDistribution, variables_of
 from masked_rnn.spec import MASK
 
 from .inputs import NOT_FLAGS, NOT_NUMBERS, Framework
@@ -69,3 +70,7 @@ class MaskedRecurrentTFModel(OldStackModel, TFModelV2):
 
     def value_function(self) -> tf.Tensor:
         return tf.reshape(self._values, [-1])
+
+
+# APPO's loss fails on RLlib's own distribution for a MultiDiscrete action.
+ModelCatalog.register_custom_action_dist("masked_multi_discrete", ChoicesDistribution)
