@@ -7,7 +7,7 @@ problem: |
   `popgym-PositionOnlyPendulumEasy-v0` shows the angle but not the speed, which the agent must work
   out from what it remembers. The action is a torque, so there is no mask.
 picture: The pendulum. The observation is the cosine and sine of its angle.
-animation: The best of the LSTM's three seeds holds the pendulum, from a start near the top.
+animation: The LSTM's policy from seed 2.
 animated_seed: 2
 packages: [popgym]
 variants:
@@ -22,4 +22,4 @@ code:
     why: RLlib reads the second half of the output as logarithms of deviations.
 reading: |
   Without memory the policy cannot tell which way the pendulum is moving, and does far worse. No policy
-  reaches 1, since the swing-up at the start of an episode costs reward. The weakest seed can fail to swing up from the bottom.
+  reaches 1, since the swing-up at the start of an episode costs reward.
