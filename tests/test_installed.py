@@ -158,13 +158,13 @@ def test_from_an_install_of_a_clone_that_has_moved_on_since(repository, tmp_path
     if state == "dirty":
         replace_in(config, "threads = 1", "threads = 2")
     site = install(repository, tmp_path)
-    replace_in(config, "epochs = 4", "epochs = 3")
+    replace_in(config, "final_lr_share = 0.05", "final_lr_share = 0.1")
     commit_all(repository)
     said = scaffold(site, tmp_path, "new", project := tmp_path / "my-agent")
     assert ("uncommitted changes" in said) == ("note:" in said) == (state == "dirty")
     assert runtime_of(project) == repository.as_uri()
     assert_updates(project, repository)
-    assert "epochs = 3" in (project / "config.toml").read_text()
+    assert "final_lr_share = 0.1" in (project / "config.toml").read_text()
 
 
 def build_wheel(repository):
