@@ -27,9 +27,7 @@ class Recipe(BaseModel):
     signs: list[str]  # regular expressions, any of which marks this failure in `words_of(text)`
     vague_signs: list[str] = []  # ones that many other faults show too
     clues: list[str] = []  # the same for the text as it is, in lower case; they only raise its rank
-    needs: str = (
-        ""  # a regular expression for the text in lower case, without which it is ruled out
-    )
+    needs: str = ""  # a regular expression that the text in lower case must match
     not_in: list[str] = []  # functions whose frames rule it out, as those of another stack do
     symptoms: list[str]  # as people put it in plain words
     cause: str

@@ -87,7 +87,13 @@ class Inputs:
         is_one_hot: bool = False,
     ) -> None:
         """The old stack's preprocessor makes categories one-hot."""
-        self._layout, self._space, self._settings = layout, space, settings
+        self._layout, self._settings = layout, settings
+        self._spaces = {leaf: part_at(space, leaf.path, "") for leaf in layout.leaves}
+        self._scales = {
+            leaf: float(np.abs([part.low, part.high], dtype=float).max() or 1)
+            for leaf, part in self._spaces.items()
+            if leaf.byte_type and isinstance(part, spaces.Box)
+        }
         self._is_one_hot, self._floats, self._columns = is_one_hot, *framework[1:]
         self._module_name = framework.module.__name__  # a module cannot be copied or pickled
         self._mask_parts: list[tuple[KeyPath, gym.Space]] = []
@@ -136,11 +142,8 @@ class Inputs:
 
     def _leaf(self, array: Any, leaf: Leaf) -> Any:
         """[N,size]"""
-        part = part_at(self._space, leaf.path, "")
-        x = self._rows(array, part)
-        if leaf.byte_type and isinstance(part, spaces.Box):
-            return x / float(np.abs([part.low, part.high], dtype=float).max() or 1)
-        return x
+        x = self._rows(array, self._spaces[leaf])
+        return x / self._scales[leaf] if leaf in self._scales else x
 
     def _flags(self, array: Any, part: gym.Space) -> Any:
         flags = self._rows(array, part)

@@ -79,8 +79,10 @@ class OldStackModel(NetworkHolder):
             arrays[PREV_REWARD] = previous(PREV_REWARD, 1)
         if self.layout.prev_action:
             taken = previous(PREV_ACTION, self.layout.actions.parts[0].axes)
-            clipped = ops.where(ops.abs(taken) > 1, ops.sign(taken), taken)  # as the env got it
-            arrays[PREV_ACTION] = taken + 1 if self.layout.actions.choices else clipped
+            if self.layout.actions.choices:
+                arrays[PREV_ACTION] = taken + 1
+            else:  # clipped, as the env got it
+                arrays[PREV_ACTION] = ops.where(ops.abs(taken) > 1, ops.sign(taken), taken)
         return arrays
 
 

@@ -54,10 +54,8 @@ class MaskedRecurrentTFModel(OldStackModel, TFModelV2):
 
     def forward(self, batch: Any, state: list[Any], seq_lens: Any) -> tuple[tf.Tensor, list[Any]]:
         self._require(state)
-        spec, before = (
-            self.network.spec,
-            tf.reshape(_floats(state[0]), [-1, self.network.state_size]),
-        )
+        spec = self.network.spec
+        before = tf.reshape(_floats(state[0]), [-1, self.network.state_size])
         arrays = self._arrays(batch, [tf.shape(before)[0], -1], _TENSORFLOW)
         for array in spec.arrays:
             if array.kind == "categories":
