@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .agent import Agent, Decision, State
     from .cluster.session import start_private_ray
     from .commands.cli import run_command
+    from .commands.functions import evaluate, train
     from .rllib.config import build_config
     from .settings import Overrides, Settings, load_settings
 
@@ -29,16 +30,19 @@ __all__ = [
     "Steps",
     "UserError",
     "build_config",
+    "evaluate",
     "load_settings",
     "read_old_pickles",
     "run_command",
     "start_private_ray",
+    "train",
 ]
 
 # Imported when first used, so that a network needs no Gymnasium, and an Agent no Ray.
 _HOMES = {
     **dict.fromkeys(["Agent", "Decision", "State"], "agent"),
     **dict.fromkeys(["Overrides", "Settings", "load_settings"], "settings"),
+    **dict.fromkeys(["evaluate", "train"], "commands.functions"),
     "build_config": "rllib.config",
     "run_command": "commands.cli",
     "start_private_ray": "cluster.session",

@@ -58,6 +58,7 @@ class Agent:
     """`reset` and `act` serve one episode at a time. With `step` and `step_many` you hold the state."""
 
     project: ClassVar[Project | None] = None  # whose network `load` builds; None is the default one
+    folder: Path  # that `load` has read
 
     def __init__(
         self, policy: StoredPolicy, seed: int | None = None, player: str | int | None = None
@@ -75,15 +76,21 @@ class Agent:
         self._state = self.initial_state()
 
     @classmethod
-    def load(
-        cls, run: str | Path, seed: int | None = None, player: str | int | None = None
-    ) -> Self:
-        """`run` is a run folder or its `policy/` folder. `seed` fixes `sample=True`.
+    def load(cls, run: Any, seed: int | None = None, player: str | int | None = None) -> Self:
+        """`run` is a run folder, its `policy/`, or a checkpoint of RLlib's or Tune's.
 
-        In a game, each player needs an agent or a state of its own. `player` says which it is, and
-        may be left out where all play alike.
+        `seed` fixes `sample=True`. In a game, each player needs an agent or a state of its own.
+        `player` says which it is, and may be left out where all play alike.
         """
-        return cls(StoredPolicy.load(cls.project, Path(run)), seed, player)
+        checkpoint = getattr(run, "checkpoint", run)  # as `algorithm.save()` and Tune give it
+        if checkpoint is None:
+            raise UserError(
+                "This trial has no checkpoint. Ask Tune for one, with a CheckpointConfig."
+            )
+        folder = Path(getattr(checkpoint, "path", checkpoint))
+        agent = cls(StoredPolicy.load(cls.project, folder), seed, player)
+        agent.folder = folder
+        return agent
 
     def reset(self) -> None:
         """Forget the episode. Call it whenever the env is reset."""

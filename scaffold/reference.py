@@ -87,6 +87,8 @@ def _config_for(players: str) -> str:
 def _allowed(field: dict[str, Any]) -> str:
     if "enum" in field:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
+    if "$ref" in field:
+        return "a table with `from_step` and `kwargs`"
     if "type" not in field and "anyOf" not in field:
         return "a key, a list of nested keys, or a table of those"
     if "anyOf" in field:

@@ -409,3 +409,35 @@ class Bulky(gym.Env):
             False,
             {},
         )
+
+
+class Levels(gym.Env):
+    """An episode pays `level`, so its return tells which arguments an env had."""
+
+    def __init__(self, level=1, rows=3, width=2, token=""):
+        self.level, self._rows = level, rows
+        self.action_space = spaces.Discrete(rows)
+        self.observation_space = spaces.Dict(
+            observations=spaces.Box(0, 1, (rows, width)), action_mask=spaces.MultiBinary(rows)
+        )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._steps = 0
+        return self._observe(), {}
+
+    def step(self, action):
+        assert self._mask[action], f"illegal action {action}"
+        self._steps += 1
+        return self._observe(), self.level / 4, self._steps == 4, False, {}
+
+    def set_task(self, level):
+        self.level = level
+
+    def info(self):
+        return {"level": self.level}
+
+    def _observe(self):
+        self._mask = np.int8(np.arange(self._rows) != self.np_random.integers(self._rows))
+        rows = self.np_random.random(self.observation_space["observations"].shape, np.float32)
+        return {"observations": rows, "action_mask": self._mask}

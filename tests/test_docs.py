@@ -95,7 +95,8 @@ def test_the_files_that_a_page_names_in_the_runtime_exist(page):
 
 
 def test_no_page_with_commands_is_left_out():
-    """test_scaling_out.py has the commands of scaling.md, and test_gallery.py the examples'."""
+    """test_scaling_out.py has the commands of scaling.md and tuning.md, test_notebook.py those of
+    python.md, and test_gallery.py the examples'."""
     here = re.findall(r"\w+\.md", Path(__file__).read_text())
     for page in MANUAL:
         if re.search("```(sh|python)", page.read_text()):

@@ -87,10 +87,10 @@ def test_a_projects_extras_are_the_runtimes(project_for, back_end):
         tomllib.loads((folder / "pyproject.toml").read_text())["project"]["optional-dependencies"]
         for folder in (project_for(back_end), ROOT)
     )
-    games = {"open-spiel", "pettingzoo"} if back_end == "torch-new" else set()
-    assert own.keys() == {"dev", "export", *games}
+    shared = {"torch-new": ["minari", "open-spiel", "pettingzoo"], "torch-old": ["minari"]}
+    assert own.keys() == {"dev", "export", *shared.get(back_end, ())}
     assert set(own["export"]) < set(runtime["export"])
-    assert all(own[name] == runtime[name] for name in games)
+    assert all(own[name] == runtime[name] for name in shared.get(back_end, ()))
 
 
 def test_config_toml_has_every_setting_with_its_default_and_one_line_of_help(project, project_for):

@@ -1,16 +1,22 @@
-"""A real cluster of two nodes on loopback, and the Ray Tune sweeps of the docs."""
+"""A real cluster of two nodes on loopback, the Ray Tune sweep of the docs, and `tune`."""
 
 import itertools
 import json
+import os
 import re
+import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import time
+import tomllib
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 
 from helpers import (
@@ -42,6 +48,19 @@ join_cluster(sys.argv[1], PROJECT, None)
 config = ClusterConfig(node_group_configs=[{"resources": {"CPU": 2}, "max_count": 2}])
 ray._private.worker.global_worker.gcs_client.report_cluster_config(config.SerializeToString())
 require_cpus(4)
+"""
+WITH_MLFLOW = """
+import json, pathlib, mlflow
+from ray.air.integrations.mlflow import MLflowLoggerCallback
+folder = pathlib.Path("mlruns").resolve().as_uri()
+logger = MLflowLoggerCallback(tracking_uri=folder, experiment_name="sweep")
+{script}
+client = mlflow.MlflowClient(folder)
+runs = [r.data for r in client.search_runs([client.get_experiment_by_name("sweep").experiment_id])]
+print(json.dumps([
+    [r.params["settings/model.core"], r.params["lr"], r.metrics["summary/eval/return_mean"] + r.metrics["summary/loss"]]
+    for r in runs
+]))
 """
 REPORTS_ITS_PACKAGES = """
 
@@ -114,8 +133,17 @@ def test_train_joins_a_cluster_and_ships_both_packages(tmp_path):
         refusal = train("too-many", 5, status=2).stderr
         assert "need 5 CPUs, and Ray has 1, and can grow to 4" in refusal
         train("run", 1, status=0)
+        (tmp_path / "seen").rename(tmp_path / "seen by train")
+        options = f"--address={address}", "--env=my_envs.py:reporting", "--steps=200", *sets(*SMALL)
+        search = "--vary=train.lr=0,0.01", "--trials=1", "--init-from=run", "--set=eval.episodes=2"
+        command(project, "tune", "--out=runs/search", *options, *search, env=driver)
+    # Its trial ran on the other node, in a folder of its own.
+    assert json.dumps(str(tmp_path)) in (tmp_path / "seen").read_text()
+    assert metrics(best := project / "runs/search/best")[-1]["steps"] >= 200
+    assert json.loads((best / "origin.json").read_text()) == {"init_from": "run"}
+    assert all((best / name).exists() for name in ("policy", "best", "checkpoint", "curve.png"))
     assert metrics(project / "run")[-1]["steps"] >= 300
-    seen = map(json.loads, (tmp_path / "seen").read_text().splitlines())
+    seen = map(json.loads, (tmp_path / "seen by train").read_text().splitlines())
     files = {file for its_home, *files in seen if its_home == str(tmp_path) for file in files}
     assert {Path(file).parent.name for file in files} == {"masked_rnn", "my_agent"}
     assert all(Path(file).is_relative_to(home) for file in files), "they are not Ray's copies"
@@ -127,12 +155,52 @@ def test_an_address_where_nothing_listens_fails_at_once(project, tmp_path):
 
 
 @pytest.mark.long
-def test_the_tune_sweeps_in_the_docs_with_a_relative_env_file(tmp_path):
-    scripts = re.findall(r"```python\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.S)
-    (generate(tmp_path) / "sweeps.py").write_text("".join(scripts))
+def test_the_tune_sweep_in_the_docs_with_a_relative_env_file_and_mlflow(tmp_path):
+    (script,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.S)
+    script = script.replace('name="sweep",', 'name="sweep", callbacks=[logger],')
+    (generate(tmp_path) / "sweep.py").write_text(WITH_MLFLOW.format(script=script))
     shutil.copy(ENVS, tmp_path / "my_envs.py")
     replace_in(tmp_path / "config.toml", "my_agent.env:make_env", "my_envs.py:Toy")
-    output = python(tmp_path, "sweeps.py").stdout
-    assert re.search(r"best lr: 0\.00\d+", output) and re.search("best core: (lstm|gru)", output)
-    results = list(tmp_path.glob("runs/*/*/result.json"))
-    assert len(results) == 4 and all(file.read_text() for file in results)
+    offline = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_ALLOW_FILE_STORE": "true"}
+    output = python(tmp_path, "sweep.py", env=environment(tmp_path, **offline)).stdout
+    assert re.search(r"best: 0\.00\d+ (lstm|gru)", output)
+    logged = json.loads(output.splitlines()[-1])
+    assert sorted(run[:2] for run in logged) == [
+        [c, r] for c in ("gru", "lstm") for r in ("0.001", "0.003")
+    ]
+    assert len({run[2] for run in logged}) == 4
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_search_goes_on_after_a_kill(tmp_path, number):
+    project, search = generate(tmp_path), tmp_path / "runs/search"
+    first, evaluate, resume = (
+        shlex.split(line.replace("--trials 8 --steps 100k", "--trials 3 --steps 40k"))[1:]
+        for block in re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tuning.md").read_text(), re.S)
+        for line in block.splitlines()
+    )
+    line = [sys.executable, "-m", "my_agent", *first]
+    with subprocess.Popen(
+        line, cwd=project, env=environment(project), start_new_session=True
+    ) as process:
+        while not (search / "trial-3/best").exists():
+            assert process.poll() is None
+            time.sleep(0.1)
+        time.sleep(0.5)
+        children = psutil.Process(process.pid).children(recursive=True)
+        os.killpg(process.pid, number) if number == signal.SIGINT else process.kill()
+    assert process.returncode in (130, -signal.SIGKILL)
+    assert not psutil.wait_procs(children, timeout=60)[1]
+    before = {name: metrics(search / name) for name in ("trial-1", "trial-2", "trial-3")}
+    assert before["trial-3"][-1]["steps"] < 40_000
+    ended = tomllib.loads((search / ".search.toml").read_text())["ended"]
+
+    replace_in(project / "config.toml", "entropy = 0.01", "entropy = 0.5")  # too late to count
+    assert "For config.toml" in command(project, *resume).stdout
+    assert ended and all(metrics(search / name) == before[name] for name in ended)
+    (resumed,) = map(json.loads, (search / "trial-3/resumes.jsonl").read_text().splitlines())
+    assert resumed["steps"] >= 5000 and not resumed["changes"]
+    rows = metrics(search / "trial-3")
+    assert rows[0] == before["trial-3"][0] and rows[-1]["steps"] > resumed["steps"]
+    command(project, *evaluate)

@@ -23,6 +23,7 @@ import ray
 from ray._common.utils import get_default_system_temp_dir
 from ray._private import ray_constants
 from ray._private.state import state as cluster_state
+from ray.tune.registry import _global_registry
 
 from masked_rnn.environ import environ
 from masked_rnn.errors import UserError
@@ -129,22 +130,25 @@ def join_cluster(address: str, project: Project, env_file: Path | None) -> None:
 def ray_session() -> Iterator[None]:
     """Ends a Ray that is started or joined inside, and leaves one that was running before."""
     was_running = ray.is_initialized()
+    # Ray moves what tune.register_env holds into its own store, which ends with it.
+    registered = dict(_global_registry._to_flush)
     try:
         yield
     finally:
         if not was_running:
             ray.shutdown()
+            _global_registry._to_flush.update(registered)
 
 
-def require_cpus(needed: float) -> None:
-    _require(needed, "CPU", "train.workers")
+def require_cpus(needed: float, who: str = "The workers and learners") -> None:
+    _require(needed, "CPU", "train.workers", who)
 
 
-def require_gpus(needed: float) -> None:
-    _require(needed, "GPU", "train.gpus")
+def require_gpus(needed: float, who: str = "The workers and learners") -> None:
+    _require(needed, "GPU", "train.gpus", who)
 
 
-def _require(needed: float, resource: str, setting: str) -> None:
+def _require(needed: float, resource: str, setting: str, who: str) -> None:
     """Ray would wait for ever for a CPU or GPU that it does not have."""
     available = ray.cluster_resources().get(resource, 0)
     if needed <= available:
@@ -153,7 +157,7 @@ def _require(needed: float, resource: str, setting: str) -> None:
     if needed > most:
         growth = f", and can grow to {most:g}" if most > available else ""
         raise UserError(
-            f"The workers and learners need {needed:g} {resource}s, and Ray has "
+            f"{who} need {needed:g} {resource}s, and Ray has "
             f"{available:g}{growth}. Lower {setting}, or join a larger cluster with --address."
         )
     logger.warning(f"Waiting for the cluster to grow from {available:g} {resource}s to {needed:g}.")

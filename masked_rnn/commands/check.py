@@ -20,7 +20,7 @@ from masked_rnn.settings.auto import describe_auto, resolved
 from masked_rnn.settings.limits import check_sizes, short_sequences
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.steps.figures import means
-from masked_rnn.survey import random_play
+from masked_rnn.survey import random_play, survey_stages
 
 from .console import Console, spell
 from .layers import describe_network
@@ -47,7 +47,11 @@ def run(arguments: Namespace, console: Console) -> int:
                 # After a faulty mask, an env that refuses our guess is right to.
                 if not any(isinstance(known, MaskError) for known in faults.values()):
                     faults[fault] = fault
-            _describe(play, console)
+            survey = _describe(play, console)
+        if survey and settings.env.curriculum and not faults:
+            survey_stages(settings, survey.layout)
+            starts = ", ".join(f"{stage.from_step:,}" for stage in settings.env.curriculum)
+            console.result(f"curriculum    new stages from step {starts}; each was played")
         if settings.eval.every_steps and not faults:
             require_held_out(settings, settings.eval.kwargs, play.roles()[0].layout)
     except UserError as fault:
@@ -58,7 +62,7 @@ def run(arguments: Namespace, console: Console) -> int:
     return 2 if faults else 0
 
 
-def _describe(play: RandomPlay, console: Console) -> None:
+def _describe(play: RandomPlay, console: Console) -> Survey | None:
     roles = play.roles()
     for role in roles:
         _describe_role(role, console)
@@ -74,7 +78,7 @@ def _describe(play: RandomPlay, console: Console) -> None:
     for role in roles:
         check_sizes(settings, role.layout.network_spec(settings))
     if not survey:
-        return
+        return None
     for role, statistics in zip(roles, survey.statistics.roles, strict=True):
         if role.turns:
             console.result(describe_network(settings, role.layout, statistics, role.example))
@@ -82,6 +86,7 @@ def _describe(play: RandomPlay, console: Console) -> None:
         opponent_in_training(settings, survey.layout)
         opponent_in_judging(settings, survey.layout)
     _check_training(settings, survey, console)
+    return survey
 
 
 def _describe_role(role: PlayedRole, console: Console) -> None:

@@ -89,7 +89,15 @@ def _parser(name: str) -> argparse.ArgumentParser:
     add = new_run.add_argument
     add("--steps", help="env steps in all, such as 500k")
     add("--seed", help="with no workers, the same seed gives the same run")
+
+    one_run = argparse.ArgumentParser(add_help=False, parents=[new_run])
+    add = one_run.add_argument
     add("--out", type=Path, metavar="RUN", help="the run folder (default: a new one under runs/)")
+
+    training = argparse.ArgumentParser(add_help=False)
+    add = training.add_argument
+    add("--init-from", type=Path, metavar="RUN", help="start with that run's policy")
+    add("--address", help="host:port of a Ray cluster to join, or auto")
 
     stored = argparse.ArgumentParser(add_help=False)
     stored.add_argument("run", type=Path, help="a folder that train wrote")
@@ -100,14 +108,24 @@ def _parser(name: str) -> argparse.ArgumentParser:
     commands.add_parser("check", parents=[settings], help="play the env and report every fault")
 
     add = commands.add_parser(
-        "train", parents=[new_run, trusting], help="train a policy"
+        "train", parents=[one_run, training, trusting], help="train a policy"
     ).add_argument
-    add("--init-from", type=Path, metavar="RUN", help="start with that run's policy")
     add("--resume", action="store_true", help="go on with the run in --out, or the latest one")
-    add("--address", help="host:port of a Ray cluster to join, or auto")
 
-    add = commands.add_parser("imitate", parents=[new_run], help="clone a rule").add_argument
-    add("--teacher", required=True, metavar="MODULE:CALLABLE", help="(obs, info) -> action")
+    add = commands.add_parser(
+        "tune", parents=[new_run, training, trusting], help="search for better settings"
+    ).add_argument
+    add("--vary", action="append", metavar="KEY=A,B|KEY=LOW..HIGH", help="a setting to search")
+    add("--trials", type=int, metavar="N", help="how many (default: each combination of the lists)")
+    add("--no-early-stopping", action="store_true", help="train the poor trials to the end too")
+    add("--out", type=Path, required=True, metavar="DIR", help="gets a run folder for each trial")
+    add("--resume", action="store_true", help="go on with the search in --out")
+
+    imitate = commands.add_parser("imitate", parents=[one_run], help="clone a rule or its logs")
+    add = imitate.add_mutually_exclusive_group(required=True).add_argument
+    add("--teacher", metavar="MODULE:CALLABLE", help="(obs, info) -> action")
+    add("--dataset", metavar="ID_OR_FOLDER", help="a local Minari dataset")
+    add = imitate.add_argument
     add("--epochs", type=int, default=20, help="passes over the teacher's steps (default: 20)")
 
     add = commands.add_parser(

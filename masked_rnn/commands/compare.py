@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ from .options import require_suffix
 
 _FEWEST_SEEDS = 3
 # Settings that change what a return means, by the start of their names. A wrapper may read [custom].
-_OF_THE_TASK = (
+OF_THE_TASK = (
     "env.id",
     "env.kwargs",
     "env.max_episode_steps",
@@ -55,31 +56,47 @@ class _Read(NamedTuple):
         return rows[-1].get(name) if rows and not (is_held_out and self.is_unjudged) else None
 
 
-def run(arguments: Namespace, console: Console) -> int:
-    require_suffix("--out", arguments.out, ".png")
+class Comparison(NamedTuple):
+    groups: list[list[_Read]]
+    reports: list[dict[str, Any]]  # one for each
+    figures: list[str]
+    metric: EvalSettings
+
+
+def reports_on(project: Project, folders: Sequence[Path]) -> Comparison:
     runs = [
-        _read(arguments.project, folder)
-        for folder in {path.resolve(): path for path in arguments.runs}.values()
+        _read(project, folder) for folder in {path.resolve(): path for path in folders}.values()
     ]
-    groups = _grouped(runs, console)
-    names = results_in([row for run in runs for row in run.rows])
-    metric = _shared_metric(runs)
+    groups: dict[str, list[_Read]] = {}
+    for run in runs:
+        groups.setdefault(json.dumps(run.settings, sort_keys=True), []).append(run)
+    names, metric = results_in([row for run in runs for row in run.rows]), _shared_metric(runs)
     figures = [*names, *(f"eval/{name}" for name in dict.fromkeys([*names, metric.figure]))]
     reports = [
-        {"group": number} | _report(group, runs, figures) for number, group in enumerate(groups, 1)
+        {"group": number} | _report(group, runs, figures)
+        for number, group in enumerate(groups.values(), 1)
     ]
+    return Comparison(list(groups.values()), reports, figures, metric)
+
+
+def run(arguments: Namespace, console: Console) -> int:
+    require_suffix("--out", arguments.out, ".png")
+    groups, reports, figures, metric = reports_on(arguments.project, arguments.runs)
+    for group in groups:
+        _note_oddities(group, console)
     if all(f"eval/{metric.figure}" in report for report in reports):
         verdicts = _verdicts(reports, f"eval/{metric.figure}", metric.sign)
-    elif any(run.plays_itself for run in runs):
+    elif any(run.plays_itself for group in groups for run in group):
         verdicts = [_UNJUDGED] * (len(reports) > 1)
     else:
         verdicts = _verdicts(reports, "return_mean", 1)
     if arguments.json:
         console.result(json.dumps({"groups": reports, "verdicts": verdicts}))
     else:
-        console.result("\n".join([_as_text(reports, figures), "", *verdicts]).rstrip())
+        console.result("\n".join([as_text(reports, figures), "", *verdicts]).rstrip())
     if arguments.out:
         curves = {_label(r): [run.rows for run in g] for r, g in zip(reports, groups, strict=True)}
+        names = [name for name in figures if not name.startswith("eval/")]
         draw(arguments.out, "A line for each run", curves, names)
         console.note(f"Wrote {arguments.out}.")
     return 0
@@ -91,9 +108,18 @@ def _read(project: Project, folder: Path) -> _Read:
         raise UserError(
             f"{folder} holds no run with a finished iteration. Name folders that train wrote."
         )
-    settings: dict[str, Any] = (
-        by_name(load_stored_settings(project, run.config)) | run.read_origin()
-    )
+    stored = load_stored_settings(project, run.config)
+    # Its env is that of its figures: held-out play has the last stage, training the latest.
+    settings: dict[str, Any] = by_name(stored.at_last_stage()) | run.read_origin()
+    if stages := by_name(stored)["env.curriculum"]:
+        settings["env.curriculum"] = [
+            {"from_step": 0, "kwargs": by_name(stored)["env.kwargs"]},
+            *stages,
+        ]
+        if rows[-1].get("stage") != len(stages) and not any("eval/return_mean" in r for r in rows):
+            settings["env.kwargs"] = by_name(stored.at_stage(rows[-1].get("stage", 0)))[
+                "env.kwargs"
+            ]
     resumes = read_resumes(folder)
     for resume in resumes:  # its config.toml has only the latest values
         for name, change in resume["changes"].items():
@@ -108,16 +134,12 @@ def _read(project: Project, folder: Path) -> _Read:
     return _Read(folder, seed, settings, rows, went_on_unjudged(rows, resumes), plays_itself)
 
 
-def _grouped(runs: list[_Read], console: Console) -> list[list[_Read]]:
-    groups: dict[str, list[_Read]] = {}
-    for run in runs:
-        group = groups.setdefault(json.dumps(run.settings, sort_keys=True), [])
-        if twin := next((other for other in group if other.seed == run.seed), None):
+def _note_oddities(group: list[_Read], console: Console) -> None:
+    for index, run in enumerate(group):
+        if twin := next((other for other in group[:index] if other.seed == run.seed), None):
             console.note(f"note: {run.folder} repeats {twin.folder}, seed and all.")
         if run.rows[-1]["steps"] < run.settings["train.steps"]:
             console.note(f"note: {run.folder} is unfinished, at {run.rows[-1]['steps']:,} steps.")
-        group.append(run)
-    return list(groups.values())
 
 
 def _shared_metric(runs: list[_Read]) -> EvalSettings:
@@ -165,7 +187,7 @@ def _verdicts(reports: list[dict[str, Any]], measure: str, sign: int) -> list[st
 
 
 def _verdict(leader: dict[str, Any], other: dict[str, Any], measure: str, sign: int) -> str:
-    of_task = _OF_THE_TASK + (_OF_HELD_OUT if measure.startswith("eval/") else _OF_TRAINING)
+    of_task = OF_THE_TASK + (_OF_HELD_OUT if measure.startswith("eval/") else _OF_TRAINING)
     for name, value in leader["settings"].items():
         if name.startswith(of_task) and value != other["settings"][name]:
             return (
@@ -182,7 +204,7 @@ def _verdict(leader: dict[str, Any], other: dict[str, Any], measure: str, sign: 
     return f"{verdict} (95%: {low:.3g} to {high:.3g}){doubt}."
 
 
-def _as_text(reports: list[dict[str, Any]], figures: list[str]) -> str:
+def as_text(reports: list[dict[str, Any]], figures: list[str]) -> str:
     def cell(figure: dict[str, Any] | None) -> str:
         if figure is None:
             return "-"

@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,21 @@ from .options import as_trained, foreign_in, named_by, require_suffix, settings_
 
 
 def run(arguments: Namespace, console: Console) -> int:
+    def show(results: dict[str, Figures]) -> None:
+        console.result(json.dumps(as_one(results)) if arguments.json else _as_tables(results))
+
+    evaluate(arguments, console, show)
+    return 0
+
+
+def as_one(results: dict[str, Figures]) -> Figures:
+    return results["policy"] | {name: x for name, x in results.items() if name != "policy"}
+
+
+def evaluate(
+    arguments: Namespace, console: Console, show: Callable[[Any], None] = lambda results: None
+) -> dict[str, Figures]:
+    """Those of the policy, the baseline and their difference. They show before a file can fail."""
     _check_options(arguments)
     project = arguments.project
     folder = Run(arguments.run).best if arguments.best else arguments.run
@@ -42,6 +57,9 @@ def run(arguments: Namespace, console: Console) -> int:
     trained = as_trained(policy.settings, folder)
     if trained is None:
         console.note(f"note: {folder} is not in its run's folder, so config.toml gives the env.")
+    elif trained.env.curriculum:
+        console.note("note: The env has the arguments of the curriculum's last stage.")
+        trained = trained.at_last_stage()
     settings = without_critic(_settings_for(policy, trained, folder, changes))
     project.framework.use_threads(settings.train.threads)
     players: dict[str, Player] = {"policy": Trained(policy, arguments.sample)}
@@ -75,16 +93,10 @@ def run(arguments: Namespace, console: Console) -> int:
         baseline = episodes["baseline"]
         results["difference"] = paired_difference(episodes["policy"], baseline, names)
         _warn_if_unpaired(episodes["policy"], baseline, console)
-    if arguments.json:
-        console.result(json.dumps(results.pop("policy") | results))
-    else:
-        by_player = results["policy"].pop("players", None)
-        console.result(
-            _as_text(results) + (f"\n\n{_as_text(by_player, True)}" if by_player else "")
-        )
+    show(results)
     if arguments.episodes_file:
         write_episodes(arguments.episodes_file, episodes["policy"], baseline, names)
-    return 0
+    return results
 
 
 def _settings_for(
@@ -92,11 +104,16 @@ def _settings_for(
 ) -> Settings:
     if any(n.startswith("eval.") and n != "eval.same_instances" for n in named_by(arguments)):
         raise UserError("[eval] is for training. Here, use --set env.kwargs.KEY=... or --episodes.")
+    if "env.curriculum" in named_by(arguments):
+        raise UserError("env.curriculum is for training. Here, use --set env.kwargs.KEY=...")
     own = policy.settings
     # What only training reads can name no code here.
     inherited = {"eval.kwargs": {}, "eval.metric": "auto", "players.opponents": "self", "rllib": {}}
     if trained is None:
         inherited |= acting_settings(own, own.custom.model_fields_set)
+        # --set must come after the curriculum, and so replace what that gives.
+        last = settings_from(arguments, None, inherited).at_last_stage()
+        inherited |= {"env.kwargs": last.env.kwargs, "env.curriculum": ()}
     settings = settings_from(arguments, trained, inherited)
     if foreign := foreign_in(settings, arguments, folder, holds_all_settings(own)):
         raise refusal(foreign, folder)
@@ -171,6 +188,13 @@ def _warn_if_unpaired(ours: Sequence[Figures], theirs: Sequence[Figures], consol
             f"note: {count} of {len(ours)} episodes began differently for the baseline, so the "
             "difference holds more luck. Let the env draw each instance from reset(seed=...)."
         )
+
+
+def _as_tables(results: dict[str, Figures]) -> str:
+    ours = dict(results["policy"])
+    by_player = ours.pop("players", None)
+    overall = _as_text(results | {"policy": ours})
+    return f"{overall}\n\n{_as_text(by_player, True)}" if by_player else overall
 
 
 def _as_text(results: dict[str, Figures], has_heading: bool = False) -> str:

@@ -10,7 +10,9 @@ from typing import Any
 from masked_rnn.errors import UserError
 from masked_rnn.project import Project
 from masked_rnn.settings import Settings
+from masked_rnn.settings.given_env import Factory
 from masked_rnn.settings.reader import (
+    as_given,
     assign,
     build_settings,
     parse_override,
@@ -36,30 +38,38 @@ def settings_from(
 
     `inherited` ones, by dotted name, come between that and the options.
     """
-    if stored and not vars(arguments).get("config"):
-        table = stored.model_dump(by_alias=True)
-        for name in stored.auto:  # those that are newer than the run
-            assign(table, name, "auto")
+    return build_settings(arguments.project, table_from(arguments, stored, inherited))
+
+
+def table_from(
+    arguments: Namespace, stored: Settings | None = None, inherited: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """A function may give a table as `config`, and a program with no project has `defaults`."""
+    config, defaults = (vars(arguments).get(name) for name in ("config", "defaults"))
+    source = config or stored or defaults or Path("config.toml")
+    if isinstance(source, Settings):
+        table = as_given(source)
     else:
-        table = read_config(vars(arguments).get("config") or Path("config.toml"))
-    for name, value in (inherited or {}).items():
+        table = read_config(source) if isinstance(source, Path) else copy.deepcopy(source)
+    for name, value in (*(inherited or {}).items(), *_overrides(arguments)):
         assign(table, name, copy.deepcopy(value))
-    return build_settings(arguments.project, table, _overrides(arguments))
+    return table
 
 
 def named_by(arguments: Namespace) -> dict[str, Any]:
     """The settings that the options give, by dotted name."""
-    return dict(map(parse_override, _overrides(arguments)))
+    return {name: x.id if isinstance(x, Factory) else x for name, x in _overrides(arguments)}
 
 
-def _overrides(arguments: Namespace) -> list[str]:
+def _overrides(arguments: Namespace) -> list[tuple[str, Any]]:
+    """The command line gives text, and a function gives pairs."""
     given = vars(arguments)
     shorthands = [
         f"{setting}={given[option]}"
         for option, setting in _SHORTHANDS.items()
         if given.get(option) is not None
     ]
-    return [*arguments.set, *shorthands]
+    return [parse_override(x) if isinstance(x, str) else x for x in (*arguments.set, *shorthands)]
 
 
 def as_trained(stored: Settings, path: Path) -> Settings | None:

@@ -69,7 +69,7 @@ class Stopper:
             signal.signal(number, self._on_signal)
         if self._numbers:  # a crash in native code shows where it was
             faulthandler.disable()
-            faulthandler.enable(self._console.err, all_threads=False)
+            faulthandler.enable(self._console.native_err, all_threads=False)
 
     @contextmanager
     def patient(self, save: Callable[[], None], finish: Callable[[], None]) -> Iterator[None]:
@@ -110,7 +110,9 @@ class Stopper:
             if self._over.wait(_GRACE_SECONDS):
                 return
             self._interrupt()
-        if not self._over.wait(_LAST_SECONDS):
+        # A notebook's kernel holds more than this run.
+        may_exit = not (self._console.in_python and self.signal == signal.SIGINT)
+        if may_exit and not self._over.wait(_LAST_SECONDS):
             self._abandon()
 
     def _abandon(self) -> None:

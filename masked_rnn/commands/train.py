@@ -4,8 +4,9 @@ import logging
 import os
 import time
 from argparse import Namespace
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Generator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from masked_rnn.envs.instances import require_held_out
@@ -16,10 +17,11 @@ from masked_rnn.settings import Settings
 from masked_rnn.settings.auto import describe_auto, resolved
 from masked_rnn.settings.fixed import fixed_settings, require_same_network
 from masked_rnn.settings.limits import check_sizes
-from masked_rnn.settings.reader import load_stored_settings
+from masked_rnn.settings.reader import load_stored_settings, require_storable
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import path_name
 from masked_rnn.storage.checkpoint import Checkpoint
+from masked_rnn.storage.metrics import Row
 from masked_rnn.storage.policy import StoredPolicy, holds_all_settings, read_description
 from masked_rnn.storage.run import Run
 from masked_rnn.storage.trust import refusal
@@ -27,13 +29,46 @@ from masked_rnn.survey import survey_env
 
 from .console import Console
 from .options import as_trained, foreign_in, settings_from
+from .stopping import Stopper
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Start:
+    """All that is known of a run before anything is written."""
+
+    run: Run | None
+    settings: Settings
+    survey: Survey
+    before: Settings | None  # those that a resumed run had
+    source: Path | None  # of a warm start, and then its state
+    checkpoint: Checkpoint | None
+    renews_heads: bool
+    time: float  # on the monotonic clock
+
+
 def run(arguments: Namespace, console: Console) -> int:
+    train(arguments, console)
+    return 0
+
+
+def train(arguments: Namespace, console: Console) -> Run:
+    start = prepare(arguments)
+    reach = start.survey.reach
+    if not start.before and (reach.delay or reach.is_paid_at_once):
+        console.note(f"auto: {describe_auto(start.settings, reach)}.")
+    run = start.run or Run.new()
+    with closing(iterations(run, start, console, arguments.stopper, arguments.address)) as rows:
+        for _ in rows:
+            pass
+    return run
+
+
+def prepare(arguments: Namespace) -> Start:
     started = time.monotonic()
     run, settings, before = _choose_run(arguments)
+    require_storable(settings)
     source = _warm_start(arguments, run, before)
     if source:
         policy = StoredPolicy.load(settings.project, source)
@@ -47,8 +82,6 @@ def run(arguments: Namespace, console: Console) -> int:
         _require_local_cpus(settings.train.workers)
     survey = survey_env(settings, bool(before), fixed_settings(settings) if source else ())
     settings = resolved(settings, survey.reach)
-    if not before and (survey.reach.delay or survey.reach.is_paid_at_once):
-        console.note(f"auto: {describe_auto(settings, survey.reach)}.")
     for role in survey.layout.roles:
         check_sizes(settings, role.network_spec(settings))
     if settings.eval.every_steps:
@@ -64,8 +97,15 @@ def run(arguments: Namespace, console: Console) -> int:
             )
             statistics = replace(statistics, returns=survey.statistics.returns)
         checkpoint = Checkpoint(policy.weights, {}, statistics, steps=0, seconds=0.0)
+    return Start(run, settings, survey, before, source, checkpoint, renews_heads, started)
 
-    run = run or Run.new()
+
+def iterations(
+    run: Run, start: Start, console: Console, stopper: Stopper, address: str | None = None
+) -> Generator[Row, None, None]:
+    """Yields each row of metrics. If it is closed early, it saves."""
+    settings, survey, before, source = start.settings, start.survey, start.before, start.source
+    checkpoint, started = start.checkpoint, start.time
     with ExitStack() as stack:
         stack.enter_context(run.held())
         if before:
@@ -87,9 +127,8 @@ def run(arguments: Namespace, console: Console) -> int:
         )
         from .training import Training  # imports RLlib, which takes seconds
 
-        training = Training(run, settings, survey, console, arguments.stopper, started)
-        training.run(checkpoint, before, arguments.address, renews_heads)
-    return 0
+        training = Training(run, settings, survey, console, stopper, started)
+        yield from training.run(checkpoint, before, address, start.renews_heads)
 
 
 def _choose_run(arguments: Namespace) -> tuple[Run | None, Settings, Settings | None]:

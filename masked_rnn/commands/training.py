@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,7 +24,7 @@ from masked_rnn.rllib.config import algorithm_config
 from masked_rnn.settings import Settings
 from masked_rnn.storage.autosave import Autosave
 from masked_rnn.storage.checkpoint import Checkpoint
-from masked_rnn.storage.metrics import History
+from masked_rnn.storage.metrics import History, Row
 from masked_rnn.storage.policy import check_weights_fit
 from masked_rnn.storage.resumes import count_resumes, read_resumes, record_resume
 from masked_rnn.storage.run import Run
@@ -53,10 +54,10 @@ class Training:
         before: Settings | None,
         address: str | None,
         renews_heads: bool,
-    ) -> None:
+    ) -> Iterator[Row]:
         """`before` are the settings that a resumed run had."""
         folder, done = self.folder.folder, checkpoint.steps if checkpoint else 0
-        config = algorithm_config(self.settings, self.survey)
+        config = algorithm_config(self.settings, self.survey, done)
         if before:  # or it would replay its episodes, and meet the same failure
             config.seed = training_seed(config.seed, done, count_resumes(folder) + 1)
         with ExitStack() as stack:
@@ -87,13 +88,13 @@ class Training:
             self._autosave.keep(algorithm.snapshot(time.monotonic() - self.started))
             self._autosave.save()
             self._history = stack.enter_context(closing(History(folder, done)))
-            self._train_and_finish(algorithm)
+            yield from self._train_and_finish(algorithm)
 
-    def _train_and_finish(self, algorithm: MaskedAlgorithm) -> None:
+    def _train_and_finish(self, algorithm: MaskedAlgorithm) -> Iterator[Row]:
         self._finishing, self._is_reported = threading.Lock(), False
         try:
             with self.stopper.patient(self._autosave.save, self._finish):
-                self._iterate(algorithm)
+                yield from self._iterate(algorithm)
         except BaseException as error:
             if self.stopper.signal:  # it may have ended Ray as well, or closed the terminal
                 return self._finish()
@@ -105,21 +106,20 @@ class Training:
             if isinstance(error, UserError):
                 error.add_note(
                     f"The run is saved as it was after {self._autosave.steps:,} steps, and its log is "
-                    f"{self.folder.log}. To go on: {self._command('train --out', '--resume')}"
+                    f"{self.folder.log}. To go on: {self._how_to_resume()}"
                 )
             raise
         self._finish()
 
-    def _iterate(self, algorithm: MaskedAlgorithm) -> None:
+    def _iterate(self, algorithm: MaskedAlgorithm) -> Iterator[Row]:
         train = self.settings.train
-        on_terminal = self.console.err.isatty()
         bar = tqdm(
             initial=algorithm.steps,
             total=max(train.steps, algorithm.steps),
             file=self.console.err,
             unit=" steps",
             unit_scale=True,
-            mininterval=0.1 if on_terminal else 10.0,
+            mininterval=self.console.pause,
             miniters=1,
         )
         last_save = time.monotonic()
@@ -132,18 +132,20 @@ class Training:
                     continue
                 state = algorithm.snapshot(now - self.started)
                 summary["steps_per_second"] = (state.steps - before) / (now - began)
-                self._record(state, before, summary)
+                row = self._record(state, before, summary)
                 now = time.monotonic()
                 # Now, if the next iteration would end too late.
-                if (now - last_save) + (now - began) >= train.checkpoint_seconds:
+                is_late = (now - last_save) + (now - began) >= train.checkpoint_seconds
+                if is_late or "eval/return_mean" in row:
                     self._autosave.save()
                     last_save = now
                 bar.total = max(train.steps, algorithm.steps)
                 progress = self._results_of_games() or {"return": _number(summary["return_mean"])}
                 bar.set_postfix_str(", ".join(map(" ".join, progress.items())), refresh=False)
                 bar.update(algorithm.steps - before)
+                yield row
 
-    def _record(self, state: Checkpoint, before: int, summary: dict[str, Any]) -> None:
+    def _record(self, state: Checkpoint, before: int, summary: Row) -> Row:
         row = {"steps": state.steps, "seconds": state.seconds} | summary
         try:
             if self._held_out and self._held_out.is_due(before, state.steps):
@@ -151,6 +153,7 @@ class Training:
         finally:  # the iteration is finished, whatever becomes of its evaluation
             self._history.append(row)
             self._autosave.keep(state)
+        return row
 
     def _results_of_games(self) -> dict[str, str]:
         """Against fixed opponents. In self-play, a zero-sum return is 0 however well it is played."""
@@ -204,9 +207,7 @@ class Training:
             "curve": folder / "curve.png",
             "diagnostics": folder / "diagnostics.png",
             "log": self.folder.log if stopped else None,
-            "next": self._command("train --out", "--resume")
-            if stopped
-            else self._command("evaluate", "" if best is None else "--best"),
+            "next": self._how_to_resume() if stopped else self._how_to_evaluate(best is not None),
         }
         self.console.result(
             f"{'Stopped' if stopped else 'Done'} after {last['steps']:,} steps in "
@@ -220,6 +221,8 @@ class Training:
         resumes = read_resumes(self.folder.folder)
         changes = [name for resume in resumes for name in resume["changes"]]
         began_here = not (self.folder.read_origin() or any(n.startswith("env.") for n in changes))
+        if rows and rows[-1].get("stage"):  # a harder task may pay less
+            rows, began_here = [r for r in rows if r.get("stage") == rows[-1]["stage"]], False
         decline = find_decline(rows, resumes, envs)
         if began_here and (loss := find_loss_to_chance(rows, envs)):
             start, last = (f"{row['return_mean']:.4g}" for row in loss)
@@ -237,8 +240,15 @@ class Training:
                 f"Lower train.lr{keep}."
             )
 
-    def _command(self, before: str, after: str = "") -> str:
-        return command_for(self.settings.project, before, self.folder.folder, after)
+    def _how_to_resume(self) -> str:
+        if self.console.in_python:
+            return f"train(out={str(self.folder.folder)!r}, resume=True)"
+        return command_for(self.settings.project, "train --out", self.folder.folder, "--resume")
+
+    def _how_to_evaluate(self, best: bool) -> str:
+        if self.console.in_python:
+            return f"evaluate({str(self.folder.folder)!r}{', best=True' * best})"
+        return command_for(self.settings.project, "evaluate", self.folder.folder, "--best" * best)
 
 
 def _number(value: Any) -> str:

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
+_CONTEXT = re.compile(r"_\w*|(env_)?(cfg|conf|ctx|context)")
+
 # How an env takes the seed of a generator of its own: one of these, or the path of a keyword.
 Way = Literal["method", "config"] | tuple[str, ...]
 
@@ -45,7 +47,7 @@ def call_factory(factory: Callable[..., Any], kwargs: dict[str, Any], place: Pla
     if place.stream and isinstance(way, tuple):
         functools.reduce(operator.getitem, way[:-1], kwargs)[way[-1]] = place.stream.seed
     parameters = list(inspect.signature(factory).parameters.values())
-    if not (parameters and _takes_context(parameters[0])):
+    if not (parameters and _takes_context(factory, parameters, kwargs)):
         return factory(**kwargs)
     first, *others = parameters
     if first.name in kwargs:
@@ -85,10 +87,18 @@ def _reads_its_place(factory: Callable[..., Any]) -> bool:
     return False
 
 
-def _takes_context(parameter: inspect.Parameter) -> bool:
-    is_named_so = parameter.name in ("config", "env_config")
-    is_single = parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-    return is_single and (is_named_so or "EnvContext" in str(parameter.annotation))
+def _takes_context(
+    factory: Callable[..., Any], parameters: list[inspect.Parameter], kwargs: dict[str, Any]
+) -> bool:
+    first, *others = parameters
+    if first.kind in (first.VAR_KEYWORD, first.VAR_POSITIONAL):
+        return False
+    if first.name in ("config", "env_config") or "EnvContext" in str(first.annotation):
+        return True
+    # RLlib calls it with one argument, whatever its name. Without that, the call would fail.
+    would_fail = not (others or first.name in kwargs) and (first.default is first.empty or kwargs)
+    is_lambda = getattr(factory, "__name__", "") == "<lambda>" and first.default is first.empty
+    return bool(would_fail and (is_lambda or _CONTEXT.fullmatch(first.name)))
 
 
 def _context(settings: dict[str, Any], place: Place) -> Any:

@@ -6,6 +6,8 @@ from typing import Any
 
 import gymnasium as gym
 
+_NONE = object()
+
 
 def modernised(env: Any) -> gym.Env:
     return _Adapter(env)
@@ -23,6 +25,12 @@ def innermost(env: Any) -> Any:
     while getattr(env, "unwrapped", env) is not env and hasattr(env, "env"):
         env = env.env
     return env
+
+
+def owner_of(env: Any, name: str) -> Any:
+    """The layer that has this attribute itself, or None. A wrapper may only pass on reads."""
+    own = (layer for layer in (*layers(env), innermost(env)) if not isinstance(layer, _Adapter))
+    return next((x for x in own if inspect.getattr_static(x, name, _NONE) is not _NONE), None)
 
 
 class _Adapter(gym.Wrapper):

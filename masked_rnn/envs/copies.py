@@ -11,7 +11,7 @@ from masked_rnn.settings import Settings
 
 from .context import Place
 from .conventions import innermost
-from .loading import load_for_one, with_own_wrapper
+from .loading import load_for_one, recipe_of, with_own_wrapper
 from .watchdog import calls_the_env
 
 _holders: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by id of the env
@@ -19,7 +19,7 @@ _spares: dict[str, gym.Env] = {}
 
 
 def make_copy(settings: Settings, place: Place) -> gym.Env:
-    spare = None if place.stream else _spares.pop(_recipe(settings), None)
+    spare = None if place.stream else _spares.pop(recipe_of(settings), None)
     close_spare()
     return with_own_wrapper(load_for_one(settings, place), settings) if spare is None else spare
 
@@ -39,7 +39,7 @@ def let_go(env: gym.Env) -> None:
 def keep_as_spare(env: gym.Env, settings: Settings) -> None:
     """The next copy will be this one, so a process that needs only one never makes a second."""
     close_spare()
-    _spares[_recipe(settings)] = env
+    _spares[recipe_of(settings)] = env
 
 
 @atexit.register
@@ -76,7 +76,3 @@ def copy_failed(
 
 def _identity(env: gym.Env) -> int:
     return id(innermost(env))
-
-
-def _recipe(settings: Settings) -> str:
-    return repr((settings.env, settings.custom, settings.project.custom))

@@ -87,7 +87,7 @@ def require_held_out(
     """Raise if play with these further `kwargs` would meet the instances of training."""
     if settings.eval.same_instances or (layout and layout.players):
         return
-    found = of_training(settings, layout)
+    found = of_training(settings := settings.at_last_stage(), layout)
     if found.are_replayed and (
         not kwargs or found.are_met_by(settings.with_kwargs(kwargs), layout)
     ):

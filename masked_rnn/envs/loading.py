@@ -29,6 +29,7 @@ from masked_rnn.errors import (
     some_of,
 )
 from masked_rnn.settings import EnvSettings, Settings
+from masked_rnn.settings.given_env import is_label
 
 from .context import FIRST, Place, Way, call_factory
 from .conventions import layers, modernised
@@ -38,12 +39,17 @@ from .tuple_games import count_places, pays_each_place
 _pays_each: dict[str, bool] = {}  # by how the env is made
 
 
+def recipe_of(settings: Settings) -> str:
+    """Equal for settings that make the same env."""
+    return repr((settings.env, settings.env.factory, settings.custom, settings.project.custom))
+
+
 def load_for_one(settings: Settings, place: Place = FIRST) -> gym.Env:
     """As `load_env`, but it also tells a game with Tuple spaces, which takes a step to see."""
     env = load_env(settings.env, place)
     if not count_places(env):
         return env
-    recipe = repr((settings.env.id, settings.env.kwargs, settings.custom, settings.project.custom))
+    recipe = recipe_of(settings)
     if is_new := recipe not in _pays_each:
         _pays_each[recipe] = pays_each_place(with_own_wrapper(env, settings), settings.env)
     if not (is_new or _pays_each[recipe]):
@@ -155,6 +161,13 @@ def _require_spaces(env: Any, source: str) -> None:
 
 
 def _find_factory(settings: EnvSettings) -> Callable[..., gym.Env]:
+    if settings.factory:
+        return settings.factory.make
+    if is_label(settings.id):
+        raise UserError(
+            f"The env {settings.id} was a Python object, which a run cannot store. Give it again, "
+            "or name it with --env path/to/file.py:callable."
+        )
     if names_a_game(settings.id):
         return factory_for(settings.id)
     source, _, name = settings.id.rpartition(":")

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
@@ -46,6 +46,16 @@ class Survey:
     game_steps: float = 1.0  # the mean number of decisions in an episode, of all seats
     pays_late: bool = False  # a player after its end
     reach: Reach = Reach()
+    stages: tuple["Survey", ...] = ()  # of env.curriculum
+
+    def at_stage(self, number: int) -> "Survey":
+        """With the rows that the env has then."""
+        if not number:
+            return self
+        stage = self.stages[number - 1]
+        return replace(
+            stage, layout=self.layout.fitted_to(stage.layout), statistics=self.statistics
+        )
 
 
 @dataclass
@@ -207,7 +217,7 @@ class SinglePlayerPlay(RandomPlay):
         settings, layout = self.settings, self.env.layout
         if needs_copies(settings) and settings.eval.every_steps and settings.eval.kwargs:
             try:
-                held_out = settings.with_kwargs(settings.eval.kwargs)
+                held_out = settings.at_last_stage().with_kwargs(settings.eval.kwargs)
                 with keeping_globals(), closing(CanonicalEnv(held_out, like=layout)) as other:
                     layout.fitted_to(other.layout)
                     list(play_randomly(other, 1, settings.train.seed))

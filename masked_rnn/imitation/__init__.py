@@ -1,1 +1,1 @@
-"""Cloning a rule: record what it does, and fit the network to that."""
+"""Cloning a rule or its logs: record what it does, and fit the network to that."""

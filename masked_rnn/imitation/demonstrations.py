@@ -1,27 +1,33 @@
 """What a teacher did, as the network would have seen it."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.envs.conventions import layers
 from masked_rnn.envs.copies import keep_as_spare
 from masked_rnn.envs.group import EnvGroup, Outcome
+from masked_rnn.envs.loading import with_own_wrapper
 from masked_rnn.envs.notices import notices
 from masked_rnn.envs.questions import about_observation
 from masked_rnn.envs.seeds import seed_globals, training_seed
 from masked_rnn.envs.survey import needs_copies
-from masked_rnn.errors import UserError
+from masked_rnn.errors import MaskError, UserError
 from masked_rnn.judging.players import Rule
 from masked_rnn.settings import Settings
 from masked_rnn.settings.limits import check_sizes
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.steps.normalizing import Normalizer
+from masked_rnn.steps.packing import Observation
 from masked_rnn.steps.statistics import Statistics, StatisticsRecorder
+
+from .dataset import Logged, Replay
 
 _MOST_BYTES = 2 * 2**30  # of observations, which are held about three times over
 
@@ -36,53 +42,101 @@ class Demonstrations:
     lengths: list[int]
 
 
-def record_teacher(teacher: Rule, settings: Settings, on_step: Callable[[], Any]) -> Demonstrations:
-    seed_globals(settings.train.seed)
-    with closing(CanonicalEnv(settings)) as env:
-        layout = env.layout
-        for notice in notices(layout, env.env.observation_space, settings):
+class _Recorder:
+    def __init__(self, env: CanonicalEnv, steps: int, on_step: Callable[[], Any]) -> None:
+        layout, settings, space = env.layout, env.settings, env.env.observation_space
+        for notice in notices(layout, space, settings):
             logger.warning(notice)
-        for question in about_observation(layout, env.env.observation_space, settings, settings):
+        for question in about_observation(layout, space, settings, settings):
             raise question
         check_sizes(settings, layout.network_spec(settings))
-        env.cut_endless_episodes()
-        group, recorder = EnvGroup([env]), StatisticsRecorder(layout)
-        seen, actions, rewards, terminated, lengths = [], [], [], [], []
-        outcome = group.reset([training_seed(settings.train.seed)])
-        _require_room(outcome, settings.train.steps)
-        for step in range(settings.train.steps):
-            if not step or outcome.done[0]:
-                outcome = group.reset([None]) if step else outcome
-                recorder.record(outcome.observation, outcome.discounted)
-                lengths.append(0)
+        self._env, self._group, self._on_step = env, EnvGroup([env]), on_step
+        self._statistics = StatisticsRecorder(layout)
+        self._steps: list[tuple[Observation, np.ndarray, float, bool]] = []
+        self._lengths: list[int] = []
+        self.steps_left = steps
+
+    def record_episode(self, teacher: Rule | Logged, seed: int | None = None) -> None:
+        env, group, actions = self._env, self._group, self._env.layout.actions
+        outcome = group.reset([seed])
+        if not self._lengths:
+            _require_room(outcome, self.steps_left)
+        self._statistics.record(outcome.observation, outcome.discounted)
+        self._lengths.append(0)
+        while self.steps_left and not outcome.done[0]:
             action = np.array(teacher.choose([env], group.masks))
             if group.are_illegal(action)[0] == 1:
                 raise UserError(
-                    f"{teacher.title} chose the illegal action {layout.actions.to_env(action[0])} "
-                    f"at step {env.steps} of an episode. A teacher must keep to the mask."
+                    f"{teacher.title} chose the illegal action {actions.to_env(action[0])} at step "
+                    f"{env.steps} of an episode. A teacher must keep to the mask."
                 )
-            action = layout.actions.as_drawn(action[0], group.masks[0])[None]
-            seen.append(outcome.observation)
-            outcome = group.step(action)
-            recorder.record(outcome.observation, outcome.discounted)
-            actions.append(action[0])
-            rewards.append(outcome.rewards[0])
-            terminated.append(outcome.terminated[0])
-            lengths[-1] += 1
-            on_step()
+            action, seen = actions.as_drawn(action[0], group.masks[0]), outcome.observation
+            outcome = group.step(action[None])
+            self._statistics.record(outcome.observation, outcome.discounted)
+            self._steps.append((seen, action, outcome.rewards[0], outcome.terminated[0]))
+            self._lengths[-1] += 1
+            self.steps_left -= 1
+            self._on_step()
+
+    def demonstrations(self) -> Demonstrations:
+        layout, settings, statistics = (
+            self._env.layout,
+            self._env.settings,
+            self._statistics.drain(),
+        )
+        seen, actions, rewards, terminated = zip(*self._steps, strict=True)
+        normalizer = Normalizer(layout, settings.env, statistics)
+        observation = {name: np.concatenate([step[name] for step in seen]) for name in seen[0]}
+        scaled = normalizer.rewards(np.array(rewards))
+        columns = {
+            "observation": normalizer.observation(observation),
+            "actions": np.array(actions),
+            "returns": _returns(scaled, terminated, self._lengths, settings.gamma),
+        }
+        return Demonstrations(layout, statistics, columns, self._lengths)
+
+
+def record_teacher(teacher: Rule, settings: Settings, on_step: Callable[[], Any]) -> Demonstrations:
+    seed_globals(settings.train.seed)
+    with closing(CanonicalEnv(settings)) as env:
+        recorder = _Recorder(env, settings.train.steps, on_step)
+        env.cut_endless_episodes()
+        recorder.record_episode(teacher, training_seed(settings.train.seed))
+        while recorder.steps_left:
+            recorder.record_episode(teacher)
         if not needs_copies(settings):
             keep_as_spare(env.release(), settings)
+    return recorder.demonstrations()
 
-    normalizer = Normalizer(layout, settings.env, statistics := recorder.drain())
-    observation = {name: np.concatenate([step[name] for step in seen]) for name in seen[0]}
-    columns = {
-        "observation": normalizer.observation(observation),
-        "actions": np.array(actions),
-        "returns": _returns(
-            normalizer.rewards(np.array(rewards)), terminated, lengths, settings.gamma
-        ),
-    }
-    return Demonstrations(layout, statistics, columns, lengths)
+
+def record_log(replay: Replay, settings: Settings, on_step: Callable[[], Any]) -> Demonstrations:
+    """Through the same wrapper and checks as an env."""
+    # What a method gave can only have been logged in the observation or in info.
+    mask = "auto" if settings.env.mask == "method" else settings.env.mask
+    reading = settings.env.model_copy(update={"mask": mask, "on_error": "stop"})
+    wrapped = with_own_wrapper(replay, settings)
+    if any(isinstance(layer, gym.ActionWrapper) for layer in layers(wrapped)) or (
+        wrapped.action_space != replay.action_space
+    ):
+        raise UserError(
+            "wrap_env of custom.py changes the actions, so a logged one is not the network's. Log "
+            "the wrapped env, and turn the wrapper off for imitate."
+        )
+    env = CanonicalEnv(settings.model_copy(update={"env": reading}), env=wrapped)
+    recorder = _Recorder(env, settings.train.steps, on_step)
+    with closing(env):
+        try:
+            recorder.record_episode(Logged(replay))
+            while recorder.steps_left and replay.advance():
+                recorder.record_episode(Logged(replay))
+        except UserError as fault:
+            placed = fault.within(f"In episode {replay.episode.id} of the dataset")
+            if isinstance(fault, MaskError) and not replay.episode.infos:
+                placed.add_note(
+                    "The dataset has no infos. DataCollector keeps them with record_infos=True."
+                )
+            raise placed from fault
+    return recorder.demonstrations()
 
 
 def _require_room(outcome: Outcome, steps: int) -> None:
@@ -95,7 +149,7 @@ def _require_room(outcome: Outcome, steps: int) -> None:
 
 
 def _returns(
-    rewards: np.ndarray, terminated: list[bool], lengths: list[int], gamma: float
+    rewards: np.ndarray, terminated: Sequence[bool], lengths: list[int], gamma: float
 ) -> np.ndarray:
     """Discounted. Where an episode is only cut short, the mean reward is taken to go on."""
     beyond = rewards.mean() / (1 - gamma) if gamma < 1 else 0.0

@@ -31,9 +31,8 @@ class HeldOut:
         self._starts: list[int] = []
         try:
             with _apart(self._settings):
-                self._arena = arena_for(
-                    settings.with_kwargs(settings.eval.kwargs), layout, HELD_OUT
-                )
+                task = settings.at_last_stage().with_kwargs(settings.eval.kwargs)
+                self._arena = arena_for(task, layout, HELD_OUT)
         except UserError as fault:
             if not settings.train.workers:
                 fault.add_note("If a process can have only one copy, set train.workers = 1.")
@@ -49,14 +48,16 @@ class HeldOut:
             self.figure = self._settings.eval.settled("exploitability" in figures).figure
             self.best = figures.get(self.figure)
 
-    def judge(self, policy: StoredPolicy, folder: Path) -> Figures:
+    def judge(self, policy: StoredPolicy, folder: Path | None = None) -> Figures:
+        """The best policy so far goes to `folder`."""
         figures, is_best = self._play(policy), False
         metric = self._settings.eval.settled("exploitability" in figures)
         self.figure, name, sign = metric.figure, metric.figure, metric.sign
         if figures.get(name) is None:
             warn_once(f"No held-out episode has a number for {name}, so no best policy is kept.")
         elif sign * figures[name] > (-math.inf if self.best is None else sign * self.best):
-            policy.save(folder)
+            if folder:
+                policy.save(folder)
             self.best, is_best = figures[name], True
         # A row of metrics holds plain numbers.
         self.latest = {n: x for n, x in figures.items() if n != "players" and n[-3:] != "_ci"}

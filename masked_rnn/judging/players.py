@@ -1,7 +1,7 @@
 """Who chooses the actions: a policy, chance, or a rule of the user's."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -64,9 +64,9 @@ class Trained(Player):
 class Rule(Player):
     """`rule(obs, info) -> action`. Of a class, each seat gets a new instance for each episode."""
 
-    def __init__(self, name: str, role: str) -> None:
-        self.title = f"The {role} {name}"
-        self._source = find_callable(name, f"--{role}")
+    def __init__(self, rule: str | Callable[..., Any], role: str) -> None:
+        self.title = f"The {role} {getattr(rule, '__name__', rule)}"
+        self._source = find_callable(rule, f"--{role}") if isinstance(rule, str) else rule
 
     def choose(self, seats: Sequence[Seat], masks: np.ndarray) -> list[Any]:
         return list(map(self._ask, seats))

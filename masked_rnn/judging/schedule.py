@@ -29,7 +29,7 @@ class Schedule:
         is_paid = min(steps - self._last, self._end - steps) >= self._price
         if is_time and is_paid:
             self._last = steps
-        return is_first or (is_time and is_paid) or steps >= self._end
+        return is_first or (is_time and is_paid) or before < self._end <= steps
 
     def _fit(self, length: float, sides: int) -> None:
         each, period = length * _TRAINED_PER_JUDGED, max(self._every, _EVERY_STEPS)

@@ -13,11 +13,13 @@ import numpy as np
 from ray.exceptions import RayTaskError
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from masked_rnn.cluster.session import require_cpus, require_gpus, start_private_ray
 from masked_rnn.envs.copies import close_spare
-from masked_rnn.envs.seeds import keeping_globals
+from masked_rnn.envs.seeds import keeping_globals, training_seed
 from masked_rnn.errors import UserError, diverged, root_cause
+from masked_rnn.judging.held_out import HeldOut
 from masked_rnn.project import Project
 from masked_rnn.steps.figures import Figures
 from masked_rnn.steps.normalizing import Normalizer
@@ -25,7 +27,10 @@ from masked_rnn.steps.statistics import Statistics
 from masked_rnn.storage.arrays import read_arrays
 from masked_rnn.storage.checkpoint import Checkpoint
 from masked_rnn.storage.files import Arrays
+from masked_rnn.storage.policy import StoredPolicy
 
+from .brief import brief_of
+from .changes import as_changed, rebuilt
 from .env_batch import Tally
 from .episodes import episode_reader
 from .summary import summarise
@@ -43,20 +48,27 @@ class MaskedAlgorithm(Algorithm):
     """
 
     def __init__(self, config: Any = None, **kwargs: Any) -> None:
+        if config is not None:
+            config = as_changed(config, type(self))
+        self._held_out: HeldOut | None = None
+        self._judged: Figures = {}
         start_private_ray()  # before RLlib starts a public one
         super().__init__(config=config, **kwargs)
 
     @classmethod
     def default_resource_request(cls, config: Any) -> Any:
+        config = as_changed(config, cls)
         close_spare()  # Ray Tune asks this, and trains in other processes
-        return super().default_resource_request(config)
+        return super().default_resource_request(
+            config if isinstance(config, dict) else config.to_dict()
+        )
 
     def setup(self, config: Any) -> None:
         self._brief_envs()
-        settings = self.config.env_config["settings"]
+        settings = brief_of(self.config).settings
         self.project: Project = settings.project
         framework = self.project.framework
-        if self.config.env_config["main_uses_gpu"] and not (
+        if brief_of(self.config).main_uses_gpu and not (
             framework.count_gpus() or self.config._fake_gpus
         ):
             raise UserError(
@@ -65,11 +77,11 @@ class MaskedAlgorithm(Algorithm):
                 + ' TensorFlow sees one only with its CUDA libraries: pip install "tensorflow[and-cuda]".'
                 * (self.project.framework_name == "tensorflow")
             )
-        if not self.config.env_config["main_uses_gpu"]:
+        if not brief_of(self.config).main_uses_gpu:
             framework.leave_gpus_alone()
         self._require_resources()
         framework.use_threads(settings.train.threads)
-        self.statistics: Statistics = self.config.env_config["survey"].statistics
+        self.statistics: Statistics = brief_of(self.config).survey.statistics
         self.steps = 0
         self._episodes: deque[Figures] = deque(
             maxlen=self.config.metrics_num_episodes_for_smoothing
@@ -90,10 +102,11 @@ class MaskedAlgorithm(Algorithm):
         self._collect(self.eval_env_runner_group)
 
     def step(self) -> dict[str, Any]:
+        self._follow_curriculum()
         self._decay_learning_rate()
         if not self._samples_in_step:
             _doubt_unbriefed(self.env_runner_group)
-        self._evaluation, began = {}, time.perf_counter()
+        self._evaluation, began, before = {}, time.perf_counter(), self.steps
         try:
             result = super().step()
         except Exception as error:
@@ -123,7 +136,17 @@ class MaskedAlgorithm(Algorithm):
         result["summary"] = (
             {"steps": self.steps} | summary | losses | self._diagnostics() | evaluation
         )
+        if (brief := brief_of(self.config)).settings.env.curriculum:
+            result["summary"]["stage"] = brief.stage
+        if brief.plays_held_out and brief.settings.eval.every_steps:
+            result["summary"] |= self._play_held_out(before)
         return result
+
+    def cleanup(self) -> None:
+        if self._held_out:
+            self._held_out.close()
+        self._held_out = None
+        super().cleanup()
 
     def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
         """On envs of its own. Without `evaluation_interval`, RLlib would take those of training."""
@@ -181,21 +204,58 @@ class MaskedAlgorithm(Algorithm):
             self._brief_runners(env_runner_group)
         return restored
 
+    def _follow_curriculum(self) -> None:
+        """A stage may have other spaces, which RLlib fixes at its start. So it starts again."""
+        brief = brief_of(self.config)
+        if brief.settings.env.stage_at(self.steps) == brief.stage:
+            return
+        state, callbacks = self.snapshot(0.0), getattr(self, "callbacks", None)
+        self.cleanup()
+        config = rebuilt(self.config, type(self), brief.settings, brief.survey, self.steps)
+        if config.seed is not None:  # or the stage would replay the episodes of the start
+            config.seed = training_seed(config.seed, self.steps)
+        config.validate()
+        config.freeze()
+        self.config: Any = config
+        self.metrics = MetricsLogger(root=True, stats_cls_lookup=config.stats_cls_lookup)
+        self.setup(config)
+        self.callbacks = callbacks  # they may hold state
+        self.raise_env_faults()
+        self.resume(state)
+
+    def _play_held_out(self, before: int) -> Figures:
+        """The latest figures. Tune wants its metric in every result, the first one too."""
+        brief = brief_of(self.config)
+        self._held_out = self._held_out or HeldOut(brief.settings, brief.survey)
+        if self._held_out.is_due(before, self.steps) or not self._judged:
+            self._judged = self._held_out.judge(self._policy()) | {"eval/steps": self.steps}
+            del self._judged["eval/is_best"]  # no best policy is kept here
+        return self._judged
+
+    def _policy(self) -> StoredPolicy:
+        brief, weights = brief_of(self.config), self._get_learner_state()[0]
+        return StoredPolicy(brief.settings, brief.survey.layout, weights, self.statistics)
+
+    def _add_policy(self, checkpoint: Path) -> None:
+        """For `Agent`, which opens no pickle."""
+        self._policy().save(checkpoint / "policy")
+
     def _own_state(self) -> dict[str, Any]:
         """What RLlib's checkpoints must hold beside RLlib's own. Arrays, so that it names no class."""
         return {"statistics": self.statistics.to_arrays(), "steps": {"": np.array(self.steps)}}
 
     def _set_own_state(self, groups: Mapping[str, Arrays]) -> None:
-        layout = self.config.env_config["survey"].layout
+        layout = brief_of(self.config).survey.layout
         self.statistics = Statistics.from_arrays(groups["statistics"], layout)
         self.steps = groups["steps"][""].item()
         self._episodes.clear()
+        self._judged = {}
         self._follow_schedules()
         self._share_statistics()
 
     def _read_side_files(self, folder: Path) -> None:
         """Where a checkpoint from before `OWN_STATE` has the same."""
-        layout = self.config.env_config["survey"].layout
+        layout = brief_of(self.config).survey.layout
         groups: dict[str, Arrays] = {}
         for file in folder.glob("*.safetensors"):
             groups |= read_arrays(file, layout, required=("statistics",))
@@ -217,19 +277,19 @@ class MaskedAlgorithm(Algorithm):
 
     def _brief_envs(self) -> None:
         """On what a script or a sweep may have changed since `build_config`."""
-        config, brief = self.config, self.config.env_config
-        settings = brief["settings"]
+        config, brief = self.config, brief_of(self.config)
+        settings = brief.settings
         if config.gamma != settings.gamma:  # rewards are scaled by their discounted sum
-            brief["settings"] = settings.model_copy(
+            brief.settings = settings.model_copy(
                 update={"rllib": settings.rllib | {"gamma": config.gamma}}
             )
-        brief["seed"] = config.seed or 0
-        brief["share_info"] = episode_reader(config) is not None
-        brief["runners_use_gpu"] = bool(config.num_gpus_per_env_runner)
+        brief.seed = config.seed or 0
+        brief.share_info = episode_reader(config) is not None
+        brief.runners_use_gpu = bool(config.num_gpus_per_env_runner)
         if config.enable_rl_module_and_learner:
-            brief["main_uses_gpu"] = bool(config.num_gpus_per_learner and not config.num_learners)
+            brief.main_uses_gpu = bool(config.num_gpus_per_learner and not config.num_learners)
         else:
-            brief["main_uses_gpu"] = bool(config.num_gpus)
+            brief.main_uses_gpu = bool(config.num_gpus)
 
     def _require_resources(self) -> None:
         config, learners = self.config, self.config.num_learners
@@ -243,12 +303,12 @@ class MaskedAlgorithm(Algorithm):
         """At a constant rate, a policy that has learned its task still collapses now and then."""
         if isinstance(self.config.lr, list) or self.config.lr_schedule:
             return  # the user has given RLlib a schedule
-        train = self.config.env_config["settings"].train
+        train = brief_of(self.config).settings.train
         share = np.interp(self.steps / train.steps, [0.5, 1.0], [1.0, train.final_lr_share])
         self._set_learning_rate(float(self.config.lr * share))
 
     def _share_statistics(self) -> None:
-        survey, settings = (self.config.env_config[key] for key in ("survey", "settings"))
+        settings, survey = brief_of(self.config).for_the_env({})
         self._share_normalizer(Normalizer(survey.layout, settings.env, self.statistics))
 
     def _share_normalizer(self, normalizer: Normalizer) -> None:

@@ -1,21 +1,27 @@
 """Settings -> an ordinary RLlib AlgorithmConfig."""
 
+import copy
 import importlib
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from masked_rnn.envs.context import Way
-from masked_rnn.envs.instances import HOW_TO_SEED, of_training
+from masked_rnn.envs.instances import HOW_TO_SEED, of_training, require_held_out
 from masked_rnn.envs.survey import Survey, needs_copies
 from masked_rnn.project import Project
 from masked_rnn.settings import Overrides, Settings, load_settings
 from masked_rnn.settings.auto import resolved
 from masked_rnn.settings.limits import check_sizes, short_sequences
+from masked_rnn.settings.reader import as_table
 from masked_rnn.survey import survey_env
 
+from .brief import BRIEF, EVALUATING, Brief, brief_of, is_plain
 from .overrides import apply_configure, apply_overrides
 from .training_env import TrainingEnv
+
+_OF_THE_ENV = ("env.kwargs", "eval.kwargs", "env.curriculum")
 
 logger = logging.getLogger(__name__)
 
@@ -25,11 +31,22 @@ def build_config(
 ) -> Any:
     """It plays the env for a moment, to learn its spaces. It does not start Ray; `build_algo` does."""
     settings = load_settings(project, path, overrides)
-    return algorithm_config(settings, survey_env(settings))
+    config = algorithm_config(settings, surveyed(settings))
+    brief_of(config).plays_held_out = True
+    return config
 
 
-def algorithm_config(settings: Settings, survey: Survey) -> Any:
-    settings = resolved(settings, survey.reach)
+def surveyed(settings: Settings) -> Survey:
+    survey = survey_env(settings)
+    if settings.eval.every_steps:
+        require_held_out(settings, settings.eval.kwargs, survey.layout)
+    return survey
+
+
+def algorithm_config(settings: Settings, survey: Survey, steps: int = 0) -> Any:
+    """For the stage of env.curriculum that holds after so many `steps`."""
+    brief = Brief(resolved(settings, survey.reach), survey, settings.env.stage_at(steps))
+    settings, survey = brief.for_the_env({})
     train, project = settings.train, settings.project
     spec = survey.layout.network_spec(settings)
     check_sizes(settings, spec)
@@ -42,7 +59,7 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
     config.debugging(seed=train.seed, log_sys_usage=False)
     config.environment(
         TrainingEnv,
-        env_config={"settings": settings, "survey": survey},
+        env_config={BRIEF: brief},
         # The wrapper keeps actions within bounds, and checks more than RLlib would.
         normalize_actions=False,
         clip_actions=False,
@@ -54,15 +71,15 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
         sample_timeout_s=None,  # a slow env is not a failure
     )
     # Of several envs, RLlib would count the episodes that end first, which favours short ones.
-    for_evaluation = {"num_envs_per_env_runner": 1, "env_config": {"evaluating": True}}
+    for_evaluation = {"num_envs_per_env_runner": 1, "env_config": {EVALUATING: True}}
     config.evaluation(evaluation_config=for_evaluation)
     config.reporting(min_time_s_per_iteration=None)
     if train.algorithm != "ppo":
         _deliver_in_fragments(config, settings)
     # A density is no measure of being sure, and self-play has its magnet.
     is_anchored = train.algorithm == "ppo" and not (spec.continuous or survey.layout.players)
-    config.env_config["anchor"] = train.anchor * is_anchored
-    config.env_config["way_to_seed"] = _way_to_seed(settings, survey)
+    brief.anchor = train.anchor * is_anchored
+    brief.way_to_seed = _way_to_seed(settings, survey)
     stack.configure(config, settings, spec)
     games = (
         importlib.import_module(".new.self_play", __package__) if survey.layout.players else None
@@ -84,7 +101,26 @@ def algorithm_config(settings: Settings, survey: Survey) -> Any:
         notice := short_sequences(settings, config.get_rollout_fragment_length(), survey.seats)
     ):
         logger.warning(notice)
+    brief.built = copy.deepcopy({name: x for name, x in vars(config).items() if is_plain(x)})
+    config.settings = flat_settings(brief.settings)
     return config
+
+
+def flat_settings(settings: Settings) -> dict[str, Any]:
+    """By dotted name, for Tune's loggers. Text among the env's arguments may be a secret."""
+
+    def flatten(table: dict[str, Any], parent: str) -> Iterator[tuple[str, Any]]:
+        for key, value in table.items():
+            if isinstance(value, dict):
+                yield from flatten(value, f"{parent}{key}.")
+            elif is_plain(value):
+                yield f"{parent}{key}", value
+
+    return {
+        name: value
+        for name, value in flatten(as_table(settings), "")
+        if isinstance(value, int | float) or not name.startswith(_OF_THE_ENV)
+    }
 
 
 def _way_to_seed(settings: Settings, survey: Survey) -> Way | None:

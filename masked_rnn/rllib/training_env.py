@@ -13,9 +13,9 @@ from masked_rnn.cluster.worker_notes import send_notes
 from masked_rnn.common.scaling import as_vector
 from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.context import Place, Stream
+from masked_rnn.envs.conventions import innermost, owner_of
 from masked_rnn.envs.copies import copy_failed
 from masked_rnn.envs.seeds import evaluation_seed, training_seed
-from masked_rnn.envs.survey import Survey
 from masked_rnn.errors import EnvError, ObservationError, UserError
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
@@ -23,6 +23,7 @@ from masked_rnn.steps.normalizing import Normalizer
 from masked_rnn.steps.packing import Observation
 from masked_rnn.steps.statistics import StatisticsRecorder
 
+from .brief import EVALUATING, brief_in
 from .env_batch import EnvBatch, Ledger, Tally
 
 _QUIET_SECONDS = 10.0  # making the copies may take this long without a word
@@ -37,28 +38,28 @@ class TrainingEnv(gym.Env):
     """
 
     def __init__(self, config: Mapping[str, Any]) -> None:
-        self._settings: Settings = config["settings"]
-        survey: Survey = config["survey"]
+        brief = brief_in(config)
+        self._settings, survey = brief.for_the_env(config)
         layout = survey.layout
         self._place = _next_place(config)
         self._worker = self._place.worker_index
         normalizer = Normalizer(layout, self._settings.env, survey.statistics)
         self.ledger = Ledger(normalizer, StatisticsRecorder(layout))
 
-        self._vector_of = config.get("as_vector") and layout.network_spec(self._settings).arrays
+        self._vector_of = layout.network_spec(self._settings).arrays if brief.as_vector else ()
         self._example = normalizer.observation(survey.example)
         self._idle_observation = self._for_rllib(self._example)
         self.observation_space = _space_of(self._idle_observation)
         self.action_space = layout.actions.network_space
 
         self.fault: UserError | None = None
-        self.info: Any = {}  # the env's own, if a callback or connector may want it
-        self._shares_info = config.get("share_info", False)
-        self._is_evaluating = config.get("evaluating", False)
-        if self._worker and not config.get("runners_use_gpu", True):
+        self._info: Any = {}  # the env's own, if a callback or connector may want it
+        self._shares_info = brief.share_info
+        self._is_evaluating = config.get(EVALUATING, False)
+        if self._worker and not brief.runners_use_gpu:
             self._settings.project.framework.leave_gpus_alone()
-        if way := config.get("way_to_seed"):
-            seed = self.own_seed(training_seed(config.get("seed", 0), 1, self._place.vector_index))
+        if way := brief.way_to_seed:
+            seed = self.own_seed(training_seed(brief.seed, 1, self._place.vector_index))
             self._place = self._place._replace(stream=Stream(way, seed or 0))
         try:
             self.inner = _make(self._settings, self._place, layout, self._is_evaluating)
@@ -68,6 +69,40 @@ class TrainingEnv(gym.Env):
                 self.inner.cut_endless_episodes()
         except UserError as fault:
             self.fault = fault
+
+    def call_own(self, name: str, *args: Any) -> Any:
+        """For the runtime. Any other name that a vector env calls goes to the user's env first."""
+        found = getattr(self, name)
+        return found(*args) if callable(found) else found
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        owner = self._owner_of(name)
+        return getattr(self if owner is None else owner, name)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """Without `force` too, or Gymnasium would set it on a wrapper that nobody reads."""
+        if self.fault is None:
+            owner = self._owner_of(name)
+            setattr(innermost(self.inner.env) if owner is None else owner, name, value)
+        return True
+
+    def __getattr__(self, name: str) -> Any:
+        """The old stack's callbacks get this env itself."""
+        if name.startswith("_") or "inner" not in vars(self):
+            raise AttributeError(name)
+        owner = self._owner_of(name)
+        return getattr(innermost(self.inner.env) if owner is None else owner, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_own = name.startswith("_") or name in vars(self) or hasattr(type(self), name)
+        owner = None if is_own else self._owner_of(name)
+        if owner is None:
+            super().__setattr__(name, value)
+        else:
+            setattr(owner, name, value)
+
+    def _owner_of(self, name: str) -> Any:
+        return owner_of(self.inner.env, name) if "inner" in vars(self) else None
 
     def supervise(self, normalizer: Normalizer, training: bool) -> None:
         """Use `normalizer` from now on. Rewards are scaled only for `training`."""
@@ -124,10 +159,10 @@ class TrainingEnv(gym.Env):
             self.inner.close()
 
     def _pass_info(self) -> dict:
-        """The new stack's runner fetches it from `self.info`: see `EpisodeRunner`."""
+        """The new stack's runner fetches it from `self._info`: see `EpisodeRunner`."""
         if self._shares_info:
-            self.info = dict(self.inner.info or {})
-        return self.info if self._vector_of else {}
+            self._info = dict(self.inner.info or {})
+        return self._info if self._vector_of else {}
 
     def _for_rllib(self, observation: Observation) -> Any:
         if self._vector_of:

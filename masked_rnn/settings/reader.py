@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 from pydantic import BaseModel, ValidationError
 
 from masked_rnn.environ import locate
@@ -15,6 +16,7 @@ from masked_rnn.errors import UserError, nearest
 from masked_rnn.project import Project
 
 from .auto import Reach, resolved, take_auto
+from .given_env import Factory, factory_of
 from .schema import (
     EnvSettings,
     EvalSettings,
@@ -77,18 +79,49 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def build_settings(project: Project, table: dict[str, Any], overrides: Overrides = ()) -> Settings:
+    """`env.id` may be a class or a function."""
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(parse_override, overrides)
     for name, value in pairs:
         assign(table, name, value)
     if is_too_deep(table):
         raise UserError(f"A setting {TOO_DEEP}. Flatten it.")
-    auto = take_auto(table)
+    auto, factory = take_auto(table), _take_factory(table)
     try:
         settings = Settings.model_validate(table, context=project)
     except ValidationError as error:
         raise UserError("\n".join(_explain(each, project) for each in error.errors())) from None
-    settings._auto = auto
+    settings._auto, settings.env._factory = auto, factory
+    if settings.env.stage_at(0):  # so that env.kwargs are always those of the start
+        env = settings.at_stage(1).env.model_copy(
+            update={"curriculum": settings.env.curriculum[1:]}
+        )
+        settings = settings.model_copy(update={"env": env})
     return resolved(settings, Reach())
+
+
+def as_given(settings: Settings) -> dict[str, Any]:
+    """A table from which `build_settings` makes the same again."""
+    table = settings.model_dump(by_alias=True)
+    table["env"]["kwargs"], table["rllib"] = _copied(settings.env.kwargs), _copied(settings.rllib)
+    if settings.env.factory:
+        table["env"]["id"] = settings.env.factory
+    for name in settings.auto:
+        assign(table, name, "auto")
+    return table
+
+
+def _copied(value: Any) -> Any:
+    """Only the tables. A program's own objects stay as they are."""
+    return {key: _copied(x) for key, x in value.items()} if type(value) is dict else value
+
+
+def _take_factory(table: dict[str, Any]) -> Factory | None:
+    """It leaves an id in its place."""
+    if not (isinstance(env := table.get("env"), dict) and "id" in env):
+        return None
+    if factory := factory_of(env["id"]):
+        env["id"] = factory.id
+    return factory
 
 
 def load_stored_settings(project: Project, path: Path) -> Settings:
@@ -117,6 +150,22 @@ def as_table(settings: Settings) -> dict[str, Any]:
     own = {"model", "custom"}
     plain = settings.model_dump(mode="json", include=own, by_alias=True, exclude_none=True)
     return settings.model_dump() | plain
+
+
+def require_storable(settings: Settings) -> None:
+    """A program may give values that a run's config.toml cannot hold."""
+    for section, keys in as_table(settings).items():
+        for key, value in keys.items():
+            try:
+                tomli_w.dumps({key: value})
+            except TypeError as error:
+                fix = 'Name a class as text, such as "__main__.MyCallback".'
+                if section != "rllib":
+                    fix = "Give the env as a function that holds it: lambda: MyEnv(table=table)."
+                raise UserError(
+                    f"A run stores its settings as TOML, which cannot hold {section}.{key}: "
+                    f"{error}. {fix}"
+                ) from None
 
 
 def _sections(project: Project) -> dict[str, type[BaseModel]]:
@@ -178,7 +227,7 @@ def _last_line(lines: list[str]) -> str:
         next((found[1] for line in reversed(lines) if (found := re.match(start, line))), "")
         for start in (r"\s*\[+([\w.]+)\]", r"\s*([\w.-]+)\s*=")
     )
-    return f"{key} = ..." if "kwargs" in heading + key else lines[-1]
+    return f"{key} = ..." if re.search("kwargs|curriculum", heading + key) else lines[-1]
 
 
 def parse_toml(text: str, source: str) -> dict[str, Any]:
@@ -233,7 +282,7 @@ def _explain(problem: Mapping[str, Any], project: Project) -> str:
         return f'{name} is missing. Name an env with --env, or with id = "..." under [env].'
     if problem["type"] == "value_error" and "." not in name:
         return message
-    may_be_secret = name.endswith(".kwargs") or "kwargs" in repr(problem["input"])
+    may_be_secret = name.endswith((".kwargs", ".curriculum")) or "kwargs" in repr(problem["input"])
     found = "" if may_be_secret else f", not {problem['input']!r}"
     return f"{name} {_PLAIN_WORDS.get(problem['type'], message)}{found}."
 

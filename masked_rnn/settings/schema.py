@@ -4,6 +4,7 @@ A default applies when config.toml leaves a setting out, so changing one changes
 `auto.py` are "auto" then.
 """
 
+import itertools
 import re
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
@@ -22,8 +23,10 @@ from pydantic import (
 from masked_rnn.project import Project
 
 from .cores import checked_options, known_core
+from .given_env import Factory
 
 GAME_METRICS = ("win_rate", "draw_rate", "loss_rate", "exploitability")
+_MOST_STAGES = 100
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
 
 
@@ -101,6 +104,24 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="constants")
 
 
+class Stage(_Section):
+    from_step: Whole = Field(ge=0, le=10**12)
+    kwargs: dict[str, Any]
+
+
+def _stages(value: Any, check: Any) -> Any:
+    try:
+        stages = check(value)
+    except ValueError:
+        raise ValueError(
+            f"should be a list of up to {_MOST_STAGES} stages, each with a whole from_step and "
+            "kwargs, such as [{from_step = 50_000, kwargs = {size = 20}}]"
+        ) from None
+    if any(a.from_step >= b.from_step for a, b in itertools.pairwise(stages)):
+        raise ValueError("should have a higher from_step in each stage than in the one before")
+    return stages
+
+
 class EnvSettings(_Section):
     id: Key
     kwargs: dict[str, Any] = {}
@@ -129,6 +150,19 @@ class EnvSettings(_Section):
     mask_axes: tuple[Annotated[Whole, Field(ge=0)], ...] = ()
     dead_end_reward: Real = Field(default=0.0, ge=-1e100, le=1e100)
     ignore_keys: tuple[KeyOrPath, ...] = ()
+    curriculum: Annotated[
+        tuple[Stage, ...], Field(max_length=_MOST_STAGES), WrapValidator(_stages)
+    ] = ()
+    _factory: Factory | None = None
+
+    @property
+    def factory(self) -> Factory | None:
+        """What makes the env, if a program has given that."""
+        return self._factory
+
+    def stage_at(self, steps: int) -> int:
+        """0 until the curriculum's first."""
+        return sum(stage.from_step <= steps for stage in self.curriculum)
 
     @property
     def info_paths(self) -> dict[str, tuple[Any, ...]]:
@@ -312,6 +346,18 @@ class Settings(_Section):
         """For an env that gets these as well."""
         env = self.env.model_copy(update={"kwargs": self.env.kwargs | kwargs})
         return self.model_copy(update={"env": env})
+
+    def at_stage(self, number: int) -> Self:
+        """For the env as the curriculum has it then."""
+        kwargs = dict(self.env.kwargs)
+        for stage in self.env.curriculum[:number]:
+            kwargs |= stage.kwargs
+        env = self.env.model_copy(update={"kwargs": kwargs, "curriculum": ()})
+        return self.model_copy(update={"env": env})
+
+    def at_last_stage(self) -> Self:
+        """The task that a policy is judged on."""
+        return self.at_stage(len(self.env.curriculum))
 
     @field_validator("custom", mode="before")
     @classmethod

@@ -187,21 +187,35 @@ class Layout(BaseModel):
 
     def fitted_to(self, other: "Layout") -> "Layout":
         """Raise unless `other`, from a live env, is what this policy was trained on, but for rows."""
+        if change := self.change_in(other, " since training"):
+            raise UserError(f"T{change[1:]}. Restore the env, or start a new run.")
+        return self._with_rows_of(other)
+
+    def change_in(self, other: "Layout", since: str = "") -> str | None:
+        """In words, the first that is not one in the number of rows."""
         if (bool(self.players), len(self.others)) != (bool(other.players), len(other.others)):
-            raise UserError(
-                f"The env's players have changed since training: it had {self._cast()}, and now "
-                f"has {other._cast()}. Restore the env, or start a new run."
+            return (
+                f"the env's players have changed{since}: it had {self._cast()}, and now has "
+                f"{other._cast()}"
             )
+        for before, fitted, role in zip(
+            self.roles, self._with_rows_of(other).roles, other.roles, strict=True
+        ):
+            had = (
+                "it had" if fitted.spaces == before.spaces else "with these rows it would have had"
+            )
+            for stored, live in itertools.zip_longest(fitted.spaces, role.spaces):
+                if stored != live:
+                    return (
+                        f"the env's spaces have changed{since}: {had} {_apart(stored, live)}, and "
+                        f"now has {_apart(live, stored)}"
+                    )
+        return None
+
+    def _with_rows_of(self, other: "Layout") -> "Layout":
         rows = {name: t.shape[0] for name, t in other.named_sets.items() if name in self.named_sets}
-        fitted = self.with_rows(rows)
-        had = "it had" if fitted.spaces == self.spaces else "with these rows it would have had"
-        for stored, live in itertools.zip_longest(fitted.spaces, other.spaces):
-            if stored != live:
-                raise UserError(
-                    f"The env's spaces have changed since training: {had} {_apart(stored, live)}, "
-                    f"and now has {_apart(live, stored)}. Restore the env, or start a new run."
-                )
-        return changed(fitted, others=tuple(map(Layout.fitted_to, self.others, other.others)))
+        others = tuple(map(Layout._with_rows_of, self.others, other.others))
+        return changed(self.with_rows(rows), others=others)
 
     def require_alike(self, other: "Layout") -> None:
         if self.spaces != other.spaces:

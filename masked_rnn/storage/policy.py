@@ -94,6 +94,12 @@ class StoredPolicy:
     def load(cls, project: Project | None, path: Path) -> Self:
         """`path` is a run folder, or the `policy/` folder of one. None is the default project."""
         folder = path if (path / _DESCRIPTION).is_file() else path / "policy"
+        if not (folder / _DESCRIPTION).is_file() and any(path.glob("algorithm_state.*")):
+            raise UserError(
+                f"{path} is a checkpoint of RLlib's with no policy/ folder. If build_config made "
+                "its config, open it with Algorithm.from_checkpoint, and save it again. For a "
+                "config of your own, act with its module: see docs/own_config.md."
+            )
         if not (folder / _DESCRIPTION).is_file():
             raise UserError(
                 f"There is no policy in {path}. Name a folder that `train` wrote, such as "

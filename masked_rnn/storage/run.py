@@ -106,7 +106,7 @@ class Run:
             raise UserError(f"{self.folder} is not empty. Name a new folder with --out.")
 
     def _refuse_clone(self) -> None:
-        if "teacher" in self.read_origin() and any(self.policy.glob("*")):
+        if self.read_origin().keys() & {"teacher", "dataset"} and any(self.policy.glob("*")):
             raise UserError(
                 f"{self.folder} holds a clone. Train on from it with --init-from, and name another "
                 "folder with --out."
@@ -150,7 +150,7 @@ class Run:
         write_atomically(file or self.config, tomli_w.dumps(as_table(settings)).encode())
 
     def read_origin(self) -> dict[str, str]:
-        """`init_from` or `teacher`, unless its weights began at random."""
+        """`init_from`, `teacher` or `dataset`, unless its weights began at random."""
         file = self.folder / "origin.json"
         try:
             return dict(parse_json(file.read_bytes())) if file.exists() else {}

@@ -18,12 +18,20 @@ from masked_rnn.envs.loading import env_file, is_registered, package_of
 from masked_rnn.errors import UserError
 from masked_rnn.project import Project
 from masked_rnn.settings import EnvSettings, Settings
+from masked_rnn.settings.given_env import is_label
 from masked_rnn.settings.reader import as_table, assign, read_toml
 
 _RECORD = ".trusted"  # an empty file for each setting that a run of this project was trained with
 _RULES = ("players.opponents", "players.judge_against")
 _NAMES = ("env.id", "env.mask_attribute", *_RULES)
-_ARGUMENTS = ("env.kwargs", "eval.kwargs", "model.core_options", "custom", "rllib")
+_ARGUMENTS = (
+    "env.kwargs",
+    "env.curriculum",
+    "eval.kwargs",
+    "model.core_options",
+    "custom",
+    "rllib",
+)
 _PLAIN = re.compile(r"[\w -]*")
 _ENV_LIBRARIES = {"gymnasium", "gym", "pettingzoo", "pyspiel", "ray"}
 
@@ -123,7 +131,7 @@ def _is_a_plain_word(text: str) -> bool:
 
 def _is_known_env(env_id: str, project: Project) -> bool:
     """One that is registered already, or that the project's package defines."""
-    if names_a_game(env_id):
+    if names_a_game(env_id) or is_label(env_id):
         return True
     package, _, rest = env_id.partition(".")
     in_package = package == project.package and not env_file(env_id)

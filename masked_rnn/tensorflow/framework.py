@@ -99,6 +99,11 @@ def keeping_randomness() -> Any:
     return nullcontext()
 
 
+def keeping_modes() -> Any:
+    """TensorFlow's threads cannot be set twice."""
+    return nullcontext()
+
+
 def leave_gpus_alone() -> None:
     """TensorFlow would take all of their memory at its first operation."""
     with suppress(RuntimeError):  # it has run one

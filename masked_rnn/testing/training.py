@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytest
 
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.settings import Settings
 from masked_rnn.settings.reader import as_table, build_settings
 from masked_rnn.spaces.layout import Layout
@@ -83,8 +84,8 @@ class TrainingInvariants:
 
     @pytest.fixture(scope="class")
     def frozen(self, algorithm: Any, updates: list[Update]) -> Frozen:
-        brief, fresh = algorithm.config.env_config, algorithm.snapshot(seconds=0)
-        settings, layout, project = brief["settings"], brief["survey"].layout, algorithm.project
+        brief, fresh = brief_of(algorithm.config), algorithm.snapshot(seconds=0)
+        settings, layout, project = brief.settings, brief.survey.layout, algorithm.project
         networks = (scrambled_network(project, r.network_spec(settings)) for r in layout.roles)
         weights = join_roles(map(project.framework.get_weights, networks))
         algorithm.resume(replace(fresh, weights=weights))
@@ -158,7 +159,7 @@ def _small(settings: Settings, more: dict[str, Any] | None = None) -> Settings:
 def _train(algorithm: Any) -> None:
     """One iteration. The algorithm itself raises at a loss that is not finite."""
     summary = algorithm.train()["summary"]
-    if algorithm.config.env_config["settings"].env.mask != "none":
+    if brief_of(algorithm.config).settings.env.mask != "none":
         assert not summary["illegal_actions"]
 
 

@@ -1,6 +1,7 @@
 """What the rest of the runtime needs from the framework, in terms of numpy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +125,19 @@ def keeping_randomness() -> Any:
     return torch.random.fork_rng(
         [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     )
+
+
+@contextmanager
+def keeping_modes() -> Iterator[None]:
+    """For the user's own process: training sets the threads, and a seed the deterministic mode."""
+    threads, is_strict = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
+    only_warns = torch.is_deterministic_algorithms_warn_only_enabled()
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        if torch.are_deterministic_algorithms_enabled() != is_strict:  # to set it takes a second
+            torch.use_deterministic_algorithms(is_strict, warn_only=only_warns)
 
 
 def leave_gpus_alone() -> None:

@@ -17,7 +17,16 @@ from helpers import BACK_ENDS, ENVS, ROOT, SMALL, generate, replace_in, sets
 from policies import BACK_END, IS_OLD_STACK, PROJECT, STUB
 
 _NEW_STACK = ["batched", "dqn", "games", "learners", "seats", "tables"]
-_NO_ADAPTER = ["compare", "foreign_runs", "instances", "judging", "process"]
+_NO_ADAPTER = [
+    "compare",
+    "datasets",
+    "foreign_runs",
+    "functions",
+    "instances",
+    "judging",
+    "process",
+    "tune",
+]
 collect_ignore = [f"test_{name}.py" for name in _NEW_STACK + _NO_ADAPTER if IS_OLD_STACK]
 
 

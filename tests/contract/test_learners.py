@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from masked_rnn import UserError
 from masked_rnn.default import custom
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.rllib.new import batched, learners
 from masked_rnn.rllib.new.minibatches import count_minibatches, minibatches
 from masked_rnn.rllib.new.module import MaskedModule
@@ -252,7 +253,7 @@ def test_images_in_pieces_give_what_each_gives_alone():
 def test_the_limits_count_what_is_allocated(build, kwargs):
     algorithm = build(f"env.id={ENVS}:Bulky", f"env.kwargs={kwargs}", "train.minibatch_size=96")
     learner, batch = algorithm.learner_group._learner, batch_of(algorithm)
-    settings = algorithm.config.env_config["settings"]
+    settings = brief_of(algorithm.config).settings
     sizes = estimate_sizes(settings, learner.roles()[0][0].network.spec)
     assert sizes.batch_bytes / 2 == pytest.approx(sum(x.nbytes for x in tree.flatten(batch)), 0.05)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from masked_rnn.envs.canonical import CanonicalEnv
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.testing.updates import record_updates
 
 from envs import Sparse
@@ -71,8 +72,8 @@ def test_a_critic_key_trains_the_value_and_agent_does_without(train, cli, tmp_pa
 
 def counter_values(algorithm):
     """The values of Counter's four observations."""
-    env_config = algorithm.config.env_config
-    network = PROJECT.network(env_config["survey"].layout.network_spec(env_config["settings"]))
+    brief = brief_of(algorithm.config)
+    network = PROJECT.network(brief.survey.layout.network_spec(brief.settings))
     PROJECT.framework.set_weights(network, algorithm.snapshot(0).weights)
     observations = np.float32([[[step, 1, 1] for step in range(4)]])
     forward = PROJECT.framework.numpy_forward(network)

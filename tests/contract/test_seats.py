@@ -8,6 +8,7 @@ import torch
 
 from masked_rnn.agent import load_network
 from masked_rnn.games.trajectories import RolloutBuffer
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.storage.policy import StoredPolicy
 from masked_rnn.testing.updates import record_updates
 from masked_rnn.torch.distributions import Choices
@@ -37,7 +38,7 @@ TURNS = {
 
 
 def policy_of(algorithm):
-    settings, survey = (algorithm.config.env_config[key] for key in ("settings", "survey"))
+    settings, survey = brief_of(algorithm.config).for_the_env({})
     return StoredPolicy(
         settings, survey.layout, algorithm.snapshot(0).weights, algorithm.statistics
     )

@@ -50,7 +50,7 @@ def assert_same_weights(algorithm, name):
     assert algorithm.steps == stored["steps"] > 0, name
     assert algorithm.statistics.returns.count == stored["returns"], name
     # An asynchronous learner may have made an update between the two saves.
-    if algorithm.config.env_config["settings"].train.algorithm == "ppo":
+    if algorithm.config.env_config["masked_rnn"].settings.train.algorithm == "ppo":
         for key, array in weights.items():
             np.testing.assert_array_equal(array, stored[key], err_msg=f"{name}: {key}")
 
@@ -95,7 +95,7 @@ def read(cases):
         assert_same_weights(algorithm, name)
         assert_restores_and_trains(algorithm, name)
         if name == "custom":
-            assert algorithm.config.env_config["settings"].custom.width == 8
+            assert algorithm.config.env_config["masked_rnn"].settings.custom.width == 8
             algorithm.save(again := str(Path("runs/again").resolve()))
             Algorithm.from_checkpoint(again).stop()
         algorithm.stop()

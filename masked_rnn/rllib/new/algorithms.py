@@ -93,6 +93,13 @@ class NewStack(MaskedAlgorithm):
         if OWN_STATE in state:
             self._set_own_state(state[OWN_STATE])
 
+    def save_to_path(self, path: Any = None, **options: Any) -> str:
+        is_local = not (options.get("filesystem") or "://" in str(path))
+        saved = super().save_to_path(Path(path).resolve() if path and is_local else path, **options)
+        if is_local and options.get("state") is None:
+            self._add_policy(Path(saved))
+        return saved
+
     def restore_from_path(self, path: Any, *args: Any, **kwargs: Any) -> None:
         if not kwargs.get("component"):
             self._read_side_files(Path(str(path).removeprefix("file://")))
@@ -101,7 +108,9 @@ class NewStack(MaskedAlgorithm):
 
     @staticmethod
     def _env_caller(method: str, args: tuple[Any, ...]) -> Callable[[Any], list[Any]]:
-        return lambda runner: runner.env.unwrapped.call(method, *args) if runner.env else []
+        return lambda runner: (
+            runner.env.unwrapped.call("call_own", method, *args) if runner.env else []
+        )
 
     def _losses(self, result: Mapping[str, Any]) -> dict[str, float]:
         """The mean over the roles."""

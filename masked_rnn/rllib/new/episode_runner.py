@@ -8,18 +8,19 @@ import numpy as np
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from masked_rnn.envs.seeds import training_seed
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.steps.normalizing import Normalizer
 
 
 class EpisodeRunner(SingleAgentEnvRunner):
     def make_env(self) -> None:
         """A callback may call this again. The new envs then go on where the old ones were."""
-        ledgers = self.env and self.env.unwrapped.get_attr("ledger")
+        ledgers = self.env and self.env.unwrapped.call("call_own", "ledger")
         super().make_env()
         if ledgers:
-            self.env.unwrapped.call("inherit", ledgers)
+            self.env.unwrapped.call("call_own", "inherit", ledgers)
             self._seed: int | None = None if self._seed is None else training_seed(self._seed, 1)
-        if self.config.env_config.get("share_info"):
+        if brief_of(self.config).share_info:
             self.env: Any = _OwnInfos(self.env)
 
     def sample(self, **options: Any) -> Any:
@@ -29,7 +30,7 @@ class EpisodeRunner(SingleAgentEnvRunner):
         return [_scaled(episode, scaler) for episode in episodes] if scaler else episodes
 
     def reward_scaler(self) -> Normalizer | None:
-        return self.env.unwrapped.call("reward_scaler")[0]
+        return self.env.unwrapped.call("call_own", "reward_scaler")[0]
 
 
 def _scaled(episode: Any, scaler: Normalizer) -> Any:
@@ -51,4 +52,4 @@ class _OwnInfos(gym.vector.VectorWrapper):
 
     def _infos(self) -> list[dict]:
         envs: Any = self.unwrapped
-        return list(envs.get_attr("info"))
+        return list(envs.call("call_own", "_info"))

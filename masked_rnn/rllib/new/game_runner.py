@@ -22,6 +22,7 @@ from masked_rnn.games.trajectories import RolloutBuffer
 from masked_rnn.games.turn_taking import play_a_turn
 from masked_rnn.judging.opponents import Opponent, as_player, sides_of
 from masked_rnn.judging.players import Player
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.rllib.env_batch import Tally
 from masked_rnn.steps.normalizing import Normalizer
 from masked_rnn.steps.statistics import Statistics
@@ -32,10 +33,10 @@ POOL_SHARE = 0.5  # of the episodes; in the others the policy plays itself
 
 class GameRunner(MultiAgentEnvRunner):
     def __init__(self, config: Any, **kwargs: Any) -> None:
-        self._settings = config.env_config["settings"]
-        self._layout = config.env_config["survey"].layout
+        self._settings, survey = brief_of(config).for_the_env(config.env_config)
+        self._layout = survey.layout
         self._cast = Cast(self._settings, self._layout)
-        self._cast.pays_late = config.env_config["survey"].pays_late
+        self._cast.pays_late = survey.pays_late
         self._sides = sides_of(self._layout, self._settings)
         self._tables: list[Table] = []
         self._tally = Tally()

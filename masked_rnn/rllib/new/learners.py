@@ -14,6 +14,7 @@ from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.utils.metrics import WEIGHTS_SEQ_NO
 from torch import Tensor
 
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.rllib.diagnostics import COLUMNS
 from masked_rnn.rllib.thread_guard import ThreadGuard
 from masked_rnn.rllib.torch.anchor import mean_slip
@@ -37,7 +38,7 @@ class StrictLearner(TorchLearner):
     _weights_seq_no: int
 
     def build(self) -> None:
-        use_threads(self.config.env_config["settings"].train.threads)  # it may be a remote one
+        use_threads(brief_of(self.config).settings.train.threads)  # it may be a remote one
         self.readings = Readings()
         super().build()
 
@@ -165,7 +166,7 @@ class PPOLearner(StrictLearner, PPOTorchLearner):
             sampled = distribution.from_logits(batch[Columns.ACTION_DIST_INPUTS])
             terms["mean_kl_loss"] = kl = sampled.kl(policy)
             loss = loss + self.curr_kl_coeffs_per_module[module_id] * kl.mean()
-        if weight := config.env_config["anchor"]:
+        if weight := brief_of(config).anchor:
             loss = loss + weight * mean_slip(
                 batch[Columns.ACTION_LOGP], logp, torch.ones_like(logp)
             )

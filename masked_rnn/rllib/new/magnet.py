@@ -11,6 +11,7 @@ import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import SampleBatch
 
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.spaces.roles import of_role
 from masked_rnn.storage.files import Arrays
 from masked_rnn.torch import illegal_logit
@@ -28,7 +29,7 @@ class MagnetLearner(PPOLearner):
 
     def build(self) -> None:
         super().build()
-        players = self.config.env_config["settings"].players
+        players = brief_of(self.config).settings.players
         self._weight, self._has_barrier = players.kl_share * players.kl, players.bonus == "barrier"
         self._magnets = {  # `to` lays a copied LSTM's weights out for cuDNN again
             name: copy.deepcopy(self.module[name].unwrapped().network).to(self.device).eval()

@@ -12,6 +12,7 @@ from ray.rllib.policy.policy import PolicySpec
 
 from masked_rnn.errors import UserError
 from masked_rnn.judging.opponents import opponent_in_training
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.roles import under
@@ -31,7 +32,7 @@ _NO_SPACE: Any = spaces.Discrete(1)  # RLlib wants one, but no connector sees an
 
 
 def configure(config: Any, settings: Settings, layout: Layout) -> None:
-    config.env_config["opponent"] = opponent_in_training(settings, layout)
+    brief_of(config).opponent = opponent_in_training(settings, layout)
     roles = {f"role_{index}": role for index, role in enumerate(layout.roles)}
     actions = {name: role.actions.network_space for name, role in roles.items()}
     modules = {
@@ -62,8 +63,8 @@ class SelfPlay(NewStack, PPO):
     def setup(self, config: Any) -> None:
         refuse_what_cannot_work(self.config)
         super().setup(config)
-        self._settings: Settings = self.config.env_config["settings"]
-        self._layout: Layout = self.config.env_config["survey"].layout
+        self._settings: Settings = brief_of(self.config).settings
+        self._layout: Layout = brief_of(self.config).survey.layout
         players = [player for role in self._layout.roles for player in role.players]
         self._info_names += [f"return/{p}" for p in players if len(players) <= _MOST_REPORTED]
         # By step count. The latest is the magnet, and all are the pool.
@@ -103,7 +104,7 @@ class SelfPlay(NewStack, PPO):
         self._restore_copies(groups.get("copies", {}))
 
     def _brief_runners(self, group: Any) -> None:
-        if opponent := self.config.env_config.get("opponent"):
+        if opponent := brief_of(self.config).opponent:
             self._call_envs(group, "oppose", opponent)
         super()._brief_runners(group)
 

@@ -23,6 +23,7 @@ from ray.rllib.utils.numpy import convert_to_numpy
 
 from masked_rnn.project import Project
 from masked_rnn.rllib.algorithm import OWN_STATE, MaskedAlgorithm, pick_losses
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.rllib.diagnostics import COLUMNS, UpdateLog
 from masked_rnn.rllib.thread_guard import ThreadGuard
 from masked_rnn.settings import Settings
@@ -44,7 +45,7 @@ def configure(config: Any, settings: Settings, spec: NetworkSpec) -> None:
     config.learners(num_learners=0)
     config.env_runners(create_local_env_runner=False)  # beside workers, its envs would only idle
     config.resources(num_gpus=train.gpus)
-    config.env_config["as_vector"] = True
+    brief_of(config).as_vector = True
     config.experimental(_disable_preprocessor_api=True)  # it could swap the keys of a Dict
     config.simple_optimizer = True  # the other one exists for several GPUs
     config.training(model={"max_seq_len": settings.model.max_seq_len})
@@ -97,6 +98,10 @@ class _OldStack(MaskedAlgorithm):
             )
         elif folder := _folder_being_opened():
             self._read_side_files(folder)
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        super().save_checkpoint(checkpoint_dir)
+        self._add_policy(Path(checkpoint_dir))
 
     def restore_from_path(self, path: Any, *args: Any, **kwargs: Any) -> None:
         """RLlib's own finds nothing that it knows in a checkpoint of this stack, and says nothing."""
@@ -154,9 +159,10 @@ class _OldStack(MaskedAlgorithm):
 
     @classmethod
     def get_default_policy_class(cls, config: Any) -> type:
-        finish, project = cls._finish_trajectory, config.env_config["settings"].project
+        finish, project = cls._finish_trajectory, brief_of(config).settings.project
         keeping_norms = _for_framework(project, "model_v2").NormKeeping
         mean_slip = _for_framework(project, "anchor").mean_slip
+        anchor = brief_of(config).anchor
 
         class Policy(keeping_norms, super().get_default_policy_class(config)):  # type: ignore[misc, valid-type]
             reward_scaler: Normalizer | None = None
@@ -167,9 +173,9 @@ class _OldStack(MaskedAlgorithm):
 
             def loss(self, model: Any, dist_class: Any, train_batch: SampleBatch) -> Any:
                 loss = super().loss(model, dist_class, train_batch)
-                if weight := self.config["env_config"]["anchor"]:
+                if anchor:
                     logps = self._log_probabilities(model, train_batch)
-                    loss = loss + weight * mean_slip(*logps, train_batch[SampleBatch.SEQ_LENS])
+                    loss = loss + anchor * mean_slip(*logps, train_batch[SampleBatch.SEQ_LENS])
                 return loss
 
             def _log_probabilities(self, model: Any, batch: SampleBatch) -> tuple[Any, Any]:

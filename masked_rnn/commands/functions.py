@@ -1,0 +1,167 @@
+"""`train` and `evaluate` for a script or a notebook."""
+
+import logging
+import re
+import signal
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from masked_rnn.agent import Agent
+from masked_rnn.default import default_project
+from masked_rnn.envs.copies import close_spare
+from masked_rnn.envs.seeds import keeping_globals
+from masked_rnn.errors import UserError, some_of, warn_once
+from masked_rnn.settings import Overrides
+from masked_rnn.settings.given_env import Factory, factory_of
+from masked_rnn.settings.reader import parse_override, read_toml
+from masked_rnn.storage.policy import read_description
+from masked_rnn.storage.run import Run
+
+from . import evaluate as evaluating
+from . import train as training
+from .console import Console
+from .stopping import Stopper
+
+Env = str | Callable[..., Any]
+
+_NO_PROJECT = {"model": {"core": "hybrid"}}  # as a new project's config.toml has it
+_trained_on: dict[Path, Factory] = {}  # by run folder, what that folder cannot hold
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    env: Env | None = None,
+    steps: int | str | None = None,
+    out: str | Path | None = None,
+    settings: Overrides = (),
+    *,
+    seed: int | None = None,
+    config: str | Path | None = None,
+    resume: bool = False,
+    init_from: str | Path | Agent | None = None,
+    address: str | None = None,
+    trust: bool = False,
+    agent_class: type[Agent] = Agent,
+) -> Agent:
+    """Train into the run folder `out`, and give the last policy.
+
+    `env` is an id, a class, a function that makes an env, or a name from `tune.register_env`.
+    `settings` go by dotted name, as in `{"model.core": "gru"}`. The others are the command's options.
+    """
+    if resume:
+        out = out or Run.latest().folder
+    options: dict[str, Any] = {
+        "steps": steps,
+        "seed": seed,
+        "resume": resume,
+        "address": address,
+        "trust": trust,
+    }
+    options |= _paths(out=out, config=config, init_from=init_from)
+    changes = _changes(settings, env, options["out"] if resume else None)
+    with _session(agent_class, set=changes, **options) as (arguments, console):
+        run = training.train(arguments, console)
+        if isinstance(factory := dict(changes).get("env.id"), Factory):
+            _trained_on[run.folder.resolve()] = factory
+        layout = read_description(arguments.project, run.policy)[1]
+        player = layout.players[0] if layout.others or layout.knows_seat else None
+        if player:
+            others = some_of(p for role in layout.roles for p in role.players if p != player)
+            logger.warning(f"This agent plays {player}. For {others}, give Agent.load player=.")
+        return agent_class.load(run.folder, player=player)
+
+
+def evaluate(
+    run: str | Path | Agent,
+    env: Env | None = None,
+    episodes: int = 100,
+    settings: Overrides = (),
+    *,
+    seed: int = 0,
+    best: bool = False,
+    sample: bool = False,
+    baseline: str | Callable[..., Any] | None = None,
+    against: str | Path | Agent | None = None,
+    max_steps: int | None = None,
+    episodes_file: str | Path | None = None,
+    video: str | Path | None = None,
+    trust: bool = False,
+    agent_class: type[Agent] = Agent,
+) -> dict[str, Any]:
+    """Play a run, or the run of an agent, and give what the command prints with `--json`."""
+    options: dict[str, Any] = {"episodes": episodes, "max_steps": max_steps, "seed": seed}
+    options |= {"best": best, "sample": sample, "baseline": baseline, "trust": trust}
+    options["against"] = against.folder if isinstance(against, Agent) else against
+    options |= _paths(run=run, episodes_file=episodes_file, video=video)
+    changes = _changes(settings, env, options["run"])
+    kind = type(run) if isinstance(run, Agent) else agent_class
+    with _session(kind, set=changes, **options) as (arguments, console):
+        return evaluating.as_one(evaluating.evaluate(arguments, console))
+
+
+@contextmanager
+def _session(agent_class: type[Agent], **options: Any) -> Iterator[tuple[Namespace, Console]]:
+    """It leaves the process as it found it. A signal takes its course once the run is saved."""
+    project = agent_class.project or default_project()
+    defaults = None if agent_class.project else _NO_PROJECT
+    framework, console = project.framework, Console(project.package, in_python=True)
+    stopper, was_interrupted = Stopper(console), False
+    warn_once.cache_clear()
+    try:
+        with (
+            console,
+            stopper,
+            keeping_globals(),
+            framework.keeping_randomness(),
+            framework.keeping_modes(),
+        ):
+            yield (
+                Namespace(project=project, defaults=defaults, stopper=stopper, **options),
+                console,
+            )
+    except UserError as fault:
+        if re.search(r"--[a-z]", str(fault)):
+            fault.add_note(
+                'In Python, each option is a keyword: resume=True, and for --set settings={"KEY": VALUE}.'
+            )
+        raise
+    except KeyboardInterrupt:
+        was_interrupted = stopper.signal in (0, signal.SIGINT)
+        raise
+    finally:
+        close_spare()
+        if stopper.signal and not was_interrupted:
+            signal.raise_signal(stopper.signal)
+
+
+def _changes(settings: Overrides, env: Any, run: Path | None) -> list[tuple[str, Any]]:
+    if isinstance(settings, str):
+        settings = [settings]
+    pairs = settings.items() if isinstance(settings, Mapping) else map(parse_override, settings)
+    changes: list[tuple[str, Any]] = [("env.id", x) for x in [run and _env_of(run)] if x]
+    for name, value in pairs:
+        is_section = "." not in name and isinstance(value, Mapping)
+        changes += (
+            [(f"{name}.{key}", value[key]) for key in value] if is_section else [(name, value)]
+        )
+    changes += [("env.id", env)] * (env is not None)
+    return [(name, factory_of(x) or x if name == "env.id" else x) for name, x in changes]
+
+
+def _env_of(path: Path) -> Factory | None:
+    """The object that this process has trained that run on."""
+    run = Run.around(path)
+    if not (run and (factory := _trained_on.get(run.folder.resolve()))):
+        return None
+    return factory if read_toml(run.config).get("env", {}).get("id") == factory.id else None
+
+
+def _paths(**given: Any) -> dict[str, Any]:
+    return {
+        name: x.folder if isinstance(x, Agent) else None if x is None else Path(x).expanduser()
+        for name, x in given.items()
+    }

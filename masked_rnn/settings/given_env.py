@@ -1,0 +1,73 @@
+"""An env that a program gives as a Python object, in place of an id."""
+
+import inspect
+import sys
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+from masked_rnn.errors import UserError
+
+
+@dataclass(frozen=True)
+class Factory:
+    """Settings carry it to workers. A run's folder keeps only its id."""
+
+    id: str
+    make: Callable[..., Any]
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it may hold a table of instances, or a connection
+
+
+def factory_of(env: Any) -> Factory | None:
+    """None if `env` is an ordinary id."""
+    if isinstance(env, str | Factory):
+        return _registered_with_tune(env) if isinstance(env, str) else env
+    if hasattr(env, "step") and not inspect.isclass(env):
+        raise UserError(
+            "This is one env, and training needs many copies. Give its class, or a function that "
+            f"makes a new one, such as lambda: {type(getattr(env, 'unwrapped', env)).__name__}()."
+        )
+    if not callable(env):
+        return None
+    module, name = getattr(env, "__module__", ""), getattr(env, "__qualname__", "")
+    is_importable = module != "__main__" and getattr(sys.modules.get(module), name, None) is env
+    return Factory(f"{module}:{name}" if is_importable else f"<{_label(env)}>", env)
+
+
+def is_label(env_id: str) -> bool:
+    """Whether it only stands for an object, which no other program can make from it."""
+    return env_id.startswith("<") and env_id.endswith(">") and ":" not in env_id
+
+
+def _label(factory: Any) -> str:
+    """`compare` must tell two lambdas apart, and know one again in the next run of its script."""
+    if isinstance(factory, partial):
+        name, parts = _label(factory.func), [*factory.args, *factory.keywords.items()]
+    elif inspect.isfunction(factory):
+        code, seen = factory.__code__, inspect.getclosurevars(factory)
+        name = factory.__name__.strip("<>")
+        parts = [code.co_code, code.co_names, *code.co_consts, factory.__defaults__]
+        parts += [*seen.nonlocals.items(), *seen.globals.items()]
+    else:
+        return getattr(factory, "__name__", type(factory).__name__)
+    return f"{name} {zlib.crc32(repr(_outline(parts)).encode()):08x}"
+
+
+def _outline(value: Any) -> Any:
+    """Other objects would print their address."""
+    if isinstance(value, list | tuple | dict):
+        return list(map(_outline, value.items() if isinstance(value, dict) else value))
+    is_plain = isinstance(value, str | bytes | int | float)
+    return value if is_plain else getattr(value, "__name__", type(value).__name__)
+
+
+def _registered_with_tune(name: str) -> Factory | None:
+    registry = sys.modules.get("ray.tune.registry")  # or else nothing is registered
+    if not (registry and registry._global_registry.contains(registry.ENV_CREATOR, name)):
+        return None
+    creator = registry._global_registry.get(registry.ENV_CREATOR, name)
+    return Factory(name, lambda env_config: creator(env_config))
