@@ -76,7 +76,7 @@ class TrainingEnv(gym.Env):
         return found(*args) if callable(found) else found
 
     def get_wrapper_attr(self, name: str) -> Any:
-        owner = self._owner_of(name)
+        owner = None if name == "call_own" else self._owner_of(name)
         return getattr(self if owner is None else owner, name)
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
