@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import os
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,7 +64,7 @@ class Agent:
     def __init__(
         self, policy: StoredPolicy, seed: int | None = None, player: str | int | None = None
     ) -> None:
-        name = None if player is None else str(player)
+        name, self._policy = None if player is None else str(player), policy
         policy = policy.for_player(name, "player=")
         settings, layout = policy.settings, policy.layout.for_acting()
         self._seat = layout.seat_of(name)
@@ -82,14 +83,9 @@ class Agent:
         `seed` fixes `sample=True`. In a game, each player needs an agent or a state of its own.
         `player` says which it is, and may be left out where all play alike.
         """
-        checkpoint = getattr(run, "checkpoint", run)  # as `algorithm.save()` and Tune give it
-        if checkpoint is None:
-            raise UserError(
-                "This trial has no checkpoint. Ask Tune for one, with a CheckpointConfig."
-            )
-        folder = Path(getattr(checkpoint, "path", checkpoint))
+        folder = folder_of(run)
         agent = cls(StoredPolicy.load(cls.project, folder), seed, player)
-        agent.folder = folder
+        agent.folder = folder.absolute()
         return agent
 
     def reset(self) -> None:
@@ -245,6 +241,21 @@ class Agent:
         if math.isnan(logits.sum()):
             raise UserError("The policy's output is NaN: its weights are damaged or diverged.")
         return logits[:, 0], memory
+
+
+def folder_of(run: Any) -> Path:
+    """`run` is a path, or a checkpoint or a result as `algorithm.save()` and Tune give them."""
+    if (checkpoint := getattr(run, "checkpoint", run)) is None:
+        raise UserError("This trial has no checkpoint. Ask Tune for one, with a CheckpointConfig.")
+    path = getattr(checkpoint, "path", checkpoint)
+    if not isinstance(path, str | os.PathLike):
+        raise UserError(f"This must be a path, not a {type(run).__name__}.")
+    return Path(path).expanduser()
+
+
+def policy_of(agent: Agent) -> StoredPolicy:
+    """As it was loaded. Its folder may hold a later one by now."""
+    return agent._policy
 
 
 def decide_each(agent: Agent, rows: Sequence[_Row]) -> list[Decision]:

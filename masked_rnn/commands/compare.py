@@ -112,10 +112,9 @@ def _read(project: Project, folder: Path) -> _Read:
     # Its env is that of its figures: held-out play has the last stage, training the latest.
     settings: dict[str, Any] = by_name(stored.at_last_stage()) | run.read_origin()
     if stages := by_name(stored)["env.curriculum"]:
-        settings["env.curriculum"] = [
-            {"from_step": 0, "kwargs": by_name(stored)["env.kwargs"]},
-            *stages,
-        ]
+        staged, first = {key for s in stages for key in s["kwargs"]}, by_name(stored)["env.kwargs"]
+        start = {"from_step": 0, "kwargs": {key: x for key, x in first.items() if key in staged}}
+        settings["env.curriculum"] = [start, *stages]
         if rows[-1].get("stage") != len(stages) and not any("eval/return_mean" in r for r in rows):
             settings["env.kwargs"] = by_name(stored.at_stage(rows[-1].get("stage", 0)))[
                 "env.kwargs"
@@ -160,7 +159,7 @@ def _report(group: list[_Read], everyone: list[_Read], figures: list[str]) -> di
         n for n in names if any(run.settings.get(n) != settings.get(n) for run in everyone)
     ]
     report: dict[str, Any] = {
-        "settings": {name: settings.get(name) for name in differing},
+        "settings": {name: _what_differs(name, settings.get(name), everyone) for name in differing},
         "runs": [str(run.folder) for run in group],
         "seeds": [run.seed for run in group],
         "steps": round(np.mean([run.rows[-1]["steps"] for run in group])),
@@ -171,6 +170,14 @@ def _report(group: list[_Read], everyone: list[_Read], figures: list[str]) -> di
             spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
             report[name] = {"mean": float(np.mean(values)), "std": spread, "values": values}
     return report
+
+
+def _what_differs(name: str, value: Any, everyone: list[_Read]) -> Any:
+    """Of an env's arguments only those keys, since another may be a secret."""
+    if not ("kwargs" in name and isinstance(value, dict)):
+        return value
+    others = [run.settings.get(name) or {} for run in everyone]
+    return {key: x for key, x in value.items() if any(other.get(key) != x for other in others)}
 
 
 def _label(report: dict[str, Any]) -> str:

@@ -21,7 +21,7 @@ from masked_rnn.settings.reader import assign
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.steps.figures import Figures
 from masked_rnn.storage.metrics import read_rows
-from masked_rnn.storage.policy import StoredPolicy, acting_settings, holds_all_settings
+from masked_rnn.storage.policy import StoredPolicy, acting_settings, holds_all_settings, is_of_rllib
 from masked_rnn.storage.resumes import read_resumes, went_on_unjudged
 from masked_rnn.storage.run import Run
 from masked_rnn.storage.trust import refusal
@@ -49,12 +49,17 @@ def evaluate(
     _check_options(arguments)
     project = arguments.project
     folder = Run(arguments.run).best if arguments.best else arguments.run
-    policy = StoredPolicy.load(project, folder)
+    policy = vars(arguments).get("policy") or StoredPolicy.load(project, folder)
     if arguments.against is not None and not policy.layout.players:
         raise UserError("--against is for games, and this env has one player. Use --baseline.")
     # Here --seed is not train.seed.
     changes = Namespace(**vars(arguments) | {"seed": None})
     trained = as_trained(policy.settings, folder)
+    if trained is None and is_of_rllib(folder) and "env.id" not in named_by(changes):
+        raise UserError(
+            f"{folder} is a checkpoint, whose policy does not say which env it was trained on. Name "
+            "that with --env, and its arguments with --set env.kwargs.KEY=..."
+        )
     if trained is None:
         console.note(f"note: {folder} is not in its run's folder, so config.toml gives the env.")
     elif trained.env.curriculum:

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from masked_rnn.agent import Agent
+import numpy as np
+
+from masked_rnn.agent import Agent, folder_of, policy_of
 from masked_rnn.default import default_project
 from masked_rnn.envs.copies import close_spare
 from masked_rnn.envs.seeds import keeping_globals
@@ -17,7 +19,7 @@ from masked_rnn.errors import UserError, some_of, warn_once
 from masked_rnn.settings import Overrides
 from masked_rnn.settings.given_env import Factory, factory_of
 from masked_rnn.settings.reader import parse_override, read_toml
-from masked_rnn.storage.policy import read_description
+from masked_rnn.storage.policy import StoredPolicy, read_description
 from masked_rnn.storage.run import Run
 
 from . import evaluate as evaluating
@@ -64,9 +66,12 @@ def train(
     options |= _paths(out=out, config=config, init_from=init_from)
     changes = _changes(settings, env, options["out"] if resume else None)
     with _session(agent_class, set=changes, **options) as (arguments, console):
-        run = training.train(arguments, console)
-        if isinstance(factory := dict(changes).get("env.id"), Factory):
-            _trained_on[run.folder.resolve()] = factory
+
+        def remember(run: Run) -> None:
+            if isinstance(factory := dict(changes).get("env.id"), Factory):
+                _trained_on[run.folder.resolve()] = factory
+
+        run = training.train(arguments, console, remember)
         layout = read_description(arguments.project, run.policy)[1]
         player = layout.players[0] if layout.others or layout.knows_seat else None
         if player:
@@ -95,8 +100,15 @@ def evaluate(
     """Play a run, or the run of an agent, and give what the command prints with `--json`."""
     options: dict[str, Any] = {"episodes": episodes, "max_steps": max_steps, "seed": seed}
     options |= {"best": best, "sample": sample, "baseline": baseline, "trust": trust}
-    options["against"] = against.folder if isinstance(against, Agent) else against
-    options |= _paths(run=run, episodes_file=episodes_file, video=video)
+    if not (baseline is None or isinstance(baseline, str) or callable(baseline)):
+        raise UserError(
+            'baseline is "random", or a rule (obs, info) -> action. Evaluate an agent by itself.'
+        )
+    options["against"] = against if isinstance(against, str | None) else _folder(against)
+    options["policy"] = policy_of(run) if isinstance(run, Agent) and not best else None
+    options |= _paths(
+        run=run.folder if isinstance(run, Agent) else run, episodes_file=episodes_file, video=video
+    )
     changes = _changes(settings, env, options["run"])
     kind = type(run) if isinstance(run, Agent) else agent_class
     with _session(kind, set=changes, **options) as (arguments, console):
@@ -126,7 +138,7 @@ def _session(agent_class: type[Agent], **options: Any) -> Iterator[tuple[Namespa
     except UserError as fault:
         if re.search(r"--[a-z]", str(fault)):
             fault.add_note(
-                'In Python, each option is a keyword: resume=True, and for --set settings={"KEY": VALUE}.'
+                "In Python, an option such as --env is the keyword env=, and --set is settings={...}."
             )
         raise
     except KeyboardInterrupt:
@@ -141,7 +153,9 @@ def _session(agent_class: type[Agent], **options: Any) -> Iterator[tuple[Namespa
 def _changes(settings: Overrides, env: Any, run: Path | None) -> list[tuple[str, Any]]:
     if isinstance(settings, str):
         settings = [settings]
-    pairs = settings.items() if isinstance(settings, Mapping) else map(parse_override, settings)
+    pairs = (
+        settings.items() if isinstance(settings, Mapping) else map(parse_override, settings or ())
+    )
     changes: list[tuple[str, Any]] = [("env.id", x) for x in [run and _env_of(run)] if x]
     for name, value in pairs:
         is_section = "." not in name and isinstance(value, Mapping)
@@ -149,7 +163,7 @@ def _changes(settings: Overrides, env: Any, run: Path | None) -> list[tuple[str,
             [(f"{name}.{key}", value[key]) for key in value] if is_section else [(name, value)]
         )
     changes += [("env.id", env)] * (env is not None)
-    return [(name, factory_of(x) or x if name == "env.id" else x) for name, x in changes]
+    return [(name, factory_of(x) or x if name == "env.id" else _plain(x)) for name, x in changes]
 
 
 def _env_of(path: Path) -> Factory | None:
@@ -157,11 +171,29 @@ def _env_of(path: Path) -> Factory | None:
     run = Run.around(path)
     if not (run and (factory := _trained_on.get(run.folder.resolve()))):
         return None
+    if factory.has_changed:
+        return None  # its label then asks for the env
     return factory if read_toml(run.config).get("env", {}).get("id") == factory.id else None
 
 
 def _paths(**given: Any) -> dict[str, Any]:
-    return {
-        name: x.folder if isinstance(x, Agent) else None if x is None else Path(x).expanduser()
-        for name, x in given.items()
-    }
+    return {name: None if x is None else _folder(x) for name, x in given.items()}
+
+
+def _folder(given: Any) -> Path:
+    if not isinstance(given, Agent):
+        return folder_of(given)
+    own, stored = policy_of(given), StoredPolicy.load(given.project, given.folder)
+    if not all(np.array_equal(x, stored.weights.get(name, ())) for name, x in own.weights.items()):
+        raise UserError(
+            f"{given.folder} has been trained on since this agent was loaded, and no longer holds "
+            "its policy. Name that folder for the later policy."
+        )
+    return given.folder
+
+
+def _plain(value: Any) -> Any:
+    """A loop over an array gives numpy's numbers."""
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items()}
+    return value.item() if isinstance(value, np.generic) else value

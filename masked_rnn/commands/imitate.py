@@ -46,6 +46,10 @@ def run(arguments: Namespace, console: Console) -> int:
         origin, dataset = {"dataset": arguments.dataset}, open_dataset(arguments.dataset)
         # config.toml's steps are for training, so only an option leaves some of the log out.
         most = settings.train.steps if "train.steps" in named_by(arguments) else dataset.total_steps
+        if settings.env.mask == "method":  # what that gave can only have been logged elsewhere
+            settings = settings.model_copy(
+                update={"env": settings.env.model_copy(update={"mask": "auto"})}
+            )
         settings = _with_steps(settings, min(most, dataset.total_steps))
         with console.progress("dataset", settings.train.steps, "steps") as progress:
             shown = record_log(teacher := Replay(dataset), settings, progress.update)

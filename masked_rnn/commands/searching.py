@@ -70,13 +70,14 @@ class Referee:
             self._bar = stack.enter_context(self._console.progress("search", total, "steps"))
             with stopper.patient(lambda: None, lambda: None):
                 crashes = run_trials(job, resources, self._hear, lambda: bool(stopper.signal))
-                for name, error in {} if stopper.signal else crashes.items():
-                    self._fail(name, describe(getattr(error, "cause", error)))
+                for name, error in crashes.items():
+                    if not stopper.signal:  # which may have ended Ray too
+                        self._say(f"{name} failed: {describe(getattr(error, 'cause', error))}")
 
     def _hear(self, name: str, row: Row) -> bool:
         """Whether to stop that trial. Its last row is empty."""
         if "fault" in row:
-            self._fail(name, row["fault"])
+            self._say(f"{name} failed: {row['fault']}")
         elif not row:
             self._end(name, "finished")
         else:
@@ -99,9 +100,6 @@ class Referee:
         self._search.write(self._plan)
         self._bar.total -= max(self._settings[name].train.steps - self._steps[name], 0)
         self._say(f"{name} {how} after {self._steps[name]:,} steps{self._latest.get(name, '')}.")
-
-    def _fail(self, name: str, why: str) -> None:
-        self._say(f"{name} failed: {why}")
 
     def _say(self, text: str) -> None:
         self._bar.clear()

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from argparse import Namespace
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -53,12 +53,14 @@ def run(arguments: Namespace, console: Console) -> int:
     return 0
 
 
-def train(arguments: Namespace, console: Console) -> Run:
+def train(
+    arguments: Namespace, console: Console, on_start: Callable[[Run], None] = lambda run: None
+) -> Run:
     start = prepare(arguments)
     reach = start.survey.reach
     if not start.before and (reach.delay or reach.is_paid_at_once):
         console.note(f"auto: {describe_auto(start.settings, reach)}.")
-    run = start.run or Run.new()
+    on_start(run := start.run or Run.new())
     with closing(iterations(run, start, console, arguments.stopper, arguments.address)) as rows:
         for _ in rows:
             pass

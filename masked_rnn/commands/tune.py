@@ -1,6 +1,5 @@
 """`tune`: check every trial, run them, and name the best."""
 
-import copy
 import logging
 import os
 from argparse import Namespace
@@ -35,8 +34,8 @@ def run(arguments: Namespace, console: Console) -> int:
     search, project = Search(arguments.out), arguments.project
     plan = _choose_plan(arguments, search)
     settings = {name: _settings_of(project, plan.config, x) for name, x in plan.by_name.items()}
-    for each in () if arguments.vary else settings.values():
-        if foreign := foreign_in(each, arguments, search.folder, False):
+    for each in settings.values():
+        if not arguments.vary and (foreign := foreign_in(each, arguments, search.folder, False)):
             raise refusal(foreign, search.folder)
     waiting = [name for name in settings if name not in plan.ended]
     if waiting:
@@ -181,26 +180,27 @@ def _conclude(search: Search, plan: Plan, settings: dict[str, Settings]) -> str:
     lines.append(
         f"Its lead holds some luck, so judge it anew: {command_for(project, 'evaluate', best)}"
     )
-    if for_config := _for_config(plan.config, plan.by_name[winner]):
+    if for_config := _for_config(plan.by_name[winner]):
         lines += ["", "For config.toml:", for_config]
     return "\n".join(lines)
 
 
-def _for_config(config: dict[str, Any], trial: Trial) -> str:
-    """A whole line for each, since TOML cannot add to a table that is written on one."""
+def _for_config(trial: Trial) -> str:
     sections: dict[str, Any] = {}
-    for name, value in trial.items():
-        section, key, *inner = name.split(".")
-        if inner:
-            whole = copy.deepcopy(config.get(section, {}).get(key, {}))
-            sections.setdefault(section, {}).setdefault(key, whole)
-        if name != "train.seed":
-            assign(sections, name, value)
-    return "\n".join(
-        f"\n[{section}]" + "".join(f"\n{key} = {as_toml(value)}" for key, value in keys.items())
-        for section, keys in sections.items()
-    )
+    for name in (name for name in trial if name != "train.seed"):
+        assign(sections, name, trial[name])
+    lines = []
+    for section, keys in sections.items():
+        lines.append(f"\n[{section}]")
+        for key, value in keys.items():
+            is_part = f"{section}.{key}" not in trial
+            lines.append(f"{key} = {as_toml(value)}" + "  # beside the keys that it has" * is_part)
+    return "\n".join(lines)
 
 
 def _spelt(trial: Trial) -> str:
-    return ", ".join(f"{name}={value}" for name, value in trial.items())
+    """Text among an env's arguments may be a secret."""
+    hidden = {
+        name for name, x in trial.items() if "kwargs" in name and not isinstance(x, int | float)
+    }
+    return ", ".join(f"{name}={'...' if name in hidden else x}" for name, x in trial.items())

@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import tree
 
 from masked_rnn.envs.seat import Seat
 from masked_rnn.errors import UserError, describe
@@ -48,6 +49,7 @@ class Replay(gym.Env):
         self.observation_space, self.action_space = dataset.observation_space, dataset.action_space
         self._episodes = _episodes_of(dataset)
         self.returns: list[float] = []  # of the episodes so far, as they were logged
+        self.given: list[Any] = []  # the actions that have reached it
         self.advance()
 
     def advance(self) -> bool:
@@ -69,6 +71,7 @@ class Replay(gym.Env):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Any]:
         episode, step = self.episode, self._step
         self._step = step + 1
+        self.given.append(action)
         # A log may break off anywhere.
         truncated = episode.truncations[step] or self._step == len(episode)
         observation = _at(episode.observations, self._step)
@@ -82,6 +85,23 @@ class Replay(gym.Env):
 
     def _info(self) -> dict[str, Any]:
         return _of_every_step(self.episode.infos or {}, len(self.episode) + 1, self._step)
+
+
+class SameActions(gym.Wrapper):
+    """Around the user's wrappers. If they change an action, the logged one is not the network's."""
+
+    def __init__(self, env: gym.Env, replay: Replay) -> None:
+        super().__init__(env)
+        self._replay, self.are_changed = replay, env.action_space != replay.action_space
+
+    def step(self, action: Any) -> Any:
+        self._replay.given.clear()
+        result = self.env.step(action)
+        arrived = [
+            np.hstack([*map(np.ravel, tree.flatten(x))]) for x in (action, *self._replay.given)
+        ]
+        self.are_changed |= len(arrived) != 2 or not np.allclose(arrived[0], arrived[1])
+        return result
 
 
 class Logged(Player):
@@ -114,14 +134,16 @@ def _at(column: Any, step: int) -> Any:
     )
 
 
-def _of_every_step(infos: Mapping[str, Any], count: int, step: int) -> dict[str, Any]:
+def _of_every_step(infos: Mapping[str, Any], count: int, step: int) -> Any:
     """A key that only some steps had cannot be placed."""
-    return {
+    own = {
         key: _of_every_step(column, count, step) if isinstance(column, Mapping) else column[step]
         for key, column in infos.items()
         if isinstance(column, Mapping)
         or (isinstance(column, list | np.ndarray) and len(column) == count)
     }
+    places = [f"_index_{place}" for place in range(len(own))]  # as Minari stores a tuple
+    return tuple(own[place] for place in places) if own and own.keys() == set(places) else own
 
 
 def _unreadable(name: str, error: Exception) -> UserError:

@@ -6,11 +6,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from masked_rnn.envs.canonical import CanonicalEnv
-from masked_rnn.envs.conventions import layers
 from masked_rnn.envs.copies import keep_as_spare
 from masked_rnn.envs.group import EnvGroup, Outcome
 from masked_rnn.envs.loading import with_own_wrapper
@@ -18,7 +16,7 @@ from masked_rnn.envs.notices import notices
 from masked_rnn.envs.questions import about_observation
 from masked_rnn.envs.seeds import seed_globals, training_seed
 from masked_rnn.envs.survey import needs_copies
-from masked_rnn.errors import MaskError, UserError
+from masked_rnn.errors import EnvError, MaskError, UserError
 from masked_rnn.judging.players import Rule
 from masked_rnn.settings import Settings
 from masked_rnn.settings.limits import check_sizes
@@ -27,7 +25,7 @@ from masked_rnn.steps.normalizing import Normalizer
 from masked_rnn.steps.packing import Observation
 from masked_rnn.steps.statistics import Statistics, StatisticsRecorder
 
-from .dataset import Logged, Replay
+from .dataset import Logged, Replay, SameActions
 
 _MOST_BYTES = 2 * 2**30  # of observations, which are held about three times over
 
@@ -111,32 +109,38 @@ def record_teacher(teacher: Rule, settings: Settings, on_step: Callable[[], Any]
 
 def record_log(replay: Replay, settings: Settings, on_step: Callable[[], Any]) -> Demonstrations:
     """Through the same wrapper and checks as an env."""
-    # What a method gave can only have been logged in the observation or in info.
-    mask = "auto" if settings.env.mask == "method" else settings.env.mask
-    reading = settings.env.model_copy(update={"mask": mask, "on_error": "stop"})
-    wrapped = with_own_wrapper(replay, settings)
-    if any(isinstance(layer, gym.ActionWrapper) for layer in layers(wrapped)) or (
-        wrapped.action_space != replay.action_space
-    ):
-        raise UserError(
-            "wrap_env of custom.py changes the actions, so a logged one is not the network's. Log "
-            "the wrapped env, and turn the wrapper off for imitate."
-        )
-    env = CanonicalEnv(settings.model_copy(update={"env": reading}), env=wrapped)
-    recorder = _Recorder(env, settings.train.steps, on_step)
-    with closing(env):
-        try:
-            recorder.record_episode(Logged(replay))
-            while recorder.steps_left and replay.advance():
+    # The log's episodes are whole, and the same however often they are tried.
+    reading = settings.env.model_copy(update={"on_error": "stop", "max_episode_steps": 0})
+    wrapped = SameActions(with_own_wrapper(replay, settings), replay)
+    with closing(CanonicalEnv(settings.model_copy(update={"env": reading}), env=wrapped)) as env:
+        recorder = _Recorder(env, settings.train.steps, on_step)
+        while not wrapped.are_changed:
+            try:
                 recorder.record_episode(Logged(replay))
-        except UserError as fault:
-            placed = fault.within(f"In episode {replay.episode.id} of the dataset")
-            if isinstance(fault, MaskError) and not replay.episode.infos:
-                placed.add_note(
-                    "The dataset has no infos. DataCollector keeps them with record_infos=True."
-                )
-            raise placed from fault
-    return recorder.demonstrations()
+            except UserError as fault:
+                if wrapped.are_changed:
+                    break
+                raise _in_the_log(fault, replay) from fault
+            if not (wrapped.are_changed or recorder.steps_left and replay.advance()):
+                return recorder.demonstrations()
+    raise UserError(
+        "wrap_env of custom.py changes or repeats actions, so a logged one is not the network's. "
+        "Log the wrapped env, and turn the wrapper off for imitate."
+    )
+
+
+def _in_the_log(fault: UserError, replay: Replay) -> UserError:
+    placed = fault.within(f"In episode {replay.episode.id} of the dataset")
+    if isinstance(fault, MaskError) and fault.topic == ("", "missing"):
+        placed.add_note(
+            "A log has a mask only in its observations, or in the infos that DataCollector keeps "
+            "with record_infos=True. If a method gives it, log a wrapper that puts it into info."
+        )
+    if isinstance(fault, EnvError):
+        placed.add_note(
+            "wrap_env of custom.py gets a replay of the log, with none of the env's own attributes."
+        )
+    return placed
 
 
 def _require_room(outcome: Outcome, steps: int) -> None:

@@ -29,7 +29,7 @@ from masked_rnn.storage.checkpoint import Checkpoint
 from masked_rnn.storage.files import Arrays
 from masked_rnn.storage.policy import StoredPolicy
 
-from .brief import brief_of
+from .brief import brief_of, unmarked
 from .changes import as_changed, rebuilt
 from .env_batch import Tally
 from .episodes import episode_reader
@@ -279,6 +279,9 @@ class MaskedAlgorithm(Algorithm):
         """On what a script or a sweep may have changed since `build_config`."""
         config, brief = self.config, brief_of(self.config)
         settings = brief.settings
+        # So that no checkpoint names the classes of those marks.
+        vars(config).update({name: unmarked(x) for name, x in vars(config).items()})
+        vars(config)["settings"] = {n: unmarked(x) for n, x in config.get("settings", {}).items()}
         if config.gamma != settings.gamma:  # rewards are scaled by their discounted sum
             brief.settings = settings.model_copy(
                 update={"rllib": settings.rllib | {"gamma": config.gamma}}

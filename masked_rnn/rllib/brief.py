@@ -13,6 +13,26 @@ from masked_rnn.settings import Settings
 BRIEF, EVALUATING = "masked_rnn", "evaluating"
 
 
+class _AutoFloat(float):
+    pass
+
+
+class _AutoInt(int):
+    pass
+
+
+AUTO_NUMBER = _AutoFloat | _AutoInt
+
+
+def as_auto(value: Any) -> Any:
+    """Marks a number that "auto" has chosen. If a program gives the same one, that is to stay."""
+    return {float: _AutoFloat, int: _AutoInt}.get(type(value), lambda same: same)(value)
+
+
+def unmarked(value: Any) -> Any:
+    return value.real if isinstance(value, AUTO_NUMBER) else value
+
+
 @dataclass(repr=False)
 class Brief:
     """It is no dict, or Tune's loggers would write out all of it, secret `env.kwargs` too."""

@@ -11,8 +11,8 @@ from masked_rnn.errors import UserError
 from masked_rnn.settings import Settings
 from masked_rnn.settings.reader import as_given, build_settings
 
-from .brief import BRIEF, EVALUATING, brief_of, is_same
-from .config import algorithm_config, flat_settings, surveyed
+from .brief import AUTO_NUMBER, BRIEF, EVALUATING, brief_of, is_same
+from .config import MAY_BE_AUTO, algorithm_config, flat_settings, surveyed
 from .training_env import TrainingEnv
 
 _FOLLOW_THE_ENV = (
@@ -41,6 +41,8 @@ def as_changed(config: Any, algorithm: Any) -> Any:
     if not (changes or kwargs):
         return config
 
+    given = (config.get("settings") or {}).items()
+    changes |= {name: x for name, x in given if name in brief.settings.auto and _is_pinned(x)}
     table = as_given(brief.settings)
     table["env"]["kwargs"] |= kwargs
     settings = build_settings(brief.settings.project, table, changes)
@@ -63,10 +65,16 @@ def rebuilt(
     brief_of(fresh).plays_held_out = old.plays_held_out
     config = config.copy(copy_frozen=False)
     for name, value in vars(fresh).items():
-        is_untouched = name in old.built and is_same(old.built[name], getattr(config, name, None))
+        present = getattr(config, name, None)
+        is_untouched = name in old.built and is_same(old.built[name], present)
+        is_untouched = is_untouched and not (name in MAY_BE_AUTO and _is_pinned(present))
         if is_untouched or name in _FOLLOW_THE_ENV:
             setattr(config, name, value)
     kwargs = settings.env.kwargs
     own = {key: kwargs[key] for key in config.env_config if key in kwargs and key != EVALUATING}
     config.env_config = own | {BRIEF: brief_of(fresh)}
     return config
+
+
+def _is_pinned(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, AUTO_NUMBER)

@@ -17,10 +17,11 @@ from masked_rnn.settings.limits import check_sizes, short_sequences
 from masked_rnn.settings.reader import as_table
 from masked_rnn.survey import survey_env
 
-from .brief import BRIEF, EVALUATING, Brief, brief_of, is_plain
+from .brief import BRIEF, EVALUATING, Brief, as_auto, brief_of, is_plain
 from .overrides import apply_configure, apply_overrides
 from .training_env import TrainingEnv
 
+MAY_BE_AUTO = ("gamma", "lambda_", "lr", "vf_loss_coeff", "num_envs_per_env_runner")
 _OF_THE_ENV = ("env.kwargs", "eval.kwargs", "env.curriculum")
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,10 @@ def build_config(
     settings = load_settings(project, path, overrides)
     config = algorithm_config(settings, surveyed(settings))
     brief_of(config).plays_held_out = True
+    vars(config).update(
+        {name: as_auto(x) for name, x in vars(config).items() if name in MAY_BE_AUTO}
+    )
+    config.settings |= {name: as_auto(config.settings[name]) for name in settings.auto}
     return config
 
 

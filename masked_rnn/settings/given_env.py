@@ -3,10 +3,17 @@
 import inspect
 import sys
 import zlib
+from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
+from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel
 
 from masked_rnn.errors import UserError
 
@@ -17,6 +24,11 @@ class Factory:
 
     id: str
     make: Callable[..., Any]
+
+    @property
+    def has_changed(self) -> bool:
+        """A lambda reads its variables when it is called, and a loop may have moved them on."""
+        return is_label(self.id) and self.id != f"<{_label(self.make)}>"
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it may hold a table of instances, or a connection
@@ -48,20 +60,30 @@ def _label(factory: Any) -> str:
     if isinstance(factory, partial):
         name, parts = _label(factory.func), [*factory.args, *factory.keywords.items()]
     elif inspect.isfunction(factory):
-        code, seen = factory.__code__, inspect.getclosurevars(factory)
-        name = factory.__name__.strip("<>")
-        parts = [code.co_code, code.co_names, *code.co_consts, factory.__defaults__]
-        parts += [*seen.nonlocals.items(), *seen.globals.items()]
+        code, name = factory.__code__, factory.__name__.strip("<>")
+        parts = [code.co_code, code.co_names, code.co_consts]
+        parts += [factory.__defaults__, factory.__kwdefaults__]
+        parts += [factory.__globals__.get(used) for used in code.co_names]
+        for cell in factory.__closure__ or ():
+            with suppress(ValueError):  # it is not set yet
+                parts.append(cell.cell_contents)
     else:
         return getattr(factory, "__name__", type(factory).__name__)
     return f"{name} {zlib.crc32(repr(_outline(parts)).encode()):08x}"
 
 
-def _outline(value: Any) -> Any:
-    """Other objects would print their address."""
-    if isinstance(value, list | tuple | dict):
-        return list(map(_outline, value.items() if isinstance(value, dict) else value))
-    is_plain = isinstance(value, str | bytes | int | float)
+def _outline(value: Any, levels: int = 6) -> Any:
+    """Its data, and of any other object the name, since that would print its address."""
+    if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+        return value.item() if not value.ndim else zlib.crc32(value.tobytes())
+    if is_dataclass(value) and not inspect.isclass(value):
+        value = {field.name: getattr(value, field.name, None) for field in fields(value)}
+    elif isinstance(value, Namespace | SimpleNamespace | BaseModel):
+        value = vars(value)
+    if isinstance(value, list | tuple | dict) and levels:
+        items = value.items() if isinstance(value, dict) else value
+        return [_outline(item, levels - 1) for item in items]
+    is_plain = isinstance(value, str | bytes | int | float | PurePath)
     return value if is_plain else getattr(value, "__name__", type(value).__name__)
 
 

@@ -1,6 +1,7 @@
 """`--vary`: lists and ranges of settings, and the trials that are drawn from them."""
 
 import itertools
+import logging
 import math
 import tomllib
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from .schema import Real, Settings
 
 MOST_TRIALS = 1000
 _TRIALS_OF_A_RANGE = 10
+
+logger = logging.getLogger(__name__)
 
 Trial = dict[str, Any]  # its settings, by dotted name
 
@@ -64,14 +67,33 @@ def extremes(variations: Variations) -> list[Trial]:
 
 
 def draw_trials(variations: Variations, count: int | None, seed: int) -> list[Trial]:
-    """The lists' combinations take turns, and each range is covered evenly."""
+    """The lists' combinations take turns, and each range is covered evenly.
+
+    Each draw is tried with every seed, so that their means compare.
+    """
+    if isinstance(seeds := variations.get("train.seed"), Range):
+        raise UserError("Give --vary train.seed a list, such as 0,1,2.")
+    others = {name: x for name, x in variations.items() if name != "train.seed"}
+    drawn = _draw(others, count, seed)
+    if count and len(drawn) < count:
+        logger.warning(f"There are only {len(drawn)} different settings to try, not {count}.")
+    trials = [trial | {"train.seed": each} for trial in drawn for each in seeds] if seeds else drawn
+    _require_count(len(trials))
+    return trials
+
+
+def _require_count(count: int) -> None:
+    if not 1 <= count <= MOST_TRIALS:
+        raise UserError(f"A search has 1 to {MOST_TRIALS:,} trials, not {count:,}. Set --trials.")
+
+
+def _draw(variations: Variations, count: int | None, seed: int) -> list[Trial]:
     lists = {name: x for name, x in variations.items() if isinstance(x, list)}
     ranges = {name: x for name, x in variations.items() if isinstance(x, Range)}
     size = math.prod(map(len, lists.values()))
     if count is None:
         count = size * math.ceil(_TRIALS_OF_A_RANGE / size) if ranges else size
-    if not 1 <= count <= MOST_TRIALS:
-        raise UserError(f"A search has 1 to {MOST_TRIALS:,} trials, not {count:,}. Set --trials.")
+    _require_count(count)
     rng = np.random.default_rng(seed)
     places = sorted(rng.choice(size, count, replace=False)) if count < size else range(size)
     shares = qmc.LatinHypercube(len(ranges), seed=rng).random(count)
@@ -121,4 +143,6 @@ def _range(name: str, text: str, settings: Settings) -> Range:
     is_whole = looks_whole if present is None else isinstance(present, int)
     if is_whole and not (low.is_integer() and high.is_integer()):
         raise UserError(f"{name} is a whole number, so the ends of its range must be too: {text}.")
+    if is_whole and present is None:
+        logger.warning(f"{name} gets whole numbers. For others, write {low}..{high}.")
     return Range(low, high, is_whole)

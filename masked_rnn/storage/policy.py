@@ -94,7 +94,7 @@ class StoredPolicy:
     def load(cls, project: Project | None, path: Path) -> Self:
         """`path` is a run folder, or the `policy/` folder of one. None is the default project."""
         folder = path if (path / _DESCRIPTION).is_file() else path / "policy"
-        if not (folder / _DESCRIPTION).is_file() and any(path.glob("algorithm_state.*")):
+        if not (folder / _DESCRIPTION).is_file() and is_of_rllib(path):
             raise UserError(
                 f"{path} is a checkpoint of RLlib's with no policy/ folder. If build_config made "
                 "its config, open it with Algorithm.from_checkpoint, and save it again. For a "
@@ -109,6 +109,10 @@ class StoredPolicy:
         groups = read_arrays(folder / _WEIGHTS, layout, required=("weights", "statistics"))
         statistics = Statistics.from_arrays(groups["statistics"], layout)
         return cls(settings, layout, groups["weights"], statistics)
+
+
+def is_of_rllib(folder: Path) -> bool:
+    return any(folder.glob("algorithm_state.*"))
 
 
 def read_description(project: Project | None, folder: Path) -> tuple[Settings, Layout]:

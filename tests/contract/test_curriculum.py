@@ -62,8 +62,9 @@ def test_a_new_stage_keeps_what_was_learned_and_the_callbacks(build):
     assert result["summary"]["return_mean"] == 2 and result["summary"]["approx_kl"] < 1e-6
     np.testing.assert_equal(after.weights, before.weights)
     assert after.statistics.returns.count > before.statistics.returns.count + 90
-    assert result["num_env_steps_sampled_lifetime"] >= after.steps > before.steps + 90
-    assert result["num_env_steps_sampled_lifetime"] < after.steps + 50
+    assert after.steps > before.steps + 90
+    # The old stack counts each env's latest step an iteration later.
+    assert result["num_env_steps_sampled_lifetime"] == pytest.approx(after.steps, abs=3)
     assert algorithm.callbacks is callbacks and result["training_iteration"] == 2
 
 
@@ -107,8 +108,11 @@ def test_a_bad_form_is_named(stages, words):
 
 
 def test_compare_ranks_runs_that_end_on_one_task(train, cli, tmp_path):
-    train(LEVELS, "env.kwargs.level=2", out=tmp_path / "direct")
-    train(LEVELS, curriculum(_50="level = 2"), out=tmp_path / "staged")
-    train(LEVELS, curriculum(_5000="level = 2"), out=tmp_path / "early")
-    verdicts = json.loads(cli("compare", *sorted(tmp_path.iterdir()), "--json").out)["verdicts"]
+    env = LEVELS, "env.kwargs.token=hunter22"
+    train(*env, "env.kwargs.level=2", out=tmp_path / "direct")
+    train(*env, curriculum(_50="level = 2"), out=tmp_path / "staged")
+    train(*env, curriculum(_5000="level = 2"), out=tmp_path / "early")
+    printed = cli("compare", *sorted(tmp_path.iterdir()), "--json").out
+    verdicts = json.loads(printed)["verdicts"]
+    assert "hunter22" not in printed
     assert "leads group 3" in verdicts[0] and "differ in env.kwargs" in verdicts[1]

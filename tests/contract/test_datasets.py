@@ -4,6 +4,7 @@ import json
 import sys
 import warnings
 
+import gymnasium as gym
 import minari
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from minari.data_collector import EpisodeBuffer
 
 import masked_rnn
 from gallery.dispatching.dispatch import DispatchEnv, greedy
+from masked_rnn.default import custom
 from masked_rnn.imitation.dataset import Replay, open_dataset
 from masked_rnn.imitation.demonstrations import record_log, record_teacher
 from masked_rnn.judging.players import Rule
@@ -102,6 +104,26 @@ def test_an_illegal_action_is_named_by_its_episode_and_step(imitate, tmp_path):
         and "step 2" in message
     )
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("steps", [lambda a: [(a + 1) % 4], lambda a: [a, a]])
+def test_a_wrapper_that_changes_the_actions_is_refused(imitate, monkeypatch, steps):
+    class Changing(gym.Wrapper):
+        def step(self, action):
+            return [self.env.step(each) for each in steps(action)][-1]
+
+    write_dataset(Toy(), last_legal, 3)
+    monkeypatch.setattr(custom, "wrap_env", lambda env, _: Changing(env))
+    assert "changes or repeats actions" in imitate(status=2).err
+
+
+def test_a_mask_for_each_axis_is_read_and_no_time_limit_cuts_the_log(imitate, tmp_path):
+    def rule(obs, info):
+        return np.array([axis.argmax() for axis in info["action_mask"]]) + [1, 0, -1]
+
+    dataset = write_dataset(Toy("multi", "info", "per axis"), rule, 4)
+    imitate(*sets("env.max_episode_steps=2", "env.mask=method"))
+    assert metrics(tmp_path / "run")[0]["steps"] == dataset.total_steps
 
 
 def test_what_is_missing_is_named(imitate, datasets, monkeypatch):

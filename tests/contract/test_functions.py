@@ -6,6 +6,7 @@ import random
 import signal
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from masked_rnn.commands import functions
 from masked_rnn.settings.given_env import factory_of
 from masked_rnn.settings.reader import as_table, build_settings
 
-from envs import Levels
+from envs import Levels, Toy
 from helpers import ENVS, SMALL, generate, metrics
 from policies import PROJECT, Agent, load_policy
 
@@ -82,6 +83,28 @@ def test_a_lambda_reaches_workers_and_a_resume_but_no_other_process(fit, cli, mo
     )
 
 
+def test_neither_a_later_resume_nor_a_loop_changes_what_is_evaluated(fit):
+    source = "observation"
+    first = fit(lambda: Toy(source=source), "train.lr=0.05")
+    before = masked_rnn.evaluate(first, episodes=5)
+    later = fit(None, steps=600, resume=True)
+    assert (
+        masked_rnn.evaluate(first, episodes=5) == before != masked_rnn.evaluate(later, episodes=5)
+    )
+    with pytest.raises(UserError, match="no longer holds its policy"):
+        fit(Toy, out="other", init_from=first)
+    source = "info"
+    with pytest.raises(UserError, match="Give it again"):
+        masked_rnn.evaluate(later)
+
+
+def test_a_run_that_failed_goes_on_as_its_message_says(fit, tmp_path):
+    with pytest.raises(UserError, match="simulator broke") as caught:
+        fit(lambda: Toy(fault="raises", after=300), steps=5000)
+    assert "resume=True" in caught.value.__notes__[-1]
+    assert fit(None, steps=metrics(tmp_path / "run")[-1]["steps"] + 1, resume=True)
+
+
 def test_an_interruption_saves_and_then_reaches_the_caller(fit, tmp_path):
     class Interrupts(Levels):
         def step(self, action):
@@ -129,6 +152,8 @@ def test_lambdas_have_one_id_only_if_they_make_one_env():
         partial(Levels, 5),
         partial(Levels, 6),
     )
+    makers += (of(np.int64(7)), of(np.int64(8)), of(np.ones(3)), of(np.zeros(3)))
+    makers += (of(SimpleNamespace(size=1)), of(SimpleNamespace(size=2)))
     assert len({factory_of(make).id for make in makers}) == len(makers)
     assert factory_of(of(1)).id == factory_of(of(1)).id
     assert factory_of(Levels).id == "envs:Levels"

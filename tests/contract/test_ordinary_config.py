@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+import ray
 from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.tune.utils import flatten_dict
 
 import masked_rnn
 from masked_rnn import UserError
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.storage.policy import StoredPolicy
 
 from envs import Levels
@@ -36,6 +38,10 @@ def test_another_env_takes_effect_and_its_checkpoint_opens(built, tmp_path):
     )
     for checkpoint in (saved, saved.checkpoint, tmp_path):
         assert len(Agent.load(checkpoint).probabilities(Levels(rows=5).reset()[0])) == 5
+    with pytest.raises(UserError, match="which env it was trained on"):
+        masked_rnn.evaluate(saved.checkpoint, agent_class=Agent)
+    figures = masked_rnn.evaluate(saved, lambda: Levels(7, 5), 2, agent_class=Agent)
+    assert figures["return_mean"] == 7
     opened = Algorithm.from_checkpoint(str(tmp_path))
     assert opened.train()["summary"]["return_mean"] == 7
     opened.stop()
@@ -46,8 +52,14 @@ def test_auto_follows_the_new_env_unless_the_program_has_set_it(built):
         "benchmarks.late_reward:LateReward"
     )
     assert config.gamma == 0.98
-    found = built(config.training(lambda_=0.5)).config
-    assert found.gamma > 0.99 and found.lambda_ == 0.5
+    config.training(lambda_=0.95).settings |= {
+        "model.core": "ffm",
+        "train.anchor": 1.0,
+    }  # as they were
+    algorithm = built(ray.cloudpickle.loads(ray.cloudpickle.dumps(config)))
+    found = algorithm.config
+    assert found.gamma > 0.99 and found.lambda_ == 0.95 and brief_of(found).anchor == 1
+    assert b"_Auto" not in ray.cloudpickle.dumps(algorithm.get_ctor_args_and_kwargs())
 
 
 def test_arguments_and_settings_take_effect_and_evaluation_may_have_its_own(built):

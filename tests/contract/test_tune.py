@@ -78,11 +78,16 @@ def test_a_bad_search_is_refused_before_anything_starts(capfd, tmp_path, options
     assert words in capfd.readouterr().err and not (tmp_path / "search").exists()
 
 
-def test_the_lines_for_the_config_are_whole():
-    config = {"env": {"kwargs": {"size": 3}}}
+def test_each_draw_meets_every_seed():
+    trials = drawn("train.seed=0,1,2", "train.lr=1e-4..1e-2", count=4)
+    assert len(trials) == 12 and len({trial["train.lr"] for trial in trials}) == 4
+    assert drawn("train.seed=0,1") == [{"train.seed": 0}, {"train.seed": 1}]
+
+
+def test_the_lines_for_the_config():
     trial = {"env.kwargs.noise": 0.5, "model.core": "gru", "train.lr": 1e-05, "train.seed": 2}
-    assert tomllib.loads(_for_config(config, trial)) == {
-        "env": {"kwargs": {"size": 3, "noise": 0.5}},
+    assert tomllib.loads(_for_config(trial)) == {
+        "env": {"kwargs": {"noise": 0.5}},
         "model": {"core": "gru"},
         "train": {"lr": 1e-5},
     }
