@@ -11,6 +11,7 @@ from scaffold.template import render
 ROOT = Path(__file__).parents[1]
 ENVS = ROOT / "tests" / "envs.py"
 TABLES = ROOT / "tests" / "tables.py"
+VECTORS = ROOT / "tests" / "vectors.py"
 GAMES = ROOT / "tests" / "games.py"
 BACK_ENDS = {
     "torch-new": {"framework": "torch", "api_stack": "new"},

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from masked_rnn.default.config import configure
+from masked_rnn.envs.first_row import FirstRow
 from masked_rnn.envs.instances import require_held_out
 from masked_rnn.envs.notices import describe_choices, describe_source
 from masked_rnn.envs.survey import PlayedRole, RandomPlay, Survey
@@ -92,6 +93,10 @@ def _describe(play: RandomPlay, console: Console) -> Survey | None:
 def _describe_role(role: PlayedRole, console: Console) -> None:
     if players := role.layout.players:
         console.result(f"players       {some_of(players)}{' share a policy' * (len(players) > 1)}")
+    if isinstance(role.env, FirstRow):
+        vector = role.env.vector
+        size = vector.size if role.env.is_fixed else "train.envs_per_worker"
+        console.result(f"vector env    {size} rows, with the autoreset mode {vector.mode.name}")
     console.result(f"observations  {role.env.observation_space}")
     console.result(f"actions       {role.env.action_space}")
     for line in describe_choices(role.layout, role.settings):

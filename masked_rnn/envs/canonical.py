@@ -11,6 +11,7 @@ from masked_rnn.steps.masks import MaskJudge, MaskReader
 
 from . import copies
 from .context import FIRST, Place
+from .first_row import FirstRow
 from .guarded import GuardedEnv
 from .layout import layout_of
 from .seat import Seat
@@ -32,6 +33,11 @@ class CanonicalEnv(GuardedEnv, Seat):
         self.leaves = self.layout.leaves
         self.arrays, self.mask = [], self.masks.all_legal
 
+    @property
+    def is_vector(self) -> bool:
+        """This then plays its first row, and `Vector` plays them all."""
+        return isinstance(self.env, FirstRow)
+
     @calls_the_env("step()")
     def advance(self, env_action: Any) -> None:
         self.steps += 1
@@ -51,7 +57,7 @@ class CanonicalEnv(GuardedEnv, Seat):
                 self.truncated = self.was_cut = True
             self._copy(reward)
         except EnvError as fault:
-            self._survive(fault)
+            self.survive(fault)
             # The last good arrays stand, so that the steps before bootstrap from their value.
             self.terminated, self.truncated, self.was_dropped = False, True, True
             self.reward, self.info, self.mask = 0.0, {}, self.masks.all_legal
@@ -77,6 +83,8 @@ class CanonicalEnv(GuardedEnv, Seat):
         is_unmasked = settings.env.mask == "none" and layout.actions.choices
         self.judge = MaskJudge(settings.env, layout.actions, env) if is_unmasked else None
         self._hold(env)
+        if isinstance(env, FirstRow):
+            env.read_masks(settings.env, layout.actions)
 
     @calls_the_env("reset()")
     def _reset(self, seed: int | None) -> None:
@@ -88,7 +96,7 @@ class CanonicalEnv(GuardedEnv, Seat):
         self._copy(0.0)
 
     def _end_episode(self) -> None:
-        self._failures_in_a_row = 0
+        self.has_finished_an_episode()
         super()._end_episode()
 
     def _copy(self, reward: Any) -> None:

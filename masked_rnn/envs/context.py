@@ -27,6 +27,7 @@ class Place(NamedTuple):
     vector_index: int = 0
     num_workers: int = 0
     stream: Stream | None = None  # for an env that ignores the seed of reset()
+    rows: int = 1  # for a vector env that takes `num_envs`
 
 
 FIRST = Place()
@@ -104,6 +105,7 @@ def _takes_context(
 def _context(settings: dict[str, Any], place: Place) -> Any:
     kind = getattr(sys.modules.get("ray.rllib.env.env_context"), "EnvContext", EnvContext)
     indices = place._asdict()
+    del indices["rows"]
     if (stream := indices.pop("stream")) and stream.way == "config":
         settings = settings | {"seed": stream.seed}
     return kind(settings, **indices)

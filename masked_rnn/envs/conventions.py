@@ -16,7 +16,7 @@ def modernised(env: Any) -> gym.Env:
 def layers(env: Any) -> Iterator[Any]:
     """Each wrapper from the outside in, and then the env itself."""
     yield env
-    while isinstance(env, gym.Wrapper):
+    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         yield (env := env.env)
 
 

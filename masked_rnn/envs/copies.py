@@ -11,6 +11,7 @@ from masked_rnn.settings import Settings
 
 from .context import Place
 from .conventions import innermost
+from .first_row import FirstRow
 from .loading import load_for_one, recipe_of, with_own_wrapper
 from .watchdog import calls_the_env
 
@@ -19,7 +20,7 @@ _spares: dict[str, gym.Env] = {}
 
 
 def make_copy(settings: Settings, place: Place) -> gym.Env:
-    spare = None if place.stream else _spares.pop(recipe_of(settings), None)
+    spare = None if place.stream or place.rows > 1 else _spares.pop(recipe_of(settings), None)
     close_spare()
     return with_own_wrapper(load_for_one(settings, place), settings) if spare is None else spare
 
@@ -75,4 +76,4 @@ def copy_failed(
 
 
 def _identity(env: gym.Env) -> int:
-    return id(innermost(env))
+    return id(env.vector.layers[-1] if isinstance(env, FirstRow) else innermost(env))

@@ -6,133 +6,98 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masked_rnn.errors import EmptyMaskError, UserError
+from masked_rnn.errors import UserError
 from masked_rnn.steps.figures import Figures
 from masked_rnn.steps.packing import Observation, Packer
 
 from .canonical import CanonicalEnv
+from .ticks import Copies, Rows, Tick
 
 
 class Outcome(NamedTuple):
-    """Of one tick, with a row per env, in the env's own units."""
+    """Of one tick, with a row per env, in the env's own units. `Tick` explains its flags."""
 
     observation: Observation  # checked, and not yet scaled
     rewards: np.ndarray
     discounted: np.ndarray  # the discounted sum of the rewards so far, of the envs that stepped
-    stepped: np.ndarray  # or else it was reset
+    stepped: np.ndarray
     terminated: np.ndarray
     done: np.ndarray
     illegal_actions: float  # NaN if that cannot be known
     episodes: dict[int, Figures]  # by row, each that has just ended
-    restarts: int  # of envs that failed
+    restarts: int
+    renewed: np.ndarray | None
+    last: Observation | None
 
 
 class EnvGroup:
-    """As in Gymnasium's vector envs, an env that is done spends the next tick on its reset.
-
-    Unless it `goes_on`: then it waits for `reset`.
-    """
-
-    def __init__(self, envs: Sequence[CanonicalEnv], goes_on: bool = True) -> None:
-        self.envs, self._settings, self._goes_on = envs, envs[0].settings, goes_on
-        self._actions = envs[0].layout.actions
-        self._gamma, self._made, self._restarts = self._settings.gamma, 0, 0
-        self._follow_restarts()
-        self._returns = self._discounted = np.zeros(len(envs))
-        self._picked_sets: list[Observation] = []
+    def __init__(self, envs: Rows | Sequence[CanonicalEnv], goes_on: bool = True) -> None:
+        self.rows = rows = envs if isinstance(envs, Rows) else Copies(envs, goes_on)
+        self._actions, self._gamma = rows.layout.actions, rows.settings.gamma
+        self._returns = self._discounted = np.zeros(rows.size)
+        self._spaces: object = None
+        self._before: Observation = {}
 
     def reset(self, seeds: Sequence[int | None]) -> Outcome:
-        for env, seed in zip(self.envs, seeds, strict=True):
-            env.restart(seed)
-        return self._observe([None] * len(seeds), np.zeros(len(seeds), bool), illegal=0)
+        none = np.zeros((self.rows.size, *self._actions.network_shape))
+        return self._observe(self.rows.reset(seeds), none, illegal=0)
 
     def step(self, actions: np.ndarray) -> Outcome:
         """`actions` are the network's, with a row per env."""
-        stepped = ~self._done
         illegal = self.are_illegal(actions).sum().item()
-        taken: list[np.ndarray | None] = list(actions)
-        for row, env_action in enumerate(self._actions.many_to_env(actions)):
-            env = self.envs[row]
-            if not (env.terminated or env.truncated):
-                env.advance(env_action)
-            elif self._goes_on:
-                env.restart()
-                taken[row] = None
-        return self._observe(taken, stepped, illegal)
+        return self._observe(self.rows.step(actions), actions, illegal)
 
     def own_masks(self) -> np.ndarray | None:
-        """The envs' own, even if the network goes without. None if they cannot be read."""
-        if not self.envs[0].judge:
-            return self.masks
-        own = [env.judge.legal for env in self.envs if env.judge]
-        return None if any(mask is None for mask in own) else np.array(own)
+        return self.rows.own_masks(self.masks)
 
     def are_illegal(self, actions: np.ndarray) -> np.ndarray:
         """For each row, or NaN if that cannot be known."""
         if (masks := self.own_masks()) is None:
             return np.full(len(actions), math.nan)
-        return ~(self._done | self._actions.are_legal(actions, masks))
+        return ~(self.tick.done | self._actions.are_legal(actions, masks))
 
-    def _follow_restarts(self) -> int:
-        """How many there have been since the last call. A new copy may have other bounds."""
-        envs, before = self.envs, self._restarts
-        if self._made != (made := sum(env.made for env in envs)):
-            spaces = [env.env.observation_space for env in envs if self._settings.env.check_bounds]
-            self._packer, self._made = Packer(envs[0].layout, bounded_by=spaces), made
-        self._restarts = sum(env.restarts for env in envs)
-        return self._restarts - before
-
-    def _observe(self, taken: Sequence[object], stepped: np.ndarray, illegal: float) -> Outcome:
-        envs = self.envs
-        self.masks = self._check_masks()
-        restarts = self._follow_restarts() if self._settings.env.on_error == "restart" else 0
-        rewards = np.array([env.reward for env in envs])
-        copies = [env.arrays for env in envs]
-        observation = self._packer.pack(
-            copies, self.masks, taken, rewards, self._report, self._picked_sets
+    def _observe(self, tick: Tick, actions: np.ndarray, illegal: float) -> Outcome:
+        self.tick, self.masks, rows = tick, tick.masks, self.rows
+        if self._spaces is not rows.spaces:
+            self._spaces, checks = rows.spaces, rows.settings.env.check_bounds
+            self._packer = Packer(rows.layout, bounded_by=rows.spaces if checks else ())
+        packer, stepped, renewed, rewards = self._packer, tick.stepped, tick.renewed, tick.rewards
+        goes_on = stepped if renewed is None else stepped & ~renewed
+        previous = packer.previous_of(actions, goes_on, self._before)
+        observation = packer.pack_stacked(
+            tick.arrays, tick.masks, previous, rewards * goes_on, rows.report
         )
-        self._picked_sets = self._packer.picked_sets(observation)
+        last = self._pack_last(tick, actions) if tick.last else None
+        self._before = observation
 
-        terminated = np.array([env.terminated for env in envs])
-        self._done = done = np.array([env.terminated or env.truncated for env in envs])
-        self._returns = stepped * (self._returns + rewards)
-        self._discounted = stepped * (self._gamma * self._discounted + rewards)
-        episodes = {
-            row: {
-                "return": float(self._returns[row]),
-                "length": env.steps,
-                "dead_end": env.is_dead_end,
-            }
-            | env.last_info
-            for row in done.nonzero()[0].tolist()
-            if stepped[row] and not (env := envs[row]).was_dropped
-        }
+        returns = stepped * (self._returns + rewards)
+        discounted = stepped * (self._gamma * self._discounted + rewards)
+        self._returns, self._discounted = (
+            x if renewed is None else x * goes_on for x in (returns, discounted)
+        )
+        episodes = {row: {"return": float(returns[row])} | own for row, own in tick.endings.items()}
         return Outcome(
             observation,
             rewards,
-            self._discounted[stepped],
+            discounted[stepped],
             stepped,
-            terminated,
-            done,
+            tick.terminated,
+            tick.done,
             illegal,
             episodes,
-            restarts,
+            tick.restarts,
+            renewed,
+            last,
         )
 
-    def _check_masks(self, attempts_left: int = 100) -> np.ndarray:
-        stuck = []
+    def _pack_last(self, tick: Tick, actions: np.ndarray) -> Observation:
+        assert tick.last and tick.renewed is not None
+        rows = np.flatnonzero(tick.renewed & ~tick.terminated)
 
-        def report(fault: UserError, row: int) -> None:
-            ends = self._settings.env.empty_mask == "end_episode"
-            if ends and attempts_left and isinstance(fault, EmptyMaskError):
-                stuck.append(self.envs[row])
-            else:
-                self._report(fault, row)
+        def report(fault: UserError, place: int) -> None:
+            self.rows.report(fault, rows[place])
 
-        masks = self.envs[0].masks.check([env.mask for env in self.envs], report)
-        for env in stuck:
-            env.give_up()
-        return self._check_masks(attempts_left - 1) if stuck else masks
-
-    def _report(self, fault: UserError, row: int) -> None:
-        self.envs[row].report(fault)
+        before = {name: array[rows] for name, array in self._before.items()}
+        previous = self._packer.previous_of(actions[rows], tick.stepped[rows], before)
+        masks = np.ones_like(tick.masks[rows])
+        return self._packer.pack_stacked(tick.last, masks, previous, tick.rewards[rows], report)

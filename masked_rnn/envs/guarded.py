@@ -49,7 +49,7 @@ class GuardedEnv:
                 self._seed = self._seed if seed is None else seed
                 return self._reset(seed)
             except EnvError as fault:
-                self._survive(fault)
+                self.survive(fault)
                 seed = None
                 time.sleep(0.1 * (self._failures_in_a_row - 1))  # a server may be on its way back
 
@@ -67,18 +67,8 @@ class GuardedEnv:
         if self._is_open:
             copies.close_env(self.release())
 
-    def _make(self) -> None:
-        """Makes an env, and ends with `_hold`."""
-        raise NotImplementedError
-
-    def _reset(self, seed: int | None) -> None:
-        raise NotImplementedError
-
-    def _hold(self, env: Any) -> None:
-        copies.hold(env, self)
-        self.env, self._is_open, self.made = env, True, self.made + 1
-
-    def _survive(self, fault: EnvError) -> None:
+    def survive(self, fault: EnvError) -> None:
+        """Raises it, unless env.on_error lets the next `restart` make the env anew."""
         if self.settings.env.on_error == "stop":
             raise fault
         self._failures_in_a_row += 1
@@ -91,3 +81,17 @@ class GuardedEnv:
             warn_once(f"The env failed, and is made anew. {describe(fault.__cause__ or fault)}")
         self.restarts += 1
         self.close()
+
+    def has_finished_an_episode(self) -> None:
+        self._failures_in_a_row = 0
+
+    def _make(self) -> None:
+        """Makes an env, and ends with `_hold`."""
+        raise NotImplementedError
+
+    def _reset(self, seed: int | None) -> None:
+        raise NotImplementedError
+
+    def _hold(self, env: Any) -> None:
+        copies.hold(env, self)
+        self.env, self._is_open, self.made = env, True, self.made + 1

@@ -33,6 +33,7 @@ from masked_rnn.settings.given_env import is_label
 
 from .context import FIRST, Place, Way, call_factory
 from .conventions import layers, modernised
+from .first_row import FirstRow
 from .game_libraries import factory_for, is_game, names_a_game
 from .tuple_games import count_places, pays_each_place
 
@@ -47,7 +48,7 @@ def recipe_of(settings: Settings) -> str:
 def load_for_one(settings: Settings, place: Place = FIRST) -> gym.Env:
     """As `load_env`, but it also tells a game with Tuple spaces, which takes a step to see."""
     env = load_env(settings.env, place)
-    if not count_places(env):
+    if isinstance(env, FirstRow) or not count_places(env):
         return env
     recipe = recipe_of(settings)
     if is_new := recipe not in _pays_each:
@@ -69,7 +70,7 @@ def load_env(own: EnvSettings, place: Place = FIRST) -> gym.Env:
             env.close()
         raise _several(own.id)
     if isinstance(env, gym.vector.VectorEnv):
-        raise UserError(f"{own.id!r} is a vector env. Name a single env: RLlib makes copies.")
+        return FirstRow(env, own, is_fixed=not _takes_num_envs(_find_factory(own), own))
     _require_spaces(env, repr(own.id))
     return modernised(env)
 
@@ -81,7 +82,10 @@ def _several(name: str) -> SeveralPlayers:
 def make_as_it_is(own: EnvSettings, place: Place) -> Any:
     conceal(own.kwargs)
     try:
-        env = call_factory(_find_factory(own), copy.deepcopy(own.kwargs), place)
+        factory = _find_factory(own)
+        if _takes_num_envs(factory, own):
+            factory = partial(factory, num_envs=place.rows)
+        env = call_factory(factory, copy.deepcopy(own.kwargs), place)
         if place.stream and place.stream.way == "method":
             seeders = (getattr(layer, "seed", None) for layer in layers(env))
             next(filter(callable, seeders), lambda seed: None)(place.stream.seed)
@@ -92,6 +96,12 @@ def make_as_it_is(own: EnvSettings, place: Place) -> Any:
         given = f"the env.kwargs {some_of(own.kwargs)}" if own.kwargs else "no env.kwargs"
         what = f"Cannot make the env {own.id!r} with {given}."
         raise env_failed(what, error) from error
+
+
+def _takes_num_envs(factory: Callable[..., Any], own: EnvSettings) -> bool:
+    """A number that the user has given stays."""
+    is_given = "num_envs" in own.kwargs or "num_envs" in getattr(factory, "keywords", ())
+    return "num_envs" in inspect.signature(factory).parameters and not is_given
 
 
 def ways_to_seed(settings: Settings) -> list[Way]:
@@ -115,11 +125,18 @@ def ways_to_seed(settings: Settings) -> list[Way]:
 
 
 def with_own_wrapper(env: Any, settings: Settings) -> Any:
-    was_game = is_game(env)
+    was_game, given = is_game(env), env
     try:
-        env = settings.project.custom.wrap_env(env, settings.custom)
+        env = settings.project.custom.wrap_env(
+            env.vector.env if isinstance(env, FirstRow) else env, settings.custom
+        )
     except FAILURES as error:
-        raise env_failed("wrap_env of custom.py failed.", error) from error
+        hint = " The env is a vector env, which needs vector wrappers." * isinstance(
+            given, FirstRow
+        )
+        raise env_failed(f"wrap_env of custom.py failed.{hint}", error) from error
+    if isinstance(given, FirstRow):
+        return FirstRow(env, settings.env, given.is_fixed)
     if not was_game:
         _require_spaces(env, "wrap_env of custom.py")
     return env

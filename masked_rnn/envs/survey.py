@@ -27,14 +27,16 @@ from masked_rnn.steps.statistics import Moments, Statistics, StatisticsRecorder
 from .canonical import CanonicalEnv
 from .context import Place
 from .copies import copy_failed
+from .first_row import FirstRow
 from .group import EnvGroup, Outcome
 from .guarded import GuardedEnv
 from .notices import flattened_tables, legal_absent_rows, notices
 from .questions import about_observation, about_rivals
 from .reach import SOON, measure_reach
 from .seeds import keeping_globals, training_seed
+from .vector import Vector, cannot_reset_rows
 
-_STEPS, _KEPT = 256, 64
+_STEPS, _KEPT, _ROWS = 256, 64, 3
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Survey:
     game_steps: float = 1.0  # the mean number of decisions in an episode, of all seats
     pays_late: bool = False  # a player after its end
     reach: Reach = Reach()
+    is_vector: bool = False
     stages: tuple["Survey", ...] = ()  # of env.curriculum
 
     def at_stage(self, number: int) -> "Survey":
@@ -185,6 +188,17 @@ class SinglePlayerPlay(RandomPlay):
         is_long = not self.episodes or max(e["length"] for e in self.episodes) > SOON
         if is_long and needs_reach(self.settings):
             self.reach = measure_reach(self.env, 2 * seconds)
+        if self.env.is_vector:
+            self._look_at_vector(self.env.env)
+
+    def survey(self) -> Survey:
+        return replace(super().survey(), is_vector=self.env.is_vector)
+
+    def _look_at_vector(self, env: FirstRow) -> None:
+        if self.settings.env.max_episode_steps and not env.vector.resets_rows:
+            raise cannot_reset_rows("env.max_episode_steps")
+        if env.is_fixed:
+            self.reach = self.reach._replace(envs=env.vector.size)
 
     def outcomes(
         self, copy: CanonicalEnv, steps: int, seed: int, seconds: float
@@ -213,7 +227,19 @@ class SinglePlayerPlay(RandomPlay):
         return means(self.episodes, [])["length_mean"]
 
     def try_another_copy(self) -> None:
-        super().try_another_copy()
+        if not self.env.is_vector:
+            super().try_another_copy()
+        elif self.env.env.is_fixed:
+            self._try_all_rows(self.env)
+        else:  # with one row, it may have got an axis wrong unseen
+            with closing(
+                CanonicalEnv(self.settings, place=Place(rows=_ROWS), like=self.env.layout)
+            ) as env:
+                if (size := env.env.vector.size) != _ROWS:
+                    raise UserError(
+                        f"The vector env was given num_envs={_ROWS}, and has {size} rows."
+                    )
+                self._try_all_rows(env)
         settings, layout = self.settings, self.env.layout
         if needs_copies(settings) and settings.eval.every_steps and settings.eval.kwargs:
             try:
@@ -225,6 +251,15 @@ class SinglePlayerPlay(RandomPlay):
                 raise fault.within("With eval.kwargs") from fault
 
     def notices(self, with_hints: bool = False) -> Iterator[str]:
+        wanted, is_set = (
+            self.settings.train.envs_per_worker,
+            "train.envs_per_worker" not in self.settings.auto,
+        )
+        if is_set and self.reach.envs not in (0, wanted):
+            yield (
+                f"The vector env has {self.reach.envs} rows, whatever train.envs_per_worker says. To "
+                "get that number, give its function a parameter num_envs."
+            )
         if self.settings.players != PlayerSettings():
             yield "[players] has no effect: the env has one player."
         yield from super().notices(with_hints)
@@ -239,6 +274,12 @@ class SinglePlayerPlay(RandomPlay):
         if self._rivals:
             yield about_rivals(self._rivals, self.env.layout, self.settings)
         yield from super().questions()
+
+    def _try_all_rows(self, env: CanonicalEnv) -> None:
+        group, rng = EnvGroup(rows := Vector(env)), np.random.default_rng(0)
+        group.reset([training_seed(self.settings.train.seed, row) for row in range(rows.size)])
+        for _ in range(_KEPT):
+            group.step(env.layout.actions.random_each(group.masks, rng))
 
     def _start_copy(self, report: Report, place: Place, seed: int) -> None:
         with closing(CanonicalEnv(self.settings, report, place, like=self.env.layout)) as other:

@@ -130,7 +130,7 @@ class Table(GuardedEnv):
                 self.was_cut = self.steps < self._limit
                 self._stop(terminated=False)
         except EnvError as fault:
-            self._survive(fault)
+            self.survive(fault)
             self.was_dropped = True
             self._stop(terminated=False)
 

@@ -4,6 +4,7 @@ import functools
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,10 @@ from masked_rnn.storage.policy import StoredPolicy
 
 from .players import Chance, Player, Trained
 from .scores import score
+from .vector_arena import play_rows
 
 _SECONDS_FOR_COPIES = 3.0
+_ROWS = 32  # of a vector env. Its instances may depend on their number, so that is no setting
 _FEW_EPISODES = 4  # too few to pay for a trial of the seed
 _TRIAL_STEPS, _MOST_REPEATS = 200, 15
 _FEWEST_TRIES, _MOST_TRIES = 3, 32  # that must all agree, for an instance to be the only one
@@ -61,9 +64,12 @@ class Arena:
         return found
 
     def play(
-        self, player: Player, count: int, watch: Callable[[], None] = lambda: None
+        self, player: Player, count: int, watch: Callable[[], None] | None = None
     ) -> Iterator[Figures]:
         """Each episode in order, or one if all are the same. `watch` follows each reset and step."""
+        if getattr(self.envs[0], "is_vector", False) and not watch:
+            yield from self._play_vector(player, count)
+            return
         is_steady = not (player.draws or isinstance(player, Chance))
         may_be_single = self.instances.may_be_single and is_steady and count > 1
         if may_be_single and (episode := self._only_episode(player, count)):
@@ -73,7 +79,32 @@ class Arena:
             )
             yield episode | {"is_single": True}
         else:
-            yield from self._play_each(player, count, watch)
+            yield from self._play_each(player, count, watch or (lambda: None))
+
+    def _play_vector(self, player: Player, count: int) -> Iterator[Figures]:
+        """It is made anew for each player, so that it begins alike whatever it makes of its seeds."""
+        is_drawn_once, played, failures = self.instances.is_drawn_once, 0, 0
+        with ExitStack() as stack:
+            while played < count:
+                if is_drawn_once or not played:
+                    stack.close()
+                    seed = evaluation_seed(*self._series, played + 1) if is_drawn_once else None
+                    env = stack.enter_context(closing(self._make(0, seed, _ROWS)))
+                size, attempt = env.env.vector.size, [failures] * bool(failures)
+                seeds = [
+                    evaluation_seed(*self._series, played + n + 1, *attempt) for n in range(size)
+                ]
+                seed_globals(seeds[0])
+                episodes = play_rows(env, player, seeds, min(size, count - played))
+                for episode in episodes:
+                    if episode["cut"]:
+                        warn_once(
+                            f"An episode had not ended after {env.cut_at:,} steps, and was cut."
+                        )
+                    illegal = known(episode["illegal_actions"])
+                    yield episode | {"illegal_actions": illegal, "env_restarts": failures}
+                    failures = 0
+                played, failures = played + len(episodes), failures + (not episodes)
 
     def _only_episode(self, player: Player, count: int) -> Figures | None:
         """Chance may have its say late, seldom, or only on this player's path."""
@@ -122,10 +153,10 @@ class Arena:
     def _plays_many(self, player: Player) -> bool:
         return player.plays_many
 
-    def _make(self, index: int, seed: int | None = None) -> Any:
+    def _make(self, index: int, seed: int | None = None, rows: int = 1) -> Any:
         # Some envs draw an instance as they are made.
         seed_globals(seed or evaluation_seed(*self._series))
-        env = self._new_env(Place(0, index, stream=self._stream))
+        env = self._new_env(Place(0, index, stream=self._stream, rows=rows))
         env.cut_endless_episodes(self._max_steps)
         return env
 

@@ -18,7 +18,7 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from masked_rnn.cluster.session import require_cpus, require_gpus, start_private_ray
 from masked_rnn.envs.copies import close_spare
 from masked_rnn.envs.seeds import keeping_globals, training_seed
-from masked_rnn.errors import UserError, diverged, root_cause
+from masked_rnn.errors import UserError, diverged, root_cause, warn_once
 from masked_rnn.judging.held_out import HeldOut
 from masked_rnn.project import Project
 from masked_rnn.steps.figures import Figures
@@ -287,12 +287,20 @@ class MaskedAlgorithm(Algorithm):
                 update={"rllib": settings.rllib | {"gamma": config.gamma}}
             )
         brief.seed = config.seed or 0
+        if brief.survey.is_vector:
+            brief.rows = config.num_envs_per_env_runner if self._steps_all_rows() else 0
+            if not brief.rows:
+                _allow_copies_of_a_vector_env(brief.survey.reach.envs)
         brief.share_info = episode_reader(config) is not None
         brief.runners_use_gpu = bool(config.num_gpus_per_env_runner)
         if config.enable_rl_module_and_learner:
             brief.main_uses_gpu = bool(config.num_gpus_per_learner and not config.num_learners)
         else:
             brief.main_uses_gpu = bool(config.num_gpus)
+
+    def _steps_all_rows(self) -> bool:
+        """Of a vector env."""
+        return False
 
     def _require_resources(self) -> None:
         config, learners = self.config, self.config.num_learners
@@ -359,6 +367,15 @@ class MaskedAlgorithm(Algorithm):
 
     def _sync_weights(self) -> None:
         raise NotImplementedError
+
+
+def _allow_copies_of_a_vector_env(fixed_rows: int) -> None:
+    only = "Only PPO's batched runner, on the new API stack, steps all rows of a vector env"
+    if fixed_rows > 1:
+        raise UserError(
+            f"{only}. Use that, name a single env, or give this one a parameter num_envs."
+        )
+    warn_once(f"{only}. This run makes copies of it with one row each.")
 
 
 def _doubt_unbriefed(group: Any) -> None:

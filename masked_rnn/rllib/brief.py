@@ -49,6 +49,7 @@ class Brief:
 
     # An algorithm fills these in as it starts.
     seed: int = 0
+    rows: int = 0  # of a vector env, if the batched runner steps them all
     share_info: bool = False
     runners_use_gpu: bool = True
     main_uses_gpu: bool = False

@@ -134,7 +134,7 @@ def _way_to_seed(settings: Settings, survey: Survey) -> Way | None:
     if survey.layout.players or not (needs_copies(settings) or workers not in (0, 1)):
         return None
     instances = of_training(settings, survey.layout)
-    if instances.are_replayed:
+    if instances.are_replayed and not (survey.is_vector and workers in (0, 1)):
         logger.warning(f"All copies of the env go through the same episodes. {HOW_TO_SEED}")
     return instances.way
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.group import EnvGroup, Outcome
+from masked_rnn.envs.ticks import Rows
 from masked_rnn.errors import UserError
 from masked_rnn.steps.figures import Figures
 from masked_rnn.steps.normalizing import Normalizer
@@ -40,15 +41,16 @@ class Ledger:
 
 
 class EnvBatch:
-    def __init__(self, envs: Sequence[CanonicalEnv], ledger: Ledger) -> None:
+    def __init__(self, envs: Rows | Sequence[CanonicalEnv], ledger: Ledger) -> None:
         self._group, self._ledger = EnvGroup(envs), ledger
+        self.size = self._group.rows.size
 
     def reset(self, seeds: Sequence[int | None]) -> None:
-        """Renews `observation` and `done`."""
+        """Renews `observation`, `done`, `renewed` and `last`, which are those of an `Outcome`."""
         self._enter(self._group.reset(seeds))
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Gives the env's own rewards and `terminated`, and renews `observation` and `done`."""
+        """Gives the env's own rewards and `terminated`, and renews the same."""
         self._ledger.tally.legal_actions += int(np.count_nonzero(self._group.masks[~self.done]))
         began = time.perf_counter()
         outcome = self._group.step(actions)
@@ -59,7 +61,8 @@ class EnvBatch:
     def _enter(self, outcome: Outcome) -> None:
         ledger = self._ledger
         self.observation = ledger.normalizer.observation(outcome.observation)
-        self.done = outcome.done
+        self.done, self.renewed = outcome.done, outcome.renewed
+        self.last = outcome.last and ledger.normalizer.observation(outcome.last)
         ledger.tally.illegal_actions += outcome.illegal_actions
         ledger.tally.env_restarts += outcome.restarts
         ledger.tally.episodes += outcome.episodes.values()

@@ -16,6 +16,7 @@ from masked_rnn.envs.context import Place, Stream
 from masked_rnn.envs.conventions import innermost, owner_of
 from masked_rnn.envs.copies import copy_failed
 from masked_rnn.envs.seeds import evaluation_seed, training_seed
+from masked_rnn.envs.vector_api import VectorAPI
 from masked_rnn.errors import EnvError, ObservationError, UserError
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
@@ -56,6 +57,8 @@ class TrainingEnv(gym.Env):
         self._info: Any = {}  # the env's own, if a callback or connector may want it
         self._shares_info = brief.share_info
         self._is_evaluating = config.get(EVALUATING, False)
+        if brief.rows and not self._is_evaluating:
+            self._place = self._place._replace(rows=brief.rows)
         if self._worker and not brief.runners_use_gpu:
             self._settings.project.framework.leave_gpus_alone()
         if way := brief.way_to_seed:
@@ -76,22 +79,26 @@ class TrainingEnv(gym.Env):
         return found(*args) if callable(found) else found
 
     def get_wrapper_attr(self, name: str) -> Any:
-        owner = None if name == "call_own" else self._owner_of(name)
+        if name == "call_own":
+            return self.call_own
+        if vector := self._copies_with(name):
+            return vector.attribute(name)
+        owner = self._owner_of(name)
         return getattr(self if owner is None else owner, name)
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
         """Without `force` too, or Gymnasium would set it on a wrapper that nobody reads."""
-        if self.fault is None:
-            owner = self._owner_of(name)
-            setattr(innermost(self.inner.env) if owner is None else owner, name, value)
+        if vector := self._copies_with(name):
+            vector.layers[-1].set_attr(name, [value] * vector.size)
+        elif self.fault is None:
+            setattr(self._owner_of(name, or_innermost=True), name, value)
         return True
 
     def __getattr__(self, name: str) -> Any:
         """The old stack's callbacks get this env itself."""
         if name.startswith("_") or "inner" not in vars(self):
             raise AttributeError(name)
-        owner = self._owner_of(name)
-        return getattr(innermost(self.inner.env) if owner is None else owner, name)
+        return getattr(self._owner_of(name, or_innermost=True), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_own = name.startswith("_") or name in vars(self) or hasattr(type(self), name)
@@ -101,8 +108,17 @@ class TrainingEnv(gym.Env):
         else:
             setattr(owner, name, value)
 
-    def _owner_of(self, name: str) -> Any:
-        return owner_of(self.inner.env, name) if "inner" in vars(self) else None
+    def _owner_of(self, name: str, or_innermost: bool = False) -> Any:
+        if "inner" not in vars(self):
+            return None
+        env = self.inner.env.vector.env if self.inner.is_vector else self.inner.env
+        owner = owner_of(env, name)
+        return innermost(env) if owner is None and or_innermost else owner
+
+    def _copies_with(self, name: str) -> VectorAPI | None:
+        """A sync or async vector env of the user's, if its copies have that attribute."""
+        vector = self.inner.env.vector if self.fault is None and self.inner.is_vector else None
+        return vector if vector and vector.copies_have(name) else None
 
     def supervise(self, normalizer: Normalizer, training: bool) -> None:
         """Use `normalizer` from now on. Rewards are scaled only for `training`."""
@@ -198,7 +214,10 @@ def _make(settings: Settings, place: Place, layout: Layout, is_evaluating: bool)
     except EnvError as fault:  # the survey has made one
         raise copy_failed(fault, settings, is_evaluating) from fault
     index = place.vector_index
-    seconds, copies = time.monotonic() - began, settings.train.envs_per_worker
+    seconds, copies = (
+        time.monotonic() - began,
+        1 if place.rows > 1 else settings.train.envs_per_worker,
+    )
     if seconds * copies > _QUIET_SECONDS and index % math.ceil(_QUIET_SECONDS / 2 / seconds) == 0:
         logger.warning(
             f"Made copy {index + 1} of {copies} of the env, in {seconds:.1f} s. "

@@ -35,6 +35,7 @@ class Reach(NamedTuple):
     delay: int = 0  # the steps to its late rewards, where those weigh much
     turns: float = 0.0  # in a game, a seat's mean number of decisions
     has_rivals: bool = False
+    envs: int = 0  # the rows of a vector env that chooses their number itself
 
     def __str__(self) -> str:
         if self.turns:
@@ -68,6 +69,10 @@ def needs_reach(settings: Settings) -> bool:
 
 def resolved(settings: Settings, reach: Reach) -> Settings:
     """With a number for each. It may be called again, with better evidence."""
+    if reach.envs:
+        train = settings.train.model_copy(update={"envs_per_worker": reach.envs})
+        settings = settings.model_copy(update={"train": train})
+        settings._auto = settings.auto - {"train.envs_per_worker"}
     values = _for_a_game(reach) if reach.turns else _for_one_player(settings, reach)
     if settings.env.set_keys:
         values["lr"] = 1e-3  # rows share their weights, so a step moves all their logits

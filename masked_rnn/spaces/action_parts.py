@@ -85,6 +85,9 @@ class Part(BaseModel):
         """[N,axes] in, and a sequence of the envs' own values out."""
         if self.kind == "discrete":
             return (actions[:, 0].astype(np.int64) + self.starts[0]).tolist()
+        return self.batch_to_env(actions)
+
+    def batch_to_env(self, actions: np.ndarray) -> np.ndarray:
         if self.kind == "box":
             centre, radius = self.centre_and_radius
             actions = np.clip(actions * radius + centre, *self.limits)

@@ -1,7 +1,7 @@
 """The env's action space, and the plainer one that the network acts in."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -163,6 +163,12 @@ class Actions(BaseModel):
         )
         return [self.nest(dict(zip(paths, row, strict=True))) for row in values]
 
+    def batch_to_env(self, actions: np.ndarray) -> Any:
+        """A row per env in, and the action of a vector env out."""
+        actions = actions.reshape(len(actions), -1)
+        parts = self.columns.items()
+        return self.nest({part.path: part.batch_to_env(actions[:, at]) for part, at in parts})
+
     def from_env(self, action: Any) -> np.ndarray:
         """The network's action for one of the env's."""
         values: list[Any] = [part.from_env(look_up(action, part.path)) for part in self.columns]
@@ -170,12 +176,10 @@ class Actions(BaseModel):
             raise UserError(f"{action!r:.80} is outside the action space.")
         return np.concatenate(values).reshape(self.network_shape)
 
-    def as_input(self, actions: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """As the next step's input: indices from 1, and what Boxes were given. None gives zeros."""
-        axes = len(self.choices)
-        taken = np.array([action is not None for action in actions])[:, None]
-        none = np.zeros(axes + self.continuous)
-        rows = np.array([none if action is None else np.ravel(action) for action in actions], float)
+    def as_input(self, actions: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As the next step's input: indices from 1, and what Boxes were given; or else zeros."""
+        axes, taken = len(self.choices), taken[:, None]
+        rows = np.array(actions, float).reshape(len(actions), -1)
         for part, columns in self.columns.items() if self.continuous else ():
             if not part.choices:
                 given = part.to_env(rows[:, columns]).reshape(len(rows), -1)
@@ -246,16 +250,21 @@ class Actions(BaseModel):
 
     def random(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A legal action. At each stage, all choices that lead to one are equally likely."""
-        options = options_of(mask[None] > 0, self.stages)
+        return self.random_each(mask[None], rng)[0, ...]
+
+    def random_each(self, masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        options, count = options_of(masks > 0, self.stages), len(masks)
         chosen: list[np.ndarray] = []
         for index, stage in enumerate(self.stages):
             axes = []
             if stage.choices:
-                (legal,) = options[index].after([0], chosen)
+                legal = options[index].after(np.arange(count), chosen)
                 axes = cut(np.where(legal, rng.gumbel(size=legal.shape), -np.inf), stage.choices)
-            chosen.append(np.array([[axis.argmax() for axis in axes]], np.int64))
-        amounts = [rng.uniform(-1.0, 1.0, (1, self.continuous))] if self.continuous else []
-        return np.concatenate([*chosen, *amounts], axis=1).reshape(self.network_shape)
+            chosen.append(
+                np.array([axis.argmax(-1) for axis in axes], np.int64).reshape(-1, count).T
+            )
+        amounts = [rng.uniform(-1.0, 1.0, (count, self.continuous))] if self.continuous else []
+        return np.concatenate([*chosen, *amounts], axis=1).reshape(count, *self.network_shape)
 
 
 def _nodes(space: gym.Space, path: KeyPath) -> Iterator[tuple[KeyPath, gym.Space]]:

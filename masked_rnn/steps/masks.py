@@ -77,9 +77,11 @@ class MaskReader:
             return mask.flags
         return flat_mask(mask, self._actions, self._format, self._settings.mask_axes)
 
-    def check(self, copies: Sequence[np.ndarray], report: Report = raise_fault) -> np.ndarray:
+    def check(
+        self, copies: Sequence[np.ndarray] | np.ndarray, report: Report = raise_fault
+    ) -> np.ndarray:
         """A row of bools for each copy."""
-        masks = np.array(copies)
+        masks = np.asarray(copies)
         legal = masks == 1
         if not legal.size:
             return legal
@@ -144,6 +146,10 @@ class MaskJudge:
         self._reader, self._misses, self._env = MaskReader(lenient, actions, env), 0, env
         self.legal: np.ndarray | None = self._reader.all_legal  # None if that cannot be known
 
+    @property
+    def has_found_one(self) -> bool:
+        return self._reader.source != "none"
+
     def read(self, observation: Any, info: Any) -> None:
         if self.legal is None or self._misses == 2:  # neither reset() nor step() gives one
             return
@@ -151,7 +157,7 @@ class MaskJudge:
             legal = self._reader.check([self._reader.find(observation, info)])[0]
             self.legal = None if self._misses else legal
         except Exception:  # a broken mask may be the very reason why it is turned off
-            has_one = self._reader.source != "none" or suggests_a_mask(observation, info)
+            has_one = self.has_found_one or suggests_a_mask(observation, info)
             has_one = has_one or any(
                 likeness(name) != Likeness.VAGUE for name in mask_like_attributes(self._env)
             )

@@ -50,19 +50,52 @@ class Packer:
 
         `prev_sets` are the `picked_sets` of the step at which that action was chosen.
         """
-        layout, packed, arrays = self._layout, {}, {}
-        for column, (name, leaf) in enumerate(layout.named_leaves.items()):
-            arrays[name] = array = np.array([copy[column] for copy in copies])
+        stacked = list(map(np.array, zip(*copies, strict=True)))
+        previous = self._previous(prev_actions, prev_sets) if self._layout.prev_action else {}
+        return self.pack_stacked(stacked, masks, previous, prev_rewards, report)
+
+    def pack_stacked(
+        self,
+        stacked: Sequence[np.ndarray],
+        masks: np.ndarray,
+        previous: Observation,
+        prev_rewards: np.ndarray,
+        report: Report,
+    ) -> Observation:
+        """`stacked` has an array for each of the layout's leaves, with a row per env."""
+        layout, packed = self._layout, {}
+        arrays = dict(zip(layout.named_leaves, stacked, strict=True))
+        for name, leaf in layout.named_leaves.items():
             if name in self._plain:
-                packed[name] = _compact(self._bounds[name].check(array, report), leaf)
+                packed[name] = _compact(self._bounds[name].check(arrays[name], report), leaf)
         for name in self._sets:
             packed[name], packed[name + PRESENT] = self._join(name, arrays, report)
         if layout.prev_reward:
             packed[PREV_REWARD] = prev_rewards[:, None]
-        if layout.prev_action:
-            packed |= self._previous(prev_actions, prev_sets)
+        packed |= previous
         if layout.actions.choices:
             packed[MASK] = masks.view(np.uint8)
+        return packed
+
+    def previous_of(
+        self, actions: np.ndarray, taken: np.ndarray, before: Observation
+    ) -> Observation:
+        """The arrays of the previous action, where one was `taken`, at the packed step `before`."""
+        layout, packed = self._layout, {}
+        if not layout.prev_action:
+            return {}
+        indices, amounts = layout.actions.as_input(actions, taken)
+        for name, (axis, picked) in layout.prev_rows.items():
+            packed[name] = np.zeros((len(actions), layout.named_sets[picked].shape[1]))
+            if taken.any():
+                rows, choices = before[picked], indices[:, axis] - 1
+                envs = np.flatnonzero(taken & (choices < rows.shape[1]))
+                packed[name][envs] = rows[envs, choices[envs]]
+                indices[:, axis] = taken * np.maximum(choices - rows.shape[1] + 2, 1)
+        if indices.size:
+            packed[PREV_ACTION] = indices
+        if amounts.size:
+            packed[PREV_AMOUNTS if indices.size else PREV_ACTION] = amounts
         return packed
 
     def picked_sets(self, packed: Observation) -> list[Observation]:
@@ -88,20 +121,21 @@ class Packer:
         return np.where(present[..., None], rows, 0.0), present.view(np.uint8)
 
     def _previous(self, actions: Sequence[Any], sets: Sequence[Observation]) -> Observation:
-        layout, packed = self._layout, {}
-        indices, amounts = layout.actions.as_input(actions)
-        for name, (axis, picked) in layout.prev_rows.items():
-            packed[name] = np.zeros((len(actions), layout.named_sets[picked].shape[1]))
-            for env in np.flatnonzero(indices[:, axis]).tolist():
-                rows, choice = sets[env][picked], indices[env, axis] - 1
-                if choice < len(rows):
-                    packed[name][env] = rows[choice]
-                indices[env, axis] = max(choice - len(rows) + 2, 1)
-        if indices.size:
-            packed[PREV_ACTION] = indices
-        if amounts.size:
-            packed[PREV_AMOUNTS if indices.size else PREV_ACTION] = amounts
-        return packed
+        taken = np.array([action is not None for action in actions])
+        none = np.zeros(self._layout.actions.network_shape)
+        rows = np.array([np.ravel(none if action is None else action) for action in actions], float)
+        if not self._layout.prev_rows:
+            return self.previous_of(rows, taken, {})
+        # Each episode's set may have had another number of rows.
+        each = [
+            self.previous_of(
+                rows[[env]],
+                taken[[env]],
+                {n: x[None] for n, x in sets[env].items()} if taken[env] else {},
+            )
+            for env in range(len(rows))
+        ]
+        return {name: np.concatenate([own[name] for own in each]) for name in each[0]}
 
 
 def _compact(array: np.ndarray, leaf: Leaf) -> np.ndarray:

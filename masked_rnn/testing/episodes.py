@@ -15,6 +15,7 @@ from masked_rnn.agent import Agent
 from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.group import EnvGroup
 from masked_rnn.envs.seat import Seat
+from masked_rnn.envs.ticks import Copies
 from masked_rnn.games.table import Table
 from masked_rnn.spec import TAKEN
 from masked_rnn.steps.masks import ReadMask
@@ -55,7 +56,8 @@ def recording_episodes() -> Iterator[list[Episode]]:
         look(env)
 
     def stepping(group: EnvGroup, actions: np.ndarray) -> Any:
-        chosen.update(zip(group.envs, actions.reshape(len(actions), -1), strict=True))
+        assert isinstance(group.rows, Copies)
+        chosen.update(zip(group.rows.envs, actions.reshape(len(actions), -1), strict=True))
         return step(group, actions)
 
     def advancing(env: CanonicalEnv, action: Any) -> None:

@@ -63,6 +63,8 @@ class TrainingInvariants:
     @pytest.fixture(scope="class")
     def algorithm(self, settings: Settings) -> Iterator[Any]:
         survey = survey_env(small := _small(settings))
+        # Episodes are recorded from copies, so of a vector env each plays its first row.
+        survey = replace(survey, is_vector=False, reach=survey.reach._replace(envs=0))
         if survey.layout.players:  # each seat's memory must also be safe from earlier copies
             small = _small(settings, {"players.opponents": "pool", "players.renew_steps": 100})
         with settings.project.without_other_frameworks():

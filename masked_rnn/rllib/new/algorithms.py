@@ -195,6 +195,9 @@ class MaskedPPO(NewStack, PPO):
             logger.warning("Sampling with RLlib's slower stock runner, because of %s.", reason)
             self._batched = False
 
+    def _steps_all_rows(self) -> bool:
+        return self.config.env_runner_cls is BatchedRunner and not needs_stock_runner(self.config)
+
     def training_step(self) -> None:
         if self._batched:
             batched_training_step(self)

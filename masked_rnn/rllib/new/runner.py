@@ -8,7 +8,9 @@ import tree
 from ray.rllib.core import DEFAULT_MODULE_ID
 from torch import Tensor
 
+from masked_rnn.envs.vector import Vector
 from masked_rnn.errors import UserError
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.rllib.env_batch import EnvBatch
 from masked_rnn.torch.transfer import to_device, to_host
 
@@ -21,7 +23,14 @@ class BatchedRunner(EpisodeRunner):
     """`sample_sequences` takes the very steps that `sample` would, which stays for evaluation."""
 
     def make_env(self) -> None:
-        super().make_env()
+        config: Any = self.config
+        self._is_vector = bool(brief_of(config).rows) and not config.in_evaluation
+        if self._is_vector:  # RLlib is to make it once
+            self.config: Any = config.copy(copy_frozen=False).env_runners(num_envs_per_env_runner=1)
+        try:
+            super().make_env()
+        finally:
+            self.config = config
         self._batch: EnvBatch | None = None
 
     def sample_sequences(self, device: torch.device | None = None) -> dict[str, Any] | UserError:
@@ -46,22 +55,28 @@ class BatchedRunner(EpisodeRunner):
         for env in envs:
             if env.fault is not None:
                 raise env.fault
-        self._state = torch.zeros(self.num_envs, self.module.network.state_size)
-        self._batch = EnvBatch([env.inner for env in envs], envs[0].ledger)
-        first = self._seed  # as the vector env would seed them
-        self._batch.reset(
-            [env.own_seed(None if first is None else first + i) for i, env in enumerate(envs)]
+        copies = [env.inner for env in envs]
+        self._batch = batch = EnvBatch(
+            Vector(*copies) if self._is_vector else copies, envs[0].ledger
+        )
+        self._state = torch.zeros(batch.size, self.module.network.state_size)
+        first = self._seed  # as RLlib's vector env would seed them
+        batch.reset(
+            [envs[0].own_seed(None if first is None else first + i) for i in range(batch.size)]
         )
         return self._batch
 
     def _roll_out(self, envs: EnvBatch, module: MaskedModule, device: torch.device) -> Rollout:
         """All that the network reads or gives stays on its device, but for each tick's actions."""
-        wanted = self.config.get_rollout_fragment_length(self.worker_index) * self.num_envs
+        wanted = (
+            self.config.get_rollout_fragment_length(self.worker_index)
+            * self.config.num_envs_per_env_runner
+        )
         max_seq_len = module.model_config["max_seq_len"]
         scaler = self.reward_scaler()
-        rollout = Rollout(self.num_envs, wanted, max_seq_len, self.config.use_kl_loss)
+        rollout = Rollout(envs.size, wanted, max_seq_len, self.config.use_kl_loss)
         self._state = self._state.to(device)
-        into_sequence = np.zeros(self.num_envs, int)
+        into_sequence = np.zeros(envs.size, int)
         steps = episodes = 0
         while True:
             observation = {name: to_device(x, device) for name, x in envs.observation.items()}
@@ -77,10 +92,26 @@ class BatchedRunner(EpisodeRunner):
             self._state = decision.state.masked_fill(to_device(envs.done[:, None], device), 0)
             rewards, terminated = envs.step(*to_host([decision.actions]))
             rewards = scaler.rewards(rewards) if scaler else rewards
-            rollout.add(observation, decision, Tick(rewards, terminated, live, starts))
             into_sequence = (into_sequence + 1) * live % max_seq_len
+            rollout.add(observation, decision, Tick(rewards, terminated, live, starts))
+            if (renewed := envs.renewed) is not None:  # a vector env has reset them in this tick
+                rollout.end(renewed, self._last_values(envs, renewed & ~terminated, module, device))
+                self._state = self._state.masked_fill(to_device(renewed[:, None], device), 0)
+                into_sequence[renewed] = 0
+                episodes += int(np.count_nonzero(renewed))
             steps += int(np.count_nonzero(live))
             episodes += int(np.count_nonzero(envs.done))
         self._increase_sampled_metrics(steps, episodes)
         rollout.values.add(module.decide(observation, self._state, False).values)
         return rollout
+
+    def _last_values(
+        self, envs: EnvBatch, truncated: np.ndarray, module: MaskedModule, device: torch.device
+    ) -> np.ndarray:
+        """What a truncation bootstraps from, and 0 for the other rows."""
+        values = np.zeros(envs.size)
+        if envs.last:
+            last = {name: to_device(x, device) for name, x in envs.last.items()}
+            state = self._state[to_device(truncated.nonzero()[0], device)]
+            (values[truncated],) = to_host([module.decide(last, state, False).values])
+        return values

@@ -46,7 +46,8 @@ class _Rows:
 class Rollout:
     def __init__(self, envs: int, steps: int, max_seq_len: int, keeps_logits: bool) -> None:
         # At most every other tick of an env is a reset.
-        self._ticks, self._count = np.empty((2 * steps // envs, len(Tick._fields), envs)), 0
+        self._ticks, self._count = np.empty((2 * -(-steps // envs), len(Tick._fields), envs)), 0
+        self._ends: list[tuple[int, np.ndarray, np.ndarray]] = []
         new_rows = partial(_Rows, steps + steps // 8)  # resets take rows too
         self.first_states = _Rows(2 * steps // max_seq_len)  # not each step's: attention's is large
         self.values = new_rows()  # with one more tick, of the observations after the last
@@ -63,13 +64,20 @@ class Rollout:
         for name, x in decision.columns(self._keeps_logits).items():
             self._columns[name].add(x)
 
+    def end(self, rows: np.ndarray, last_values: np.ndarray) -> None:
+        """Their episodes have ended with the latest tick, and no tick for a reset follows."""
+        self._ends.append((self._count - 1, rows, last_values))
+
     def sequences(self, gamma: float, lambda_: float) -> dict[str, Any]:
         """Columns with each step once: the sequences lie end to end, and `seq_lens` parts them."""
         ticks = self._ticks[: self._count].swapaxes(0, 1)
         rewards, (terminated, live, starts) = ticks[0], ticks[1:] > 0
         values = to_host([self.values.all()])[0].reshape(self._count + 1, -1)
-        errors = rewards + gamma * ~terminated * values[1:] - values[:-1]
-        advantages = _discounted_sums(errors, live, gamma * lambda_)
+        following, decays = values[1:].copy(), np.full(live.shape, gamma * lambda_)
+        for index, rows, last_values in self._ends:
+            following[index, rows], decays[index, rows] = last_values[rows], 0.0
+        errors = rewards + gamma * ~terminated * following - values[:-1]
+        advantages = _discounted_sums(errors, live, decays)
 
         # Env by env, the real steps are whole sequences one after the other.
         env, tick = np.nonzero(live.T)
@@ -85,10 +93,10 @@ class Rollout:
         }
 
 
-def _discounted_sums(errors: np.ndarray, live: np.ndarray, decay: float) -> np.ndarray:
+def _discounted_sums(errors: np.ndarray, live: np.ndarray, decays: np.ndarray) -> np.ndarray:
     """Generalised advantage estimation. The reset tick after an episode stops the sum."""
     sums = np.zeros(errors.shape, np.float32)
     running = np.zeros(errors.shape[1])
     for tick in reversed(range(len(errors))):
-        sums[tick] = running = live[tick] * (errors[tick] + decay * running)
+        sums[tick] = running = live[tick] * (errors[tick] + decays[tick] * running)
     return sums

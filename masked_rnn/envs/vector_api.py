@@ -1,0 +1,117 @@
+"""Gymnasium's `VectorEnv`: its reset modes, its batches, and one row of them."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
+
+from masked_rnn.errors import UserError
+from masked_rnn.spaces.leaves import ABSENT
+
+
+class VectorAPI:
+    def __init__(self, env: Any) -> None:
+        for name in ("num_envs", "single_observation_space", "single_action_space"):
+            if getattr(env, name, None) is None:
+                raise UserError(f"The vector env has no {name}. Set that in its constructor.")
+        self.env, self.size, self.layers = env, int(env.num_envs), [env]
+        while isinstance(self.layers[-1], VectorWrapper):
+            self.layers.append(self.layers[-1].env)
+        inner = self.layers[-1]
+        self.has_copies = isinstance(inner, SyncVectorEnv | AsyncVectorEnv)
+        # Those two write their mode into metadata that all envs of a class share.
+        mode = inner.autoreset_mode if self.has_copies else env.metadata.get("autoreset_mode")
+        self.mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self.resets_rows = self.has_copies or self.mode is AutoresetMode.DISABLED
+        self._in_copies: dict[str, bool] = {}
+
+    def reset(self, seeds: Sequence[int | None]) -> tuple[Any, Any]:
+        """A natively batched env takes only the first."""
+        with warnings.catch_warnings():  # `instances.py` finds that out, and seeds it otherwise
+            warnings.filterwarnings("ignore", "EnvPool seeds are fixed")
+            return _checked(self.env.reset(seed=list(seeds) if self.has_copies else seeds[0]))
+
+    def reset_rows(self, flags: np.ndarray) -> tuple[Any, Any]:
+        return _checked(self.env.reset(options={"reset_mask": flags.copy()}))
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Any]:
+        observation, rewards, terminated, truncated, info = _checked(self.env.step(actions))
+        flags = self._each(terminated, bool, "terminated"), self._each(truncated, bool, "truncated")
+        return observation, self._each(rewards, np.float64, "reward"), *flags, info
+
+    def attribute(self, name: str) -> Any:
+        """Its own or its copies', with a row for each. `ABSENT` if there is none."""
+        for layer in self.layers:
+            if (found := getattr(layer, name, ABSENT)) is not ABSENT:
+                return found
+        return (
+            (lambda *a, **k: list(self.layers[-1].call(name, *a, **k)))
+            if self.copies_have(name)
+            else ABSENT
+        )
+
+    def copies_have(self, name: str) -> bool:
+        """To ask an async env for what it lacks would end its processes."""
+        if name not in self._in_copies:
+            inner = self.layers[-1]
+            self._in_copies[name] = self.has_copies and all(inner.call("has_wrapper_attr", name))
+        return self._in_copies[name]
+
+    def final_observations(self, info: Any, rows: np.ndarray) -> list[Any]:
+        """Of rows that the env has reset in the same step."""
+        if "final_obs" not in info:
+            raise UserError(
+                'The vector env resets in the same step, so it must give info["final_obs"] when an '
+                'episode ends. If it resets at the next step, correct metadata["autoreset_mode"].'
+            )
+        return [row_of(info["final_obs"], row) for row in rows.tolist()]
+
+    def _each(self, values: Any, dtype: Any, name: str) -> np.ndarray:
+        array = np.array(np.asarray(values), dtype)
+        if array.size != self.size:
+            raise UserError(
+                f"The vector env has {self.size} rows, and its step() gave a {name} of the shape "
+                f"{array.shape}. Give one for each row, at every step."
+            )
+        return array.reshape(self.size)
+
+
+def row_of(batch: Any, row: int) -> Any:
+    """Dicts and tuples nest; an array or a list has an item for each row."""
+    if isinstance(batch, Mapping):
+        return {key: row_of(inner, row) for key, inner in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(row_of(inner, row) for inner in batch)
+    return None if batch is None else batch[row]
+
+
+def info_of(info: Mapping[Any, Any], row: int) -> dict[Any, Any]:
+    """The flags under `_KEY` say which rows have `KEY`. A value with no rows holds for all."""
+    own = {}
+    for key, value in info.items():
+        is_flags = isinstance(key, str) and key.startswith("_") and key[1:] in info
+        if is_flags or not (f"_{key}" not in info or info[f"_{key}"][row]):
+            continue
+        if isinstance(value, Mapping):
+            own[key] = info_of(value, row)
+        else:
+            has_rows = isinstance(value, list | tuple) or np.ndim(value)
+            own[key] = row_of(value, row) if has_rows else value
+    return own
+
+
+def final_info_of(info: Mapping[Any, Any], row: int) -> dict[Any, Any]:
+    """Of a row that the env has reset in the same step."""
+    own = info_of(info, row)
+    return own.get("final_info") or own
+
+
+def _checked(result: Any) -> Any:
+    if not isinstance(result[-1], Mapping):
+        raise UserError(
+            f"A vector env's info must be a dict of arrays, not a {type(result[-1]).__name__}. Give "
+            "{} if there is none, and leave out the wrapper DictInfoToList."
+        )
+    return result
