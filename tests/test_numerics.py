@@ -9,7 +9,9 @@ import pytest
 import torch
 
 from masked_rnn.default import default_project
+from masked_rnn.spec import PRESENT
 from masked_rnn.testing.torch import DEVICE, NetworkInvariants
+from masked_rnn.torch import SetEncoder
 from masked_rnn.torch.distributions import Choices
 from masked_rnn.torch.network.cores import CORES
 from masked_rnn.torch.network.masking import apply_mask
@@ -39,6 +41,29 @@ def test_none_of_a_million_draws_is_illegal(dtype):
     logits = tensor([0.0, min(1e9, torch.finfo(dtype).max), -3.0], dtype).expand(1_000_000, 3)
     masked = apply_mask(logits, tensor([1, 0, 1]).expand_as(logits))
     assert set(Choices(masked, [3]).sample().unique().tolist()) == {0, 2}
+
+
+@pytest.mark.parametrize("extreme", [None, 0.0, 1 - 2**-24])
+def test_draws_among_many_choices_are_legal_and_follow_the_probabilities(monkeypatch, extreme):
+    if extreme is not None:
+        monkeypatch.setattr(torch, "rand_like", lambda x: torch.full_like(x, extreme))
+    chances = tensor([0] * 1000)
+    chances[[1, 300, 598, 601, 998]] = tensor([0.1, 0.2, 0.7, 0.6, 0.4])
+    logits = apply_mask(chances.log(), chances).expand(10_000, -1)
+    draws = Choices(logits, [600, 400]).sample() + tensor([0, 600], torch.int64)
+    assert chances[draws].all()
+    if extreme is None:
+        shares = draws.flatten().bincount(minlength=1000) / len(draws)
+        torch.testing.assert_close(shares, chances, atol=0.02, rtol=0)
+
+
+def test_a_large_set_gives_the_same_in_pieces(monkeypatch):
+    spec = with_a_set(rich_spec("none"))
+    encode = SetEncoder(spec.sets[0], spec)
+    observation = {"obs/rows": torch.randn(3, 5, 4, 3), f"obs/rows{PRESENT}": torch.randn(3, 5, 4)}
+    whole = encode(observation)
+    monkeypatch.setattr("masked_rnn.torch.sets._ROWS_IN_A_PIECE", 9)
+    torch.testing.assert_close(encode(observation), whole)
 
 
 def test_draws_follow_the_probabilities():

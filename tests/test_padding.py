@@ -44,3 +44,19 @@ def test_short_sequences_are_padded_apart_where_that_saves_much(lengths, shapes)
     real = RealSteps(torch.tensor(lengths))
     real.scan(recurrence, torch.ones(1, sum(lengths), 1), torch.ones(len(lengths), 1))
     assert seen == shapes
+
+
+def test_ffm_learns_the_same_from_a_sequence_as_from_its_single_steps():
+    """Sequences that begin an episode skip their state, and no sequence builds each step's."""
+    torch.manual_seed(0)
+    core, x = CORES["ffm"](SPEC, 3).double(), torch.randn(3, 150, 3, dtype=torch.float64)
+    first = state = torch.randn(3, core.state_size, dtype=torch.float64) * torch.eye(3, 1)
+    steps = []
+    for step in x.split(1, dim=1):
+        y, state = core(step, state)
+        steps.append(y)
+    results = [
+        (y, last, torch.autograd.grad(y.square().sum(), list(core.parameters())))
+        for y, last in (core(x, first), (torch.cat(steps, dim=1), state))
+    ]
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)

@@ -14,6 +14,8 @@ from masked_rnn.spec import NetworkSpec
 
 from .logits import illegal_logit
 
+_MANY_CHOICES = 512  # from here on, noise for each of them is most of the sampler's time
+
 
 class Choices:
     """Independent choices on K axes, from logits[...,sum(sizes)].
@@ -36,6 +38,8 @@ class Choices:
         self.log_probs = table.log_softmax(dim=-1)
 
     def sample(self) -> Tensor:
+        if self.log_probs.is_cpu and self.log_probs.shape[-1] >= _MANY_CHOICES:
+            return self._sample_by_sums()
         return self._best(self.log_probs + _gumbel_(torch.empty_like(self.log_probs)))
 
     def mode(self) -> Tensor:
@@ -46,10 +50,23 @@ class Choices:
         return self.log_probs.gather(-1, indices).sum(dim=(-2, -1))
 
     def entropy(self) -> Tensor:
-        return -(self.log_probs.exp() * self.log_probs).sum(dim=(-2, -1))
+        return -(self._probs() * self.log_probs).sum(dim=(-2, -1))
 
     def kl_per_axis(self, other: "Choices") -> Tensor:
-        return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(dim=-1)
+        return (self._probs() * (self.log_probs - other.log_probs)).sum(dim=-1)
+
+    def _probs(self) -> Tensor:
+        """On a CPU, `exp` takes ten times as long over masked logits."""
+        return self.log_probs.softmax(dim=-1)
+
+    def _sample_by_sums(self) -> Tensor:
+        """With one random number for each axis. The sums stay level over an illegal choice."""
+        sums = self._probs().cumsum_(dim=-1)
+        total = sums[..., -1:]
+        marks = torch.minimum(torch.rand_like(total) * total, total.nextafter(torch.zeros(())))
+        # Where the logits are NaN it gives the end, and the learner then names that fault.
+        drawn = torch.searchsorted(sums, marks, right=True)[..., 0].clamp_(max=sums.shape[-1] - 1)
+        return drawn.squeeze(-1) if self.single_axis else drawn
 
     def _best(self, scores: Tensor) -> Tensor:
         best = scores.argmax(dim=-1)

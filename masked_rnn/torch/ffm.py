@@ -18,7 +18,7 @@ from masked_rnn.spec import NetworkSpec
 
 from .base import Core
 from .encoders import DenseStack, linear
-from .padding import ALL_STEPS, RealSteps
+from .padding import ALL_STEPS, RealSteps, Recurrence
 
 
 class FFMCore(Core):
@@ -61,14 +61,19 @@ class FFMCore(Core):
     ) -> tuple[Tensor, Tensor]:
         written, write_gate, present, gate = self.inputs(x).split(self.widths, dim=-1)
         u = written * write_gate.sigmoid()
-        u = torch.where(torch.arange(u.shape[-1], device=u.device) % 2 == 0, u, u.detach())
-        states, state = real.scan(self.traces, u, state)
-        past = functional.layer_norm(self.read(states), [self.output_size])
+        if u.requires_grad:
+            u = torch.where(torch.arange(u.shape[-1], device=u.device) % 2 == 0, u, u.detach())
+        if real is ALL_STEPS and x.shape[1] == 1:
+            state = self.traces(u, state)
+            past = self.read(state)[:, None]
+        else:
+            past, state = real.scan(self.traces.reader(self.read), u, state)
+        past = functional.layer_norm(past, [self.output_size])
         return self.after(present + gate.sigmoid() * (past - present)), state
 
 
 class Traces(nn.Module):
-    """(u[B,T,traces], state[B,size]) -> the state after each step, [B,T,size], and after the last"""
+    """(u[B,T,traces], state[B,size]) -> the state after those steps, of which there are at most `CHUNK`"""
 
     echoes: Tensor
     straight: Tensor
@@ -80,15 +85,47 @@ class Traces(nn.Module):
             self.register_buffer(name, torch.from_numpy(table), persistent=False)
         self.size = self.straight[0].numel()
 
-    def forward(self, u: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        before, chunks = state.reshape(-1, 1, *self.straight.shape[1:]), []
-        for chunk in u.split(CHUNK, dim=1):
-            steps = chunk.shape[1]
-            windows = functional.pad(chunk, (0, 0, steps - 1, 0)).unfold(1, steps, 1)
-            written = torch.einsum("btjs,jsk->btjk", windows, self.echoes[:, -steps:])
-            after = before * self.straight[:steps]
-            after.addcmul_(before.flip(3), self.crossed[:steps]).add_(written.unflatten(3, (2, -1)))
-            chunks.append(after)
-            before = after[:, -1:]
-        states = torch.cat(chunks, dim=1) if len(chunks) > 1 else after
-        return states.flatten(2), before.flatten(1)
+    def forward(self, u: Tensor, state: Tensor) -> Tensor:
+        steps = u.shape[1]
+        after = self._turned(state, slice(steps - 1, steps)).view(-1, *self.echoes.shape[::2])
+        if steps == 1:
+            return torch.addcmul(after, u.mT, self.echoes[:, -1]).flatten(1)
+        return (after + torch.einsum("bsj,jsk->bjk", u, self.echoes[:, -steps:])).flatten(1)
+
+    def reader(self, read: nn.Linear) -> Recurrence:
+        """Gives `read` of the state after each step, without building those states.
+
+        They are linear in u, so `read` goes into the echoes once, and the rest is a convolution.
+        """
+        weight = read.weight.unflatten(1, self.echoes.shape[::2])
+        kernel = torch.einsum("jsk,ojk->ojs", self.echoes, weight)
+
+        def recurrence(u: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+            chunks = []
+            for chunk in u.split(CHUNK, dim=1):
+                steps = chunk.shape[1]
+                windows = functional.pad(chunk, (0, 0, steps - 1, 0)).unfold(1, steps, 1)
+                y = functional.linear(
+                    windows.flatten(2), kernel[..., -steps:].flatten(1), read.bias
+                )
+                chunks.append(self._with_earlier(y, state, read.weight))
+                state = self(chunk, state)
+            return torch.cat(chunks, dim=1) if len(chunks) > 1 else chunks[0], state
+
+        return recurrence
+
+    def _with_earlier(self, y: Tensor, state: Tensor, weight: Tensor) -> Tensor:
+        """Adds what is read of the state before the chunk. At an episode's start that is nothing."""
+        steps = slice(y.shape[1])
+        if not state.is_cpu or state.requires_grad or torch.compiler.is_compiling():
+            return y + functional.linear(self._turned(state, steps), weight)
+        rows = state.any(dim=1).nonzero()[:, 0]
+        return y.index_add(
+            0, rows, functional.linear(self._turned(state[rows], steps), weight).to(y)
+        )
+
+    def _turned(self, state: Tensor, steps: slice) -> Tensor:
+        """[B,T,size]: what becomes of it in each of those steps, if nothing is written."""
+        before = state.reshape(-1, 1, *self.straight.shape[1:])
+        after = before * self.straight[steps]
+        return after.addcmul_(before.flip(3), self.crossed[steps]).flatten(2)

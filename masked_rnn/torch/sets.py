@@ -14,6 +14,7 @@ from .logits import illegal_logit
 from .scaled_linear import ScaledLinear
 
 _HEADS = 4
+_ROWS_IN_A_PIECE = 2**13
 _BINNED_DEVIATIONS = 4  # from -2 to 2
 _LR_SCALE = 1 / 6  # at the full rate, what rows have learned drowns in the noise of later updates
 
@@ -66,8 +67,18 @@ class SetEncoder(nn.Module):
     def forward(self, observation: Observation) -> dict[str, Tensor]:
         if self.name not in observation:  # it is the critic's
             return {}
-        present = observation[self.name + PRESENT][..., None] > 0
-        rows = torch.where(present, observation[self.name], 0.0)
+        rows, present = observation[self.name], observation[self.name + PRESENT][..., None] > 0
+        if not rows.is_cpu or torch.compiler.is_compiling() or present.numel() <= _ROWS_IN_A_PIECE:
+            rows, pooled = self._encode(rows, present)
+        else:  # a few steps at a time stay in the cache
+            steps = max(_ROWS_IN_A_PIECE // rows.shape[2], 1)
+            pieces = (x.flatten(0, 1)[None].split(steps, dim=1) for x in (rows, present))
+            columns = zip(*map(self._encode, *pieces), strict=True)
+            rows, pooled = (torch.cat(x, dim=1)[0].unflatten(0, present.shape[:2]) for x in columns)
+        return {self.name + ROWS: rows, self.name + POOLED: pooled}
+
+    def _encode(self, rows: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+        rows = torch.where(present, rows, 0.0)
         rows = with_bins(rows, self.bins) if self.bins else rows
         for layer in self.dense:
             rows = layer(rows).relu()  # rows are most of the work, and tanh would be much of that
@@ -78,4 +89,4 @@ class SetEncoder(nn.Module):
         total = (rows / 16).sum(dim=2).asinh()  # beyond a few dozen rows it grows as a logarithm
         largest = (rows + (1 - weights) * illegal_logit(rows.dtype)).max(dim=2).values
         pooled = torch.cat([total, largest * count.clamp(max=1), count.log1p()], dim=-1)
-        return {self.name + ROWS: rows, self.name + POOLED: pooled / 4}  # small, for a tanh
+        return rows, pooled / 4  # small, for a tanh

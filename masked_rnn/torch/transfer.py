@@ -19,6 +19,8 @@ def to_device(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
 
 def to_host(tensors: Sequence[Tensor]) -> list[np.ndarray]:
     """With one wait, however many they are."""
+    if len(tensors) == 1 and tensors[0].is_cpu:
+        return [tensors[0].detach().numpy()]
     copies = [tensor.detach().to("cpu", non_blocking=tensor.is_cuda) for tensor in tensors]
     for device in {tensor.device for tensor in tensors if tensor.is_cuda}:
         torch.cuda.current_stream(device).synchronize()
