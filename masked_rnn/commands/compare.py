@@ -23,6 +23,7 @@ from .console import Console, table
 from .options import require_suffix
 
 _FEWEST_SEEDS = 3
+_FIGURES = ("steps", "stage", "return_mean", "info/", "eval/")
 # Settings that change what a return means, by the start of their names. A wrapper may read [custom].
 OF_THE_TASK = (
     "env.id",
@@ -104,7 +105,7 @@ def run(arguments: Namespace, console: Console) -> int:
 
 def _read(project: Project, folder: Path) -> _Read:
     run = Run(folder)
-    if not (run.config.is_file() and (rows := read_rows(folder))):
+    if not (run.config.is_file() and (rows := read_rows(folder, _FIGURES))):
         raise UserError(
             f"{folder} holds no run with a finished iteration. Name folders that train wrote."
         )

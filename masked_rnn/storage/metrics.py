@@ -1,6 +1,7 @@
 """A run's history: metrics.jsonl, and the same as TensorBoard events."""
 
 import json
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -17,13 +18,20 @@ Row = dict[str, Any]
 _FILE = "metrics.jsonl"
 
 
-def read_rows(folder: Path) -> list[Row]:
+def read_rows(folder: Path, wanted: tuple[str, ...] = ("",)) -> list[Row]:
+    """With only the figures whose names start with one of `wanted`."""
     file = folder / _FILE
+    if not file.exists():
+        return []
     try:
-        # What follows the last newline was cut short by a kill or a full disk.
-        lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
-        return [parse_json(line) for line in lines if line.strip()]
-    except (OSError, ValueError) as error:
+        with file.open("rb") as lines:
+            # What follows the last newline was cut short by a kill or a full disk.
+            rows = (parse_json(line) for line in lines if line.strip() and line.endswith(b"\n"))
+            # Each row would otherwise hold its own copy of each name.
+            return [
+                {sys.intern(n): x for n, x in row.items() if n.startswith(wanted)} for row in rows
+            ]
+    except (OSError, ValueError, AttributeError) as error:
         raise damaged(file, error) from error
 
 
