@@ -34,7 +34,7 @@ def start(env, *overrides):
 
 def order_of(space, mask, *overrides):
     """Such as "op item|op": each part, what its mask depends on, and * for one over combinations."""
-    parts = start(Given(space, mask), *overrides).envs[0].layout.actions.parts
+    parts = start(Given(space, mask), *overrides).rows.envs[0].layout.actions.parts
     return " ".join(
         "|".join(".".join(map(str, path)) for path in (part.path, *part.given)) + "*" * part.joint
         for part in parts
@@ -133,7 +133,7 @@ def test_what_fits_nothing_is_refused(space, mask, overrides, words):
 
 def drawn(space, mask, *overrides):
     group, rng = start(Given(space, mask), *overrides), np.random.default_rng(0)
-    actions = group.envs[0].layout.actions
+    actions = group.rows.envs[0].layout.actions
     return {"".join(map(str, np.ravel(actions.random(group.masks[0], rng)))) for _ in range(200)}
 
 
@@ -175,7 +175,7 @@ def test_what_a_mask_leaves_to_be_drawn(space, mask, overrides, legal):
 
 def test_any_value_of_an_idle_part_is_legal_and_is_cloned_as_the_first():
     group = start(Given(PAIRS, {"a": [1, 1], "b": [[0, 0, 0], [0, 1, 1]]}))
-    actions, every = group.envs[0].layout.actions, np.array(list(np.ndindex(2, 3)))
+    actions, every = group.rows.envs[0].layout.actions, np.array(list(np.ndindex(2, 3)))
     assert actions.are_legal(every, group.masks.repeat(6, 0)).tolist() == [1, 1, 1, 0, 1, 1]
     assert actions.as_drawn(every[2], group.masks[0]).tolist() == [0, 0]
     assert actions.as_drawn(every[5], group.masks[0]).tolist() == [1, 2]
@@ -193,7 +193,7 @@ def test_allow_all_opens_only_the_masks_that_leave_nothing():
     group = start(
         Given(space, {"item": 0 * ones(3, 5), "side": [0, 1]}), "env.empty_mask=allow_all"
     )
-    masks = group.envs[0].layout.actions.like_the_mask(group.masks[0])
+    masks = group.rows.envs[0].layout.actions.like_the_mask(group.masks[0])
     assert masks["item"].all() and masks["side"].tolist() == [0, 1]
 
 
@@ -203,7 +203,7 @@ def test_the_count_and_random_play_agree_with_the_env_on_what_is_legal(plan):
     settings = build_settings(WITHOUT_NETWORK, {"env": {"id": "given"}}, env.settings())
     group = EnvGroup([CanonicalEnv(settings, env=env)])
     group.reset([plan])
-    actions = group.envs[0].layout.actions
+    actions = group.rows.envs[0].layout.actions
     for _ in range(30):
         assert env.allows(actions.to_env(actions.random(group.masks[0], rng)))
         guess = env.action_space.sample()
@@ -217,7 +217,7 @@ def test_no_choice_leads_to_a_dead_end_where_masks_cross():
         c, d = rng.random((2, 4)) < 0.4, rng.random((3, 4, 5)) < 0.1
         c[0, 0] = d[0, 0, 0] = True
         group = start(Given(space, {"c": c, "d": d}), 'env.action_order=["a","b","c","d"]')
-        actions = group.envs[0].layout.actions
+        actions = group.rows.envs[0].layout.actions
         drawn = {tuple(actions.random(group.masks[0], rng)) for _ in range(400)}
         every = itertools.product(*map(range, (2, 3, 4, 5)))
         d[:, ~d.any(axis=(0, 2)), 0] = True  # a c that its own mask allows needs no d
@@ -268,10 +268,10 @@ def test_a_path_with_dots_is_told_its_spelling(overrides):
 
 def test_a_flattened_table_is_pointed_out_with_settings_that_work():
     env = Given(Dict(job=Discrete(5), op=Discrete(2)), {}, **JOBS)
-    inner = start(env, 'env.branch_keys=["jobs"]').envs[0]
+    inner = start(env, 'env.branch_keys=["jobs"]').rows.envs[0]
     (notice,) = notices.flattened_tables(inner.layout, inner.settings)
     inner.release()
-    inner = start(env, *re.findall(r"env\.\w+ = [^,]*[\]}]", notice)).envs[0]
+    inner = start(env, *re.findall(r"env\.\w+ = [^,]*[\]}]", notice)).rows.envs[0]
     assert [part.picks for part in inner.layout.actions.parts] == [("obs/jobs",), ()]
     assert not list(notices.flattened_tables(inner.layout, inner.settings))
 
@@ -282,7 +282,7 @@ def test_the_policy_keeps_the_flags_of_a_critics_set():
         Given(Discrete(2), ones(2), **JOBS, on=ones(4)), *settings, 'env.branch_keys=["on"]'
     )
     assert {"obs/on", "obs/jobs:present"} <= set(group.reset([0]).observation)
-    layout = group.envs[0].layout
+    layout = group.rows.envs[0].layout
     assert layout.with_rows({"obs/jobs": 9}).for_acting() == layout.for_acting()
 
 
@@ -291,7 +291,7 @@ def test_a_pick_that_is_off_by_one_and_an_action_by_row_number_get_a_notice():
     for mask, count in (([1, 1, 0, 0, 1], 0), ([1, 1, 1, 0, 0], 1)):
         group = start(Given(Discrete(5), mask, jobs=jobs), as_set, "env.pick_from=jobs")
         steps = [group.reset([0]).observation]
-        assert len(list(notices.legal_absent_rows(group.envs[0].layout, steps))) == count
-    inner = start(env := Given(Box(0, 1, (4,)), None, jobs=jobs), as_set).envs[0]
+        assert len(list(notices.legal_absent_rows(group.rows.envs[0].layout, steps))) == count
+    inner = start(env := Given(Box(0, 1, (4,)), None, jobs=jobs), as_set).rows.envs[0]
     (notice,) = notices.notices(inner.layout, env.observation_space, inner.settings)
     assert "action may go by the row numbers" in notice

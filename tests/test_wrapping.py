@@ -109,7 +109,7 @@ def test_arrays_that_the_env_changes_in_place_are_copied():
 def test_what_all_envs_write_into_one_buffer_is_copied_before_the_next_steps():
     group = EnvGroup([CanonicalEnv(settings_for("Tell", by="shared")) for _ in range(16)])
     group.reset(range(16))
-    envs = [env.env for env in group.envs]
+    envs = [env.env for env in group.rows.envs]
     answers = [env.answer for env in envs]
     outcome = group.step(np.ones(16, int))
     assert outcome.rewards.tolist() == answers and len(set(answers)) == 2

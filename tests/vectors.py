@@ -22,6 +22,11 @@ def unlike_rows():
     return gym.vector.SyncVectorEnv([lambda n=n: envs.Levels(n) for n in (1, 2, 6)])
 
 
+def async_taxis(num_envs):
+    """Their method `action_mask` needs an argument."""
+    return gym.make_vec("Taxi-v3", num_envs, "async")
+
+
 def cart_poles(num_envs):
     return gym.make_vec("CartPole-v1", num_envs, "vector_entry_point")
 
@@ -41,7 +46,8 @@ class Recall(gym.vector.VectorEnv):
         self, num_envs=6, mode="NextStep", source="observation", key="action_mask", fault=""
     ):
         self.num_envs, self._source, self._key, self._fault = num_envs, source, key, fault
-        self.metadata = {"autoreset_mode": AutoresetMode(mode)}
+        self._mode = AutoresetMode(mode)
+        self.metadata = {} if "no mode" in fault else {"autoreset_mode": self._mode}
         parts = {"observations": spaces.Box(0, 1, (4,))}
         parts |= {key: spaces.MultiBinary(4)} if source == "observation" else {}
         self.single_observation_space = spaces.Dict(parts)
@@ -58,9 +64,10 @@ class Recall(gym.vector.VectorEnv):
         return self._observe()
 
     def step(self, actions):
-        mode, waits = self.metadata["autoreset_mode"], self._left == 0
+        mode, waits = self._mode, self._left == 0
         assert mode is AutoresetMode.NEXT_STEP or not waits.any(), "a row was not reset"
-        assert (self._legal[np.arange(self.num_envs), actions] | waits).all(), "illegal action"
+        is_legal = self._legal[np.arange(self.num_envs), actions] | waits
+        assert is_legal.all() or "no mode" in self._fault, "illegal action"
         self._lifetime += 1
         if self._fault == "raises" and self.num_envs > 3 and self._lifetime == 20:
             raise RuntimeError("the simulator broke")
@@ -74,7 +81,10 @@ class Recall(gym.vector.VectorEnv):
         if self._fault == "a nan" and self.num_envs > 1:
             rewards[-1] = np.nan
         rewards = rewards.sum() if self._fault == "one reward" else rewards
-        return observation, rewards, over, np.zeros_like(over), info | final
+        if "costs" in self._fault:
+            rewards, final = rewards - 1, {}
+        odd = {"ragged": self._age[over], "tuple": tuple(self._age), "shared": np.arange(2.0)}
+        return observation, rewards, over, np.zeros_like(over), info | final | odd
 
     def _begin(self, rows):
         self._cue[rows] = self.np_random.integers(3, size=rows.sum())

@@ -95,8 +95,8 @@ def _describe_role(role: PlayedRole, console: Console) -> None:
         console.result(f"players       {some_of(players)}{' share a policy' * (len(players) > 1)}")
     if isinstance(role.env, FirstRow):
         vector = role.env.vector
-        size = vector.size if role.env.is_fixed else "train.envs_per_worker"
-        console.result(f"vector env    {size} rows, with the autoreset mode {vector.mode.name}")
+        rows = f"{vector.size} rows" if role.env.is_fixed else "any number of rows"
+        console.result(f"vector env    {rows}, with the autoreset mode {vector.mode.name}")
     console.result(f"observations  {role.env.observation_space}")
     console.result(f"actions       {role.env.action_space}")
     for line in describe_choices(role.layout, role.settings):

@@ -14,7 +14,7 @@ from masked_rnn.settings import EnvSettings
 from masked_rnn.spaces.actions import Actions
 from masked_rnn.spaces.leaves import ABSENT
 
-from .vector_api import VectorAPI, final_info_of, info_of, row_of
+from .vector_api import VectorAPI, row_of
 from .vector_masks import VectorMasks
 
 
@@ -41,15 +41,19 @@ class FirstRow(gym.Env):
         self._rng = self._rng if seed is None else np.random.default_rng([seed, 2])
         observation, info = self.vector.reset([seed] * self.vector.size)
         self._legal = self._legal_in(observation, info, np.ones(self.vector.size, bool))
-        return row_of(observation, 0), info_of(info, 0)
+        return row_of(observation, 0), self.vector.info_of(info, 0)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         vector = self.vector
         observation, rewards, terminated, truncated, info = vector.step(self._for_all(action))
         ended, rest = terminated | truncated, (rewards[0], terminated[0], truncated[0])
         if vector.mode is AutoresetMode.SAME_STEP and ended[0]:
-            return vector.final_observations(info, np.array([0]))[0], *rest, final_info_of(info, 0)
-        result = row_of(observation, 0), *rest, info_of(info, 0)
+            return (
+                vector.final_observations(info, np.array([0]))[0],
+                *rest,
+                vector.final_info_of(info, 0),
+            )
+        result = row_of(observation, 0), *rest, vector.info_of(info, 0)
         self._legal = self._legal_in(
             observation, info, ~ended | (vector.mode is AutoresetMode.SAME_STEP)
         )
@@ -69,7 +73,7 @@ class FirstRow(gym.Env):
     def __getattr__(self, name: str) -> Any:
         """The first row of a method or an array, which may be the mask."""
         found = ABSENT if name.startswith("_") or name == "vector" else self.vector.attribute(name)
-        if callable(found):
+        if callable(found) and not self.vector.needs_arguments(name):
             return lambda: row_of(found(), 0)
         with suppress(TypeError, IndexError):
             return row_of(found, 0)

@@ -16,7 +16,7 @@ from .seeds import another_seed
 from .watchdog import watch_envs
 
 DEFAULT_CUT = 10_000  # steps of an evaluation's episode, if the env declares no time limit
-_MAX_FAILURES_IN_A_ROW = 10  # of one copy, with no episode finished in between
+MAX_FAILURES_IN_A_ROW = 10  # of one copy, with no episode finished in between
 
 
 class GuardedEnv:
@@ -72,9 +72,9 @@ class GuardedEnv:
         if self.settings.env.on_error == "stop":
             raise fault
         self._failures_in_a_row += 1
-        if self._failures_in_a_row >= _MAX_FAILURES_IN_A_ROW:
+        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             raise UserError(
-                f"The env has failed {_MAX_FAILURES_IN_A_ROW} times without finishing an episode, "
+                f"The env has failed {MAX_FAILURES_IN_A_ROW} times without finishing an episode, "
                 f'which is the limit of env.on_error = "restart". The last time: {fault}'
             ) from fault
         if not self.restarts:

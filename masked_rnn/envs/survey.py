@@ -35,6 +35,7 @@ from .questions import about_observation, about_rivals
 from .reach import SOON, measure_reach
 from .seeds import keeping_globals, training_seed
 from .vector import Vector, cannot_reset_rows
+from .vector_api import NAME_THE_MODE
 
 _STEPS, _KEPT, _ROWS = 256, 64, 3
 
@@ -259,6 +260,11 @@ class SinglePlayerPlay(RandomPlay):
             yield (
                 f"The vector env has {self.reach.envs} rows, whatever train.envs_per_worker says. To "
                 "get that number, give its function a parameter num_envs."
+            )
+        if self.env.is_vector and not self.env.env.vector.names_its_mode:
+            yield (
+                "The vector env names no autoreset mode, so it is taken to reset a row at the step "
+                f"after its episode's end. {NAME_THE_MODE}"
             )
         if self.settings.players != PlayerSettings():
             yield "[players] has no effect: the env has one player."

@@ -24,9 +24,7 @@ class Tick(NamedTuple):
     rewards: np.ndarray
     stepped: np.ndarray  # or else it was reset
     terminated: np.ndarray
-    done: (
-        np.ndarray
-    )  # it shows an episode's last observation, and spends the next tick on its reset
+    done: np.ndarray  # it shows an episode's last observation, and the next tick resets it
     endings: dict[int, Figures]  # by row, each episode that has just ended, less its return
     restarts: int = 0  # of envs that failed
     renewed: np.ndarray | None = None  # its episode has ended, and it shows the next one's start

@@ -16,7 +16,7 @@ from masked_rnn.steps.packing import check_reward, copy_array
 from .canonical import CanonicalEnv
 from .seeds import another_seed
 from .ticks import MOST_DEAD_STARTS, Rows, Tick
-from .vector_api import VectorAPI, final_info_of, info_of, row_of
+from .vector_api import VectorAPI, row_of
 from .vector_masks import VectorMasks
 from .watchdog import calls_the_env
 
@@ -80,7 +80,7 @@ class Vector(Rows):
     def as_given(self, row: int) -> tuple[Any, dict]:
         """Its latest observation and info, for a rule."""
         observation, info = self._after_reset if self._was_reset[row] else self._after_step
-        return row_of(observation, row), info_of(info, row)
+        return row_of(observation, row), self._vector.info_of(info, row)
 
     def _connect(self) -> None:
         env, settings, actions = self._owner.env, self.settings.env, self.layout.actions
@@ -167,7 +167,8 @@ class Vector(Rows):
         figures = {"length": int(self.steps[row]), "dead_end": bool(is_dead_end)}
         if not (paths := self.settings.env.info_paths):
             return figures
-        return figures | read_info((final_info_of if is_new else info_of)(info, row), paths)
+        info_of = self._vector.final_info_of if is_new else self._vector.info_of
+        return figures | read_info(info_of(info, row), paths)
 
     def _put_finals(self, last: list[np.ndarray], places: np.ndarray, finals: list[Any]) -> None:
         for column, leaf in enumerate(self.layout.leaves):

@@ -13,6 +13,7 @@ from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.context import Place, Stream, Way
 from masked_rnn.envs.conventions import layers
 from masked_rnn.envs.group import EnvGroup
+from masked_rnn.envs.guarded import MAX_FAILURES_IN_A_ROW
 from masked_rnn.envs.instances import Instances, course, examine
 from masked_rnn.envs.instances import digest as digest
 from masked_rnn.envs.seeds import evaluation_seed, seed_globals
@@ -86,7 +87,12 @@ class Arena:
         is_drawn_once, played, failures = self.instances.is_drawn_once, 0, 0
         with ExitStack() as stack:
             while played < count:
-                if is_drawn_once or not played:
+                if failures == MAX_FAILURES_IN_A_ROW:
+                    raise UserError(
+                        f"The vector env has failed {failures} times before each row had finished an "
+                        'episode, which is the limit of env.on_error = "restart".'
+                    )
+                if is_drawn_once or failures or not played:
                     stack.close()
                     seed = evaluation_seed(*self._series, played + 1) if is_drawn_once else None
                     env = stack.enter_context(closing(self._make(0, seed, _ROWS)))

@@ -192,6 +192,8 @@ class Actions(BaseModel):
         if not self.choices:
             return np.ones(len(actions), bool)
         rows = np.arange(len(masks))
+        if actions.ndim == 1 and actions.dtype.kind == "i":  # one axis
+            return masks[rows, actions] > 0
         indices = actions.reshape(len(actions), -1)[:, : len(self.choices)].astype(np.int64)
         if self.has_dependent_masks:
             chosen = cut(indices, [len(stage.choices) for stage in self.stages])

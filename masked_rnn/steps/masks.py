@@ -46,9 +46,16 @@ class MaskReader:
             self._sources = ()
         elif settings.mask == "auto":
             self._sources = ("observation", "info", "method")
+        is_usual = self._sources[:1] == ("observation",) and len(self._path) == 1
+        self._usual_key = self._path[0] if is_usual else ABSENT
 
     def find(self, observation: Any, info: Any) -> np.ndarray:
         """A flat copy of the mask. Its values are not yet checked."""
+        if type(observation) is dict:  # the usual case, which is met at each step of each copy
+            mask = observation.get(self._usual_key)
+            if type(mask) is np.ndarray and mask.shape == self._plain and mask.dtype.kind in "biuf":
+                self.source = "observation"
+                return mask.copy()
         mask = self.as_given(observation, info) if self._sources else ABSENT
         return self.all_legal if mask is ABSENT else self.copy(mask)
 
@@ -82,10 +89,10 @@ class MaskReader:
     ) -> np.ndarray:
         """A row of bools for each copy."""
         masks = np.asarray(copies)
-        legal = masks == 1
+        legal = masks.astype(bool) if masks.dtype == bool else masks == 1
         if not legal.size:
             return legal
-        if np.count_nonzero(legal) != np.count_nonzero(masks):
+        if masks.dtype != bool and np.count_nonzero(legal) != np.count_nonzero(masks):
             strange = ~legal & (masks != 0)
             for row in np.flatnonzero(strange.any(axis=1)).tolist():
                 report(_neither_0_nor_1(copies[row][strange[row]][0]), row)

@@ -200,6 +200,8 @@ def count_rows(observation: Any, layout: Layout) -> tuple[int, ...]:
 
 
 def check_reward(reward: Any) -> float:
+    if type(reward) is float and -LARGEST <= reward <= LARGEST:
+        return reward
     try:
         value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
     except (TypeError, ValueError):

@@ -35,18 +35,18 @@ def test_check_shows_spaces_mask_and_layers(cli):
 
 
 def test_an_edit_to_the_packer_reaches_every_command_and_agent(cli, train, tmp_path, monkeypatch):
-    pack, sizes = Packer.pack, []
+    pack, sizes = Packer.pack_stacked, []
 
-    def edited(packer, copies, *others):
-        sizes.append(len(copies))
-        return pack(packer, copies, *others)
+    def edited(packer, stacked, *others):
+        sizes.append(len(stacked[0]))
+        return pack(packer, stacked, *others)
 
     def rows_packed(command, *arguments, **options):
         sizes.clear()
         command(*arguments, **options)
         return sum(sizes)
 
-    monkeypatch.setattr(Packer, "pack", edited)
+    monkeypatch.setattr(Packer, "pack_stacked", edited)
     assert rows_packed(cli, "check") > 5000
     for runner in ("batched", "stock"):
         rows = rows_packed(train, f"train.runner={runner}", steps=500, out=tmp_path / runner)
@@ -57,8 +57,8 @@ def test_an_edit_to_the_packer_reaches_every_command_and_agent(cli, train, tmp_p
 
 @pytest.mark.skipif(IS_OLD_STACK, reason="it has no batched runner")
 def test_an_error_in_the_batched_path_is_not_swallowed(build, monkeypatch):
-    algorithm, pack = build(), Packer.pack
-    monkeypatch.setattr(Packer, "pack", lambda *a: pack(*a) if len(a[1]) == 1 else 1 / 0)
+    algorithm, pack = build(), Packer.pack_stacked
+    monkeypatch.setattr(Packer, "pack_stacked", lambda *a: pack(*a) if len(a[1][0]) == 1 else 1 / 0)
     with pytest.raises(ZeroDivisionError):
         algorithm.train()
 
