@@ -1,5 +1,6 @@
 """The surroundings of the process: its variables, and the folder that it was started in."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,24 @@ def _assign(variables: dict[str, str | None]) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
+
+
+def huge_pages() -> dict[str, str]:
+    """For torch to read as it is imported. Large tensors otherwise spend half their time in page faults."""
+    name, are_there = "THP_MEM_ALLOC_ENABLE", Path("/sys/kernel/mm/transparent_hugepage").exists()
+    return {name: os.environ.get(name, "1")} if are_there else {}
+
+
+@contextmanager
+def collecting_later() -> Iterator[None]:
+    """For large imports, in which the garbage collector would take a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def starting_folder() -> Path:

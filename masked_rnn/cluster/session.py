@@ -150,7 +150,7 @@ def require_gpus(needed: float, who: str = "The workers and learners") -> None:
 
 def _require(needed: float, resource: str, setting: str, who: str) -> None:
     """Ray would wait for ever for a CPU or GPU that it does not have."""
-    available = ray.cluster_resources().get(resource, 0)
+    available = ray.cluster_resources().get(resource, 0) if needed else 0
     if needed <= available:
         return
     most = (cluster_state.get_max_resources_from_cluster_config() or {}).get(resource, 0)

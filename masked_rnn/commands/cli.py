@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from masked_rnn.environ import collecting_later, environ, huge_pages
 from masked_rnn.errors import FAILURES, UserError, describe, root_cause
 from masked_rnn.project import Project
 
@@ -21,7 +22,7 @@ def run_command(
 ) -> int:
     """`name` is that of the project's package. Gives the exit status."""
     arguments = _parser(name).parse_args(argv)
-    with Console(name) as console, Stopper(console) as stopper:
+    with environ(**huge_pages()), Console(name) as console, Stopper(console) as stopper:
         arguments.stopper = stopper
         try:
             status = _run(load_project, arguments, console, stopper)
@@ -40,7 +41,8 @@ def _run(
 ) -> int:
     project = None
     try:
-        arguments.project = project = load_project()
+        with collecting_later():
+            arguments.project = project = load_project()
         with project.without_other_frameworks():
             if arguments.command in _ON_THE_CPU and project.framework_name == "tensorflow":
                 project.framework.leave_gpus_alone()

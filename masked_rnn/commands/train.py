@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from masked_rnn.environ import collecting_later
 from masked_rnn.envs.instances import require_held_out
 from masked_rnn.envs.survey import Survey
 from masked_rnn.errors import UserError
@@ -127,7 +128,8 @@ def iterations(
         console.note(
             f"Training on {settings.env.id} into {run.folder}, with the log in {run.log}. Starting RLlib..."
         )
-        from .training import Training  # imports RLlib, which takes seconds
+        with collecting_later():
+            from .training import Training  # imports RLlib, which takes seconds
 
         training = Training(run, settings, survey, console, stopper, started)
         yield from training.run(checkpoint, before, address, start.renews_heads)

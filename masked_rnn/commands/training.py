@@ -9,8 +9,10 @@ from typing import Any
 
 from tqdm import tqdm
 
+from masked_rnn.cluster.on_demand import needs_ray, ray_on_demand
 from masked_rnn.cluster.session import join_cluster, ray_session, start_private_ray
 from masked_rnn.cluster.worker_notes import relaying_notes
+from masked_rnn.environ import collecting_later
 from masked_rnn.envs.loading import env_file
 from masked_rnn.envs.seeds import training_seed
 from masked_rnn.envs.survey import Survey
@@ -65,10 +67,13 @@ class Training:
             stack.enter_context(relaying_notes())
             if address:
                 join_cluster(address, self.settings.project, env_file(self.settings.env.id))
-            else:
+            elif needs_ray(config):
                 start_private_ray()
+            else:
+                stack.enter_context(ray_on_demand(self.stopper.listen))
             self.stopper.listen()
-            algorithm = config.build_algo()
+            with collecting_later():
+                algorithm = config.build_algo()
             stack.callback(algorithm.stop)
             algorithm.raise_env_faults()
             if checkpoint:

@@ -15,6 +15,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
+from masked_rnn.cluster.on_demand import is_on_demand
 from masked_rnn.cluster.session import require_cpus, require_gpus, start_private_ray
 from masked_rnn.envs.copies import close_spare
 from masked_rnn.envs.seeds import keeping_globals, training_seed
@@ -52,7 +53,8 @@ class MaskedAlgorithm(Algorithm):
             config = as_changed(config, type(self))
         self._held_out: HeldOut | None = None
         self._judged: Figures = {}
-        start_private_ray()  # before RLlib starts a public one
+        if not is_on_demand():
+            start_private_ray()  # before RLlib starts a public one
         super().__init__(config=config, **kwargs)
 
     @classmethod
@@ -287,8 +289,13 @@ class MaskedAlgorithm(Algorithm):
                 update={"rllib": settings.rllib | {"gamma": config.gamma}}
             )
         brief.seed = config.seed or 0
+        if settings.train.overlap and not (self._is_batched() and config.num_env_runners):
+            raise UserError(
+                "train.overlap needs PPO's batched runner, on the new API stack, and train.workers "
+                "of 1 or more. Set those, or turn it off. APPO and IMPALA overlap by themselves."
+            )
         if brief.survey.is_vector:
-            brief.rows = config.num_envs_per_env_runner if self._steps_all_rows() else 0
+            brief.rows = config.num_envs_per_env_runner if self._is_batched() else 0
             if not brief.rows:
                 _allow_copies_of_a_vector_env(brief.survey.reach.envs)
         brief.share_info = episode_reader(config) is not None
@@ -298,8 +305,8 @@ class MaskedAlgorithm(Algorithm):
         else:
             brief.main_uses_gpu = bool(config.num_gpus)
 
-    def _steps_all_rows(self) -> bool:
-        """Of a vector env."""
+    def _is_batched(self) -> bool:
+        """Whether its runners give finished batches, in place of RLlib's episodes."""
         return False
 
     def _require_resources(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import ray
+from ray._private.utils import get_num_cpus
 
 from .env_batch import Tally
 
@@ -33,7 +34,8 @@ class WorkerAdvice:
         samplers = max(self._workers, 1)
         share, step = self._env_seconds / samplers / self._seconds, self._env_seconds / self._steps
         envs = samplers * self._envs
-        workers = min(self._workers + int(ray.available_resources().get("CPU", 0)), envs)
+        free = ray.available_resources().get("CPU", 0) if ray.is_initialized() else get_num_cpus()
+        workers = min(self._workers + int(free), envs)
         if share > 0.5 and step > _SLOW_STEP and workers > samplers:
             logger.warning(
                 f"The env takes {min(share, 1):.0%} of the time, {1000 * step:.1f} ms a step. To step "

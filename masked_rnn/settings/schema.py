@@ -251,6 +251,7 @@ class TrainSettings(_Section):
     precision: Annotated[Literal["fp32", "bf16"], Word] = "fp32"
     gae_lambda: Real = Field(default=0.95, ge=0, le=1)
     value_weight: Real = Field(default=0.5, ge=0)
+    overlap: Flag = False
 
 
 class EvalSettings(_Section):

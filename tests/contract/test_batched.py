@@ -1,5 +1,7 @@
 """The batched runner gives the loss the same real steps as RLlib's episodes and connectors."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -30,6 +32,7 @@ def sequences_of(algorithm, iterations=3):
     learner._make_batch_if_necessary = recording
     torch.manual_seed(1)  # both runners then draw the same actions
     summaries = [algorithm.train()["summary"] for _ in range(iterations)]
+    del learner._make_batch_if_necessary
 
     sequences, module = [], learner.module["default_policy"]
     for batch in batches:
@@ -133,6 +136,31 @@ def test_every_epoch_trains_on_every_step(build):
 def test_sequences_of_two_workers_join(build):
     algorithm = build("train.workers=2", "model.max_seq_len=20")
     assert algorithm.train()["summary"]["steps"] >= 96
+
+
+@pytest.mark.parametrize(("overlap", "lags"), [(False, [0, 0, 0, 0]), (True, [0, 1, 1, 1])])
+def test_with_overlap_a_batch_is_from_the_weights_of_one_update_ago(build, overlap, lags):
+    algorithm = build("train.workers=1", f"train.overlap={str(overlap).lower()}", "train.lr=0.01")
+    module, policies, found = algorithm.learner_group._learner.module["default_policy"], [], []
+
+    def has_sampled(policy, batch):
+        logits = policy.forward_train(batch)["action_dist_inputs"]
+        logp = policy.action_dist_cls.from_logits(logits).logp(batch["actions"])
+        return torch.allclose(logp, batch["action_logp"], atol=1e-4)
+
+    for _ in lags:
+        policies.insert(0, copy.deepcopy(module))
+        (batch,) = sequences_of(algorithm, 1)[2]
+        found += [lag for lag, policy in enumerate(policies) if has_sampled(policy, batch)]
+    assert found == lags
+
+
+@pytest.mark.parametrize(
+    "setting", ["train.workers=0", "train.runner=stock", "train.algorithm=appo"]
+)
+def test_overlap_is_refused_where_it_would_do_nothing(train, setting):
+    refusal = train("train.overlap=true", "train.workers=1", setting, status=2).err
+    assert "train.overlap needs PPO's batched runner" in refusal
 
 
 def test_a_step_callback_selects_the_stock_runner_with_a_notice(build, caplog):

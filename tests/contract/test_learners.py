@@ -114,7 +114,7 @@ def test_the_host_waits_once_a_tick_and_once_an_update(build, monkeypatch, setti
     learner._device = META
     learner._params = dict(enumerate(learner.module["default_policy"].parameters()))
     monkeypatch.setattr(learner.get_optimizer(), "step", lambda: None)  # it has no meta kernel
-    options = {"num_epochs": 2, "shuffle_batch_per_epoch": True, "counts": {"default_policy": 2}}
+    options = {"num_epochs": 2, "counts": {"default_policy": 2}}
     waits.clear()
     with OneDevice():
         data = SimpleNamespace(batch=batch)
@@ -159,7 +159,7 @@ def test_a_nan_gradient_stops_the_run_and_spoils_no_weight(build):
 def test_learners_share_the_sequences_and_make_as_many_updates(build, learners):
     shares = sample(build(), learners=learners)
     (count,) = count_minibatches(shares, 16).values()
-    trained = [list(minibatches(share["default_policy"], count, 1, True)) for share in shares]
+    trained = [list(minibatches(share["default_policy"], count, True)) for share in shares]
     assert all(len(each) == count and all(map(len, each)) for each in trained)
     seen = torch.cat([minibatch["rewards"] for each in trained for minibatch in each]).tolist()
     whole = sample(build())[0]["default_policy"]["rewards"].tolist()

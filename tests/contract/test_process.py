@@ -236,6 +236,38 @@ def test_a_second_ray_starts_and_workers_do_despite_a_space(project, tmp_path, m
     assert "got 1" in python(project, "-c", TWICE).stdout
 
 
+ON_DEMAND = """
+import sys, masked_rnn, ray
+from concurrent.futures import ThreadPoolExecutor
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from masked_rnn.rllib import worker_advice
+
+worker_advice._SECONDS_TO_JUDGE = 1e-9
+running = []
+
+class Caller(RLlibCallback):
+    def on_train_result(self, **_):
+        running.append(ray.is_initialized())
+        if len(running) == 2:
+            with ThreadPoolExecutor() as pool:
+                eval(sys.argv[1])
+            Caller.is_private = "HOME" in ray.get_runtime_context().runtime_env["env_vars"]
+
+settings = {"rllib.callbacks_class": "__main__.Caller", "train.batch_size": 256}
+masked_rnn.train("Taxi-v3", 700, sys.argv[2], settings)
+print(running, Caller.is_private, ray.is_initialized())
+"""
+
+
+CALLS = ["pool.submit(ray.nodes).result()", "ray.put(1)", "ray.init()"]
+
+
+@pytest.mark.parametrize("call", long_but(CALLS, CALLS[0]))
+def test_ray_starts_only_once_something_calls_it_and_is_then_private(project, tmp_path, call):
+    printed = python(project, "-c", ON_DEMAND, call, tmp_path).stdout
+    assert "[False, False, True] True False" in printed
+
+
 INTERCEPT_INIT = """
 import json, os, ray
 from ray._common.usage import usage_lib

@@ -1,5 +1,6 @@
 """A vector env gives the learner, and `evaluate`, what copies of its single env would."""
 
+import itertools
 import json
 from functools import partial
 
@@ -17,12 +18,14 @@ from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.context import Place
 from masked_rnn.envs.group import EnvGroup
 from masked_rnn.envs.vector import Vector
+from masked_rnn.envs.vector_api import VectorAPI
 from scaffold.inspection import inspect_env
 
 from envs import Toy
 from helpers import VECTORS, metrics, sets
 from policies import PROJECT, store_policy
 from tables import Puzzle
+from vectors import Recall
 
 MODES = "NextStep", "SameStep", "Disabled"
 COPIES, RECALL = f"env.id={VECTORS}:copies", f"env.id={VECTORS}:Recall"
@@ -210,6 +213,8 @@ def test_a_natively_batched_env_is_learned(train, cli, tmp_path, mode, source, m
         (["env.kwargs.fault=dead end"], "At step 2 of an episode: The action mask is empty"),
         (["env.kwargs.fault=dead end", "env.empty_mask=end_episode"], "reset one row"),
         (["env.max_episode_steps=3"], "env.max_episode_steps needs to reset one row"),
+        (["env.kwargs={mode='SameStep', fault='no mode'}"], 'gives info["final_obs"], so it seems'),
+        (["env.kwargs={mode='SameStep', fault='no mode, costs'}"], "plays on right after"),
     ],
 )
 def test_check_names_a_fault_of_the_whole_batch(cli, monkeypatch, settings, words):
@@ -223,6 +228,47 @@ def test_a_vector_env_that_fails_is_made_anew_if_asked(train, cli, tmp_path):
     train(*failing, "env.on_error=restart", out=(run := tmp_path / "goes on"))
     assert sum(row["env_restarts"] for row in metrics(run)) >= 2
     assert all(3 <= row["length_mean"] <= 6 for row in metrics(run))
+
+
+def test_a_missing_mode_gets_a_notice(cli, monkeypatch):
+    monkeypatch.setattr("masked_rnn.commands.check._STEPS", 100)
+    assert "names no autoreset mode" in cli("check", *sets(RECALL, "env.kwargs.fault=no mode")).err
+
+
+def test_evaluate_makes_a_failed_vector_env_anew_but_not_for_ever(tmp_path):
+    class Failing(Recall):
+        is_closed = False
+
+        def step(self, actions):
+            assert not self.is_closed
+            if self.num_envs > 3 and next(failures):
+                raise RuntimeError("the simulator broke")
+            return super().step(actions)
+
+        def close(self):
+            self.is_closed = True
+
+    store_policy(tmp_path, f"{VECTORS}:Recall", more={"env.on_error": "restart"})
+    failures = (step == 9 for step in itertools.count())
+    figures = masked_rnn.evaluate(tmp_path, env=Failing, episodes=96)
+    assert (figures["episodes"], figures["env_restarts"]) == (96, 1)
+    failures = itertools.repeat(True)
+    with pytest.raises(masked_rnn.UserError, match="has failed 10 times"):
+        masked_rnn.evaluate(tmp_path, env=Failing)
+
+
+def test_a_row_gets_its_share_of_info_and_all_that_has_no_rows():
+    vector, info = VectorAPI(Recall(3)), {"a": np.arange(3), "_a": np.arange(3) > 0, "b": 7}
+    info |= {"each": (4, 5, 6), "shared": [8, 9], "nest": {"axes": (np.eye(3), [1, 2, 3])}}
+    expected = {"b": 7, "each": 4, "shared": [8, 9], "nest": {"axes": ([1, 0, 0], 1)}}
+    np.testing.assert_equal(vector.info_of(info, 0), expected)
+    assert vector.info_of(info, 2)["a"] == 2
+
+
+def test_with_overlap_a_fault_in_the_last_batch_is_reported(train):
+    """The env fails at its 20th step, which falls into the second batch."""
+    own = RECALL, "env.kwargs.fault=raises", "train.envs_per_worker=8", "train.workers=1"
+    assert "the simulator broke" in train(*own, "train.overlap=true", steps=1, status=2).err
 
 
 def test_other_runners_get_copies_with_one_row_or_a_reason(train, tmp_path):
@@ -250,6 +296,7 @@ def test_wrap_env_and_callbacks_get_the_vector_env(build, monkeypatch):
         ("Recall", {"source": "info", "key": "legal_moves"}, ("info", "legal_moves")),
         ("six_recalls", {"source": "method", "mode": "Disabled"}, ("method", "action_mask")),
         ("five_copies", {"key": "valid_actions"}, ("observation", "valid_actions")),
+        ("async_taxis", {}, ("info", "action_mask")),
     ],
 )
 def test_scaffold_new_finds_the_mask(monkeypatch, name, kwargs, found):

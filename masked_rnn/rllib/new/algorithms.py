@@ -195,7 +195,7 @@ class MaskedPPO(NewStack, PPO):
             logger.warning("Sampling with RLlib's slower stock runner, because of %s.", reason)
             self._batched = False
 
-    def _steps_all_rows(self) -> bool:
+    def _is_batched(self) -> bool:
         return self.config.env_runner_cls is BatchedRunner and not needs_stock_runner(self.config)
 
     def training_step(self) -> None:

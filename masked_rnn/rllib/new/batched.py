@@ -10,6 +10,7 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import metrics as keys
 
 from masked_rnn.errors import UserError
+from masked_rnn.rllib.brief import brief_of
 from masked_rnn.rllib.episodes import episode_reader
 
 from .minibatches import count_minibatches, deal
@@ -30,9 +31,11 @@ def needs_stock_runner(config: Any) -> str | None:
 def batched_training_step(algorithm: Any) -> None:
     config, metrics, runners = algorithm.config, algorithm.metrics, algorithm.env_runner_group
     with metrics.log_time((keys.TIMERS, keys.ENV_RUNNER_SAMPLING_TIMER)):
-        batches = _sample(algorithm)
+        batches = vars(runners).pop("sampled_ahead", None) or _sample(algorithm)
     if not batches:
         return
+    if overlaps := brief_of(config).settings.train.overlap:
+        runners.foreach_env_runner_async_fetch_ready(_sample_ahead, tag="sample ahead")
     with metrics.log_time((keys.TIMERS, keys.LEARNER_UPDATE_TIMER)):
         sampled = keys.NUM_ENV_STEPS_SAMPLED_LIFETIME
         trained = keys.NUM_MODULE_STEPS_TRAINED_LIFETIME
@@ -45,9 +48,10 @@ def batched_training_step(algorithm: Any) -> None:
             },
             num_epochs=config.num_epochs,
             counts=count_minibatches(shares, config.minibatch_size),
-            shuffle_batch_per_epoch=config.shuffle_batch_per_epoch,
         )
         metrics.aggregate(results, key=keys.LEARNER_RESULTS)
+    if overlaps:  # fetched now, so that a fault in a run's last batch is not lost
+        runners.sampled_ahead = _sample(algorithm)
     with metrics.log_time((keys.TIMERS, keys.SYNCH_WORKER_WEIGHTS_TIMER)):
         runners.sync_weights(
             from_worker_or_learner_group=algorithm.learner_group, inference_only=True
@@ -62,7 +66,7 @@ def _sample(algorithm: Any) -> dict[str, list[dict[str, Any]]]:
     device = learners._learner.device if is_local and learners.is_local else None
     while steps < algorithm.config.total_train_batch_size:
         answers = runners.foreach_env_runner(
-            lambda runner: (runner.sample_sequences(device), runner.get_metrics()),
+            lambda runner: (_take_sample(runner, device), runner.get_metrics()),
             local_env_runner=is_local,
             timeout_seconds=algorithm.config.sample_timeout_s,
         )
@@ -78,6 +82,15 @@ def _sample(algorithm: Any) -> dict[str, list[dict[str, Any]]]:
                 batches.setdefault(module_id, []).append(batch)
                 steps += len(batch[Columns.REWARDS])
     return batches
+
+
+def _sample_ahead(runner: Any) -> None:
+    """While the learner works, and so with the weights from before that update."""
+    runner.sampled_ahead = runner.sample_sequences()
+
+
+def _take_sample(runner: Any, device: torch.device | None) -> Any:
+    return vars(runner).pop("sampled_ahead", None) or runner.sample_sequences(device)
 
 
 def _train_batches(batches: dict[str, list[dict[str, Any]]], count: int) -> list[MultiAgentBatch]:

@@ -138,6 +138,8 @@ class VTraceLearner(StrictLearner):
 
 
 class PPOLearner(StrictLearner, PPOTorchLearner):
+    _counts: dict[str, int] = {}  # by module, the minibatches of an epoch
+
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: Any, fwd_out: Any
     ) -> Tensor:
@@ -170,29 +172,37 @@ class PPOLearner(StrictLearner, PPOTorchLearner):
             loss = loss + weight * mean_slip(
                 batch[Columns.ACTION_LOGP], logp, torch.ones_like(logp)
             )
-        with torch.no_grad():
-            means = {name: term.mean() for name, term in terms.items()}
-            unexplained = (batch[Columns.VALUE_TARGETS] - values).var(correction=0)
-            share = unexplained / (batch[Columns.VALUE_TARGETS].var(correction=0) + 1e-6)
-            means |= {
-                "vf_loss_unclipped": errors.mean(),
-                "vf_explained_var": 1 - share.clamp(max=2),
-            }
-        self.readings.add(means, module_id)
+
+        def figures() -> dict[str, Tensor]:
+            targets = batch[Columns.VALUE_TARGETS]
+            share = (targets - values).var(correction=0) / (targets.var(correction=0) + 1e-6)
+            means = {name: x.mean() for name, x in (terms | {"vf_loss_unclipped": errors}).items()}
+            return means | {"vf_explained_var": 1 - share.clamp(max=2)}
+
+        self.readings.add_if_last(figures, module_id)
         return loss
 
     def _create_iterator_if_necessary(self, *, training_data: Any, **options: Any) -> Any:
-        if "counts" not in options:  # which only the batched step gives
+        """For the batched step it gives whole epochs, since RLlib logs a dozen metrics for each."""
+        self._counts = options.get("counts", {})  # which only that step gives
+        if not self._counts:
             return super()._create_iterator_if_necessary(training_data=training_data, **options)
         batches = self._make_batch_if_necessary(training_data=training_data).policy_batches
-        passes = options["num_epochs"], options["shuffle_batch_per_epoch"]
         return (
-            minibatch.as_multi_agent(module_id)
-            for module_id, count in options["counts"].items()
-            for minibatch in minibatches(
-                self._completed(module_id, batches[module_id]), count, *passes
-            )
+            epoch.as_multi_agent(module_id)
+            for module_id in self._counts
+            for epoch in [self._completed(module_id, batches[module_id])] * options["num_epochs"]
         )
+
+    def _update(self, batch: dict[str, Any]) -> Any:
+        if not self._counts:
+            return super()._update(batch)
+        ((module_id, epoch),) = batch.items()
+        for each in minibatches(
+            epoch, self._counts[module_id], self.config.shuffle_batch_per_epoch
+        ):
+            losses = super()._update({module_id: each})[1]
+        return {}, losses, {}
 
     def _make_batch_if_necessary(self, training_data: Any) -> Any:
         """RLlib would move the sequences' lengths to the GPU too, and each use would wait for it."""

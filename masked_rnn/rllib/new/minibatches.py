@@ -31,15 +31,13 @@ def count_minibatches(shares: list[MultiAgentBatch], size: int | None) -> dict[s
     return counts
 
 
-def minibatches(
-    batch: SampleBatch, count: int, epochs: int, shuffle: bool
-) -> Iterator[SampleBatch]:
+def minibatches(batch: SampleBatch, count: int, shuffle: bool) -> Iterator[SampleBatch]:
+    """Of one epoch."""
     arrange = np.random.permutation if shuffle else np.arange
     lengths = batch[Columns.SEQ_LENS].numpy()
-    for _epoch in range(epochs):
-        for sequences in np.array_split(arrange(len(lengths)), count):
-            # In order of length, the core can pad the short ones less.
-            yield _take(batch, sequences[lengths[sequences].argsort(kind="stable")])
+    for sequences in np.array_split(arrange(len(lengths)), count):
+        # In order of length, the core can pad the short ones less.
+        yield _take(batch, sequences[lengths[sequences].argsort(kind="stable")])
 
 
 def _take(batch: SampleBatch, sequences: np.ndarray) -> SampleBatch:

@@ -86,17 +86,18 @@ class BatchedRunner(EpisodeRunner):
             # That is no step, but its value is what a truncation bootstraps from.
             live = ~envs.done
             starts = live & (into_sequence == 0)
-            if starts.any():
-                rollout.first_states.add(self._state[to_device(starts.nonzero()[0], device)])
+            if (rows := starts.nonzero()[0]).size:
+                rollout.first_states.add(self._state.index_select(0, to_device(rows, device)))
             decision = module.decide(observation, self._state, self.config.explore)
-            self._state = decision.state.masked_fill(to_device(envs.done[:, None], device), 0)
+            self._state = decision.state
+            self._forget(envs.done, device)
             rewards, terminated = envs.step(*to_host([decision.actions]))
             rewards = scaler.rewards(rewards) if scaler else rewards
             into_sequence = (into_sequence + 1) * live % max_seq_len
             rollout.add(observation, decision, Tick(rewards, terminated, live, starts))
             if (renewed := envs.renewed) is not None:  # a vector env has reset them in this tick
                 rollout.end(renewed, self._last_values(envs, renewed & ~terminated, module, device))
-                self._state = self._state.masked_fill(to_device(renewed[:, None], device), 0)
+                self._forget(renewed, device)
                 into_sequence[renewed] = 0
                 episodes += int(np.count_nonzero(renewed))
             steps += int(np.count_nonzero(live))
@@ -104,6 +105,10 @@ class BatchedRunner(EpisodeRunner):
         self._increase_sampled_metrics(steps, episodes)
         rollout.values.add(module.decide(observation, self._state, False).values)
         return rollout
+
+    def _forget(self, flags: np.ndarray, device: torch.device) -> None:
+        if (rows := flags.nonzero()[0]).size:
+            self._state = self._state.index_fill(0, to_device(rows, device), 0)
 
     def _last_values(
         self, envs: EnvBatch, truncated: np.ndarray, module: MaskedModule, device: torch.device

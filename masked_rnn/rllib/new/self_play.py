@@ -96,6 +96,9 @@ class SelfPlay(NewStack, PPO):
         super().resume(checkpoint)
         self._restore_copies(checkpoint.optimizer)
 
+    def _is_batched(self) -> bool:
+        return True
+
     def _own_state(self) -> dict[str, Any]:
         return super()._own_state() | {"copies": self._copies_as_arrays()}
 
