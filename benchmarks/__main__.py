@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from masked_rnn.environ import huge_pages
 from scaffold.template import ROOT, render
 
 from . import defaults
@@ -17,7 +18,10 @@ from .trainers import PACKAGE
 
 BACK_ENDS = {"new": {}, "old": {"api_stack": "old"}, "tensorflow": {"framework": "tensorflow"}}
 CORES = ("lstm", "gru", "ffm", "hybrid", "attention")
-GAME = "env.id=benchmarks.cheap_env:CheapGame"
+CHEAP = "benchmarks.cheap_env"
+GAME = f"env.id={CHEAP}:CheapGame"
+SLOW = f"env.id={CHEAP}:SlowEnv"
+CART_POLE = "env.kwargs={} env.mask=none env.check_bounds=false"
 OURS = "speed generated vectors"
 FRAMES = "new speed generated images"
 TEN_TIMES = "train.envs_per_worker=320 train.batch_size=40960"
@@ -63,7 +67,7 @@ SUITES = {
     },
     "frames": {
         "the setting above": FRAMES,
-        "uneven episodes": f"{FRAMES} env.id=benchmarks.cheap_env:UnevenEnv",
+        "uneven episodes": f"{FRAMES} env.id={CHEAP}:UnevenEnv",
         "batch 20,480": f"{FRAMES} train.batch_size=20480",
     },
     "wide": {
@@ -71,9 +75,27 @@ SUITES = {
         for actions in (10_000, 100_000)
     },
     "slow": {
-        f"{workers} workers": f"new {OURS} env.id=benchmarks.cheap_env:SlowEnv "
-        f"train.workers={workers} train.batch_size=1024"
+        f"{workers} workers": f"new {OURS} {SLOW} train.workers={workers} train.batch_size=1024"
         for workers in range(3)
+    },
+    "overlap": {
+        f"{workers} workers{', overlap' * overlap}": f"new {OURS} {SLOW} env.kwargs.seconds=5e-5 "
+        f"train.workers={workers} train.overlap={str(overlap).lower()}"
+        for workers, overlap in [(0, False), (1, False), (1, True), (2, False)]
+    },
+    "vector": {
+        "copies of CartPole": f"new {OURS} {CART_POLE} env.id=CartPole-v1",
+        "Gymnasium's numpy CartPole": f"new {OURS} {CART_POLE} env.id={CHEAP}:cart_poles",
+    },
+    "taxi": {
+        "generated project, defaults": "new taxi generated hybrid",
+        "generated project, no core": "new taxi generated none",
+        "RLlib's masking example, set like ours": "new taxi rllib_example ours",
+        "sb3-contrib MaskablePPO, set like ours": "new taxi maskable_ppo ours",
+    },
+    "taxi_untuned": {
+        "RLlib's masking example": "new taxi rllib_example theirs",
+        "sb3-contrib MaskablePPO": "new taxi maskable_ppo theirs",
     },
     "cores": {core: f"new {OURS} model.core={core}" for core in CORES},
     "soak": {"generated project": "new soak"},
@@ -89,7 +111,7 @@ SUITES = {
         "Taxi": "new held_out env.id=Taxi-v3",
         "dispatching": f"new held_out env.id={DISPATCH} env.obs_key=jobs",
     },
-    "start": {"torch, new stack": "new start_up"},
+    "start": {"the stub": "new start_up", "with a worker": "new start_up train.workers=1"},
 }
 
 
@@ -128,14 +150,15 @@ def main() -> None:
 def _measure_suite(scratch: Path, suite: str, repeats: int) -> dict[str, list[dict[str, float]]]:
     """Interleaved, so that a machine that changes speed affects every row alike."""
     rows = SUITES[suite]
-    results = [_measure(scratch, *row.split()) for row in [*rows.values()] * repeats]
+    results = [_measure(scratch, n, *row.split()) for n in range(repeats) for row in rows.values()]
     return {title: results[place :: len(rows)] for place, title in enumerate(rows)}
 
 
-def _measure(scratch: Path, back_end: str, *arguments: str) -> dict[str, float]:
+def _measure(scratch: Path, round_: int, back_end: str, *arguments: str) -> dict[str, float]:
     project = scratch / back_end
     path = os.pathsep.join(filter(None, [str(project / "src"), str(ROOT), os.getenv("PYTHONPATH")]))
-    variables = {**os.environ, "PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
+    variables = {**os.environ, "PYTHONPATH": path, "OMP_NUM_THREADS": "1", "ROUND": str(round_)}
+    variables |= huge_pages()  # as in `train`, and here for every trainer
     # As in `train`. RLlib would import each framework that is installed.
     variables[f"RLLIB_TEST_NO_{'TORCH' if back_end == 'tensorflow' else 'TF'}_IMPORT"] = "1"
     command = [sys.executable, "-m", "benchmarks.measure", *arguments]
@@ -147,23 +170,24 @@ def _measure(scratch: Path, back_end: str, *arguments: str) -> dict[str, float]:
 
 
 def _print_table(suite: str, results: dict[str, list[dict[str, float]]]) -> None:
-    """Medians, with the range of the speeds, and each speed relative to the first row's."""
+    """Medians, with the range of the first figure, and each speed relative to the first row's."""
     baseline = next(iter(results.values()))
     names = list(baseline[0])
     has_speed = "steps/s" in names
-    print(f"\n| {' | '.join([suite, *names, *['range', 'relative'] * has_speed])} |")
-    print("| --- " * (1 + len(names) + 2 * has_speed) + "|")
+    heads = [suite, *names, "range", *["relative"] * has_speed]
+    print(f"\n| {' | '.join(heads)} |\n" + "| --- " * len(heads) + "|")
     for title, runs in results.items():
         medians = [statistics.median(run[name] for run in runs) for name in names]
-        cells = [f"{value:,.{0 if value > 30 else 2}f}" for value in medians]
+        firsts = [run[names[0]] for run in runs]
+        cells = [*map(_figure, medians), f"{_figure(min(firsts))} to {_figure(max(firsts))}"]
         if has_speed:
-            speeds = [run["steps/s"] for run in runs]
-            ratios = [speed / base["steps/s"] for speed, base in zip(speeds, baseline, strict=True)]
-            cells += [
-                f"{min(speeds):,.0f} to {max(speeds):,.0f}",
-                f"{statistics.median(ratios):.2f}",
-            ]
+            ratios = [speed / base["steps/s"] for speed, base in zip(firsts, baseline, strict=True)]
+            cells.append(f"{statistics.median(ratios):.2f}")
         print(f"| {' | '.join([title, *cells])} |", flush=True)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.{0 if value > 30 else 2}f}"
 
 
 if __name__ == "__main__":

@@ -61,13 +61,21 @@ class UnevenEnv(CheapEnv):
 
 
 class SlowEnv(CheapEnv):
-    """Each step computes for 5 ms."""
+    """Each step computes for that many seconds."""
+
+    def __init__(self, seconds: float = 0.005, **options: Any) -> None:
+        super().__init__(**options)
+        self._seconds = seconds
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
-        end = time.thread_time() + 0.005
+        end = time.thread_time() + self._seconds
         while time.thread_time() < end:
             pass
         return super().step(action)
+
+
+def cart_poles(num_envs: int) -> gym.vector.VectorEnv:
+    return gym.make_vec("CartPole-v1", num_envs, "vector_entry_point")
 
 
 class CheapGame:

@@ -5,10 +5,13 @@ import json
 import os
 import resource
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +19,7 @@ import psutil
 
 from gallery.dispatching.dispatch import DispatchEnv
 
-from . import setting, trainers
+from . import race, setting, trainers
 from .cheap_env import CheapEnv
 
 _MEGABYTE = 2**20
@@ -107,26 +110,19 @@ def held_out(*overrides: str) -> dict[str, float]:
     return {"evaluation s": sum(spent), "all else s": rest, "added %": 100 * sum(spent) / rest}
 
 
-def start_up() -> dict[str, float]:
-    """The stages of `train`, in its order, up to the first step."""
-    marks, last = {}, time.time()
+def start_up(*overrides: str) -> dict[str, float]:
+    """From the launch of `train` to the start of its first iteration."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--steps=1", f"--out={folder}", *(f"--set={x}" for x in overrides)]
+        began, metrics = time.time(), Path(folder, "metrics.jsonl")
+        subprocess.run([sys.executable, "-m", trainers.PACKAGE, "train", *options], check=True)
+        row = json.loads(metrics.read_text())
+        ended = metrics.stat().st_mtime
+    return {"seconds": ended - began - row["steps"] / row["steps_per_second"]}
 
-    def stage(name: str, work: Callable[[], Any]) -> Any:
-        nonlocal last
-        result, now = work(), time.time()
-        marks[f"{name} s"], last = now - last, now
-        return result
 
-    def check() -> Any:
-        _runtime("commands.train")
-        settings = trainers.of_project("config").load_settings()
-        return settings, _runtime("survey").survey_env(settings)
-
-    settings, survey = stage("read and check", check)
-    stage("import RLlib", lambda: _runtime("commands.training"))
-    stage("start Ray", _runtime("cluster.session").start_private_ray)
-    stage("build", _runtime("rllib.config").algorithm_config(settings, survey).build_algo)
-    return marks | {"total s": sum(marks.values())}
+def taxi(trainer: str, *options: str) -> dict[str, float]:
+    return race.run(trainer, int(os.environ["ROUND"]), *options)
 
 
 def _untrained(core: str, *overrides: str) -> tuple[Any, Any]:
