@@ -13,7 +13,7 @@ from masked_rnn.environ import huge_pages
 from scaffold.template import ROOT, render
 
 from . import defaults
-from .setting import DISPATCH
+from .setting import JOBS
 from .trainers import PACKAGE
 
 BACK_ENDS = {"new": {}, "old": {"api_stack": "old"}, "tensorflow": {"framework": "tensorflow"}}
@@ -109,7 +109,7 @@ SUITES = {
     "held_out": {
         "the stub": "new held_out",
         "Taxi": "new held_out env.id=Taxi-v3",
-        "dispatching": f"new held_out env.id={DISPATCH} env.obs_key=jobs",
+        "dispatching": f"new held_out {' '.join(JOBS)}",
     },
     "start": {"the stub": "new start_up", "with a worker": "new start_up train.workers=1"},
 }

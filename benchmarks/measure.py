@@ -81,8 +81,8 @@ def serving(core: str) -> dict[str, float]:
 
 def picking(rows: str, *overrides: str) -> dict[str, float]:
     """One step of 32 episodes that each pick from that many rows."""
-    picks = "env.obs_key=jobs", 'env.set_keys=["jobs"]', "env.pick_from=jobs"
-    agent = _untrained("lstm", f"env.id={setting.DISPATCH}", "env.kwargs={}", *picks, *overrides)[0]
+    picks = 'env.set_keys=["jobs"]', "env.pick_from=jobs"
+    agent = _untrained("lstm", *setting.JOBS, "env.kwargs={}", *picks, *overrides)[0]
     env = DispatchEnv(slots=int(rows))
     observations = [env.reset(seed=seed)[0] for seed in range(32)]
     states = [agent.initial_state()] * 32

@@ -14,7 +14,11 @@ VALUE_WEIGHT = 0.5
 GRADIENT_NORM = 0.5
 CHANNELS = (16, 32, 32, 32)  # of the 3x3 convolutions with stride 2 that a project gives 84x84
 IMAGE_FEATURES = 128
-DISPATCH = "gallery.dispatching.dispatch:DispatchEnv"
+JOBS = (  # dispatching, with its table alone
+    "env.id=gallery.dispatching.dispatch:DispatchEnv",
+    "env.obs_key=jobs",
+    'env.ignore_keys=["machine"]',
+)
 
 
 @dataclass(frozen=True)
