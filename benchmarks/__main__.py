@@ -90,12 +90,8 @@ SUITES = {
     "taxi": {
         "generated project, defaults": "new taxi generated hybrid",
         "generated project, no core": "new taxi generated none",
-        "RLlib's masking example, set like ours": "new taxi rllib_example ours",
-        "sb3-contrib MaskablePPO, set like ours": "new taxi maskable_ppo ours",
-    },
-    "taxi_untuned": {
-        "RLlib's masking example": "new taxi rllib_example theirs",
-        "sb3-contrib MaskablePPO": "new taxi maskable_ppo theirs",
+        "RLlib's masking example, set like ours": "new taxi rllib_example",
+        "sb3-contrib MaskablePPO, set like ours": "new taxi maskable_ppo",
     },
     "cores": {core: f"new {OURS} model.core={core}" for core in CORES},
     "soak": {"generated project": "new soak"},

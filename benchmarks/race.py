@@ -17,6 +17,7 @@ import masked_rnn
 from . import trainers
 
 GOAL, EPISODES, MOST_SECONDS = 7.0, 100, 300  # the best policy's mean return is 7.93
+# A project's defaults, which the others get too.
 ENVS, BATCH, MINIBATCH, EPOCHS, LR, GAMMA, LAMBDA = 32, 2048, 256, 4, 2e-3, 0.98, 0.95
 
 
@@ -58,7 +59,7 @@ def generated(seed: int, core: str) -> None:
     trainers.of_project("__main__").main(["train", *settings])
 
 
-def rllib_example(seed: int, settings: str) -> None:
+def rllib_example(seed: int) -> None:
     masked_rnn.start_private_ray()
     from ray.rllib.algorithms.ppo import PPOConfig
     from ray.rllib.core.rl_module.rl_module import RLModuleSpec
@@ -67,9 +68,7 @@ def rllib_example(seed: int, settings: str) -> None:
 
     def make(_: Any) -> gym.Env:
         taxi = Taxi()
-        flat: gym.Env = gym.wrappers.FlattenObservation(
-            _scaled(taxi) if settings == "ours" else taxi
-        )
+        flat: gym.Env = gym.wrappers.FlattenObservation(gym.wrappers.NormalizeReward(taxi, GAMMA))
         parts: dict[str, gym.Space] = {
             "observations": gym.spaces.Box(0, 1, (500,)),
             "action_mask": gym.spaces.Box(0, 1, (6,)),
@@ -81,21 +80,19 @@ def rllib_example(seed: int, settings: str) -> None:
         )
 
     register_env("taxi", make)
-    config = PPOConfig().environment("taxi").debugging(seed=seed).env_runners(num_env_runners=0)
-    model: dict[str, Any] = {"head_fcnet_hiddens": [64, 64], "head_fcnet_activation": "relu"}
-    if settings == "ours":
-        model = {"fcnet_hiddens": [64, 64]}
-        config.env_runners(num_envs_per_env_runner=ENVS)
-        config.training(train_batch_size=BATCH, minibatch_size=MINIBATCH, num_epochs=EPOCHS, lr=LR)
-        config.training(gamma=GAMMA, lambda_=LAMBDA, clip_param=0.2, entropy_coeff=0.01)
-        config.training(vf_loss_coeff=0.5, grad_clip=0.5, use_kl_loss=False)
+    config = PPOConfig().environment("taxi").debugging(seed=seed)
+    config.env_runners(num_env_runners=0, num_envs_per_env_runner=ENVS)
+    config.training(train_batch_size=BATCH, minibatch_size=MINIBATCH, num_epochs=EPOCHS, lr=LR)
+    config.training(gamma=GAMMA, lambda_=LAMBDA, clip_param=0.2, entropy_coeff=0.01)
+    config.training(vf_loss_coeff=0.5, grad_clip=0.5, use_kl_loss=False)
+    model = {"fcnet_hiddens": [64, 64]}
     config.rl_module(rl_module_spec=RLModuleSpec(ActionMaskingTorchRLModule, model_config=model))
     algorithm = config.build_algo()
     while True:
         algorithm.train()
 
 
-def maskable_ppo(seed: int, settings: str) -> None:
+def maskable_ppo(seed: int) -> None:
     from sb3_contrib import MaskablePPO
     from sb3_contrib.common.wrappers import ActionMasker
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
@@ -103,8 +100,6 @@ def maskable_ppo(seed: int, settings: str) -> None:
     def make() -> gym.Env:
         return ActionMasker(Taxi(), _mask)
 
-    if settings != "ours":
-        MaskablePPO("MlpPolicy", make(), seed=seed, device="cpu").learn(10**9)
     MaskablePPO(
         "MlpPolicy",
         VecNormalize(DummyVecEnv([make] * ENVS), norm_obs=False, gamma=GAMMA),
@@ -118,10 +113,6 @@ def maskable_ppo(seed: int, settings: str) -> None:
         seed=seed,
         device="cpu",
     ).learn(10**9)
-
-
-def _scaled(env: gym.Env) -> gym.Env:
-    return gym.wrappers.NormalizeReward(env, GAMMA)
 
 
 def _mask(env: Any) -> np.ndarray:
