@@ -137,6 +137,14 @@ def test_the_indexes_of_gallery_and_cookbook(tmp_path, shell):
 
 
 @pytest.mark.slow
+def test_a_vector_env(clone, shell):
+    (clone / "cart_poles.py").write_text(*blocks("python", "docs/vector_envs.md"))
+    shell(clone, *blocks("sh", "docs/vector_envs.md"))
+    assert 'mask = "none"' in (clone.parent / "my-agent/config.toml").read_text()
+    assert "vector env" in shell(clone.parent / "my-agent", "my_agent check")
+
+
+@pytest.mark.slow
 def test_examining_ones_own_model(tmp_path, shell):
     (tmp_path / "my_training.py").write_text(
         "from ray.rllib.algorithms.ppo import PPOConfig\n"
