@@ -98,10 +98,10 @@ LONG = {
     ),
     # Training
     "sequences start with no state": in_the_runtime(
-        REPLAYS, "rllib/new/runner.py", ".add(self._state[", ".add(0 * self._state["
+        REPLAYS, "rllib/new/runner.py", ".add(self._state.", ".add(0 * self._state."
     ),
     "the state outlives its episode": in_the_runtime(
-        AGENT, "rllib/new/runner.py", ".masked_fill(to_device(envs.done[:, None], device), 0)", ""
+        AGENT, "rllib/new/runner.py", "self._forget(envs.done, device)", ""
     ),
     "training does not scale": in_the_runtime(
         AGENT, "rllib/env_batch.py", "ledger.normalizer.observation(", "("
