@@ -74,7 +74,8 @@ def training(project, run, *arguments, env=None):
 def assert_resumes(cli, run):
     saved = saved_steps(run)
     load_policy(run)
-    cli("train", "--out", run, "--resume", "--steps", saved + 200, *sets("train.workers=0"))
+    again = "--resume", "--trust"  # another project has trained it
+    cli("train", "--out", run, *again, "--steps", saved + 200, *sets("train.workers=0"))
     assert_in_order(run)
     assert metrics(run)[-1]["steps"] >= saved + 200
 
