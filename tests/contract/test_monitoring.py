@@ -154,10 +154,15 @@ def test_a_run_that_ends_below_random_play_or_far_below_its_best_says_so(cli, tr
         (4, 16.0, 3200, 4, None),
     ],
 )
+@pytest.mark.parametrize("has_ray", [True, False])
 def test_workers_are_advised_once_where_they_would_help(
-    monkeypatch, caplog, workers, env_seconds, steps, cpus, advice
+    monkeypatch, caplog, workers, env_seconds, steps, cpus, advice, has_ray
 ):
-    monkeypatch.setattr("ray.available_resources", lambda: {"CPU": cpus - workers})
+    monkeypatch.setattr("ray.is_initialized", lambda: has_ray or workers > 0)
+    if has_ray or workers:
+        monkeypatch.setattr("ray.available_resources", lambda: {"CPU": cpus - workers})
+    else:
+        monkeypatch.setattr("masked_rnn.rllib.worker_advice.get_num_cpus", lambda: cpus)
     pace = WorkerAdvice(SimpleNamespace(num_env_runners=workers, num_envs_per_env_runner=32))
     for _ in range(5):
         pace.add([Tally(steps=steps, env_seconds=env_seconds)], seconds=5.0)
