@@ -27,14 +27,14 @@ def _assign(variables: dict[str, str | None]) -> None:
 
 
 def huge_pages() -> dict[str, str]:
-    """For torch to read as it is imported. Large tensors otherwise spend half their time in page faults."""
+    """For torch to read as it is imported. Large tensors otherwise lose much time to page faults."""
     name, are_there = "THP_MEM_ALLOC_ENABLE", Path("/sys/kernel/mm/transparent_hugepage").exists()
     return {name: os.environ.get(name, "1")} if are_there else {}
 
 
 @contextmanager
 def collecting_later() -> Iterator[None]:
-    """For large imports, in which the garbage collector would take a fifth of the time."""
+    """For large imports, in which the garbage collector would walk the heap again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

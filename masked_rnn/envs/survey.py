@@ -252,10 +252,8 @@ class SinglePlayerPlay(RandomPlay):
                 raise fault.within("With eval.kwargs") from fault
 
     def notices(self, with_hints: bool = False) -> Iterator[str]:
-        wanted, is_set = (
-            self.settings.train.envs_per_worker,
-            "train.envs_per_worker" not in self.settings.auto,
-        )
+        wanted = self.settings.train.envs_per_worker
+        is_set = "train.envs_per_worker" not in self.settings.auto
         if is_set and self.reach.envs not in (0, wanted):
             yield (
                 f"The vector env has {self.reach.envs} rows, whatever train.envs_per_worker says. To "

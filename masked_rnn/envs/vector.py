@@ -90,8 +90,7 @@ class Vector(Rows):
         if self._owner.judge:
             self._owner.restart()  # which tells whether the env has a mask of its own
             if self._owner.judge.legal is None or self._owner.judge.has_found_one:
-                lenient = settings.model_copy(update={"mask": "auto", "empty_mask": "allow_all"})
-                self._judge = VectorMasks(lenient, actions, self._vector)
+                self._judge = VectorMasks(self._owner.judge.settings, actions, self._vector)
         self._own: np.ndarray | None = np.ones((self.size, actions.mask_size), bool)
 
     def _survive(self, fault: EnvError) -> None:
@@ -105,10 +104,8 @@ class Vector(Rows):
     def _start(self, seeds: Sequence[int | None]) -> Tick:
         self.steps[:], self._was_reset, nobody = 0, ~self._nobody, self._nobody
         self._after_reset = observation, info = self._call("reset()", self._vector.reset, seeds)
-        arrays, (masks, stuck) = (
-            self._copy(observation),
-            self._read_masks(observation, info, ~nobody),
-        )
+        arrays = self._copy(observation)
+        masks, stuck = self._read_masks(observation, info, ~nobody)
         self._reset_rows(stuck, arrays, masks)
         self._tick = Tick(
             arrays, masks, np.zeros(self.size), nobody, nobody, nobody, {}, self._new_restarts()

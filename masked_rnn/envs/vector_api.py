@@ -7,10 +7,12 @@ from inspect import ismethod, signature
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from masked_rnn.errors import UserError
 from masked_rnn.spaces.leaves import ABSENT
+
+from .conventions import layers
 
 NAME_THE_MODE = (
     'Set its metadata["autoreset_mode"] to SAME_STEP, NEXT_STEP or DISABLED, of '
@@ -23,9 +25,7 @@ class VectorAPI:
         for name in ("num_envs", "single_observation_space", "single_action_space"):
             if getattr(env, name, None) is None:
                 raise UserError(f"The vector env has no {name}. Set that in its constructor.")
-        self.env, self.size, self.layers = env, int(env.num_envs), [env]
-        while isinstance(self.layers[-1], VectorWrapper):
-            self.layers.append(self.layers[-1].env)
+        self.env, self.size, self.layers = env, int(env.num_envs), list(layers(env))
         inner = self.layers[-1]
         self.has_copies = isinstance(inner, SyncVectorEnv | AsyncVectorEnv)
         # Those two write their mode into metadata that all envs of a class share.

@@ -10,6 +10,7 @@ import numpy as np
 import tree
 
 from masked_rnn.envs.seat import Seat
+from masked_rnn.envs.vector_api import row_of
 from masked_rnn.errors import UserError, describe
 from masked_rnn.judging.players import Player
 
@@ -62,11 +63,11 @@ class Replay(gym.Env):
     @property
     def action(self) -> Any:
         """The one that comes next."""
-        return _at(self.episode.actions, self._step)
+        return row_of(self.episode.actions, self._step)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         self._step = 0
-        return _at(self.episode.observations, 0), self._info()
+        return row_of(self.episode.observations, 0), self._info()
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Any]:
         episode, step = self.episode, self._step
@@ -74,7 +75,7 @@ class Replay(gym.Env):
         self.given.append(action)
         # A log may break off anywhere.
         truncated = episode.truncations[step] or self._step == len(episode)
-        observation = _at(episode.observations, self._step)
+        observation = row_of(episode.observations, self._step)
         return (
             observation,
             episode.rewards[step],
@@ -123,15 +124,6 @@ def _episodes_of(dataset: Any) -> Iterator[Any]:
         yield from filter(len, dataset.iterate_episodes())
     except Exception as error:
         raise _unreadable(dataset.id, error) from error
-
-
-def _at(column: Any, step: int) -> Any:
-    """Minari has the steps on the first axis of each array."""
-    if isinstance(column, Mapping):
-        return {key: _at(inner, step) for key, inner in column.items()}
-    return (
-        tuple(_at(inner, step) for inner in column) if isinstance(column, tuple) else column[step]
-    )
 
 
 def _of_every_step(infos: Mapping[str, Any], count: int, step: int) -> Any:

@@ -77,11 +77,8 @@ class _Recorder:
             self._on_step()
 
     def demonstrations(self) -> Demonstrations:
-        layout, settings, statistics = (
-            self._env.layout,
-            self._env.settings,
-            self._statistics.drain(),
-        )
+        layout, settings = self._env.layout, self._env.settings
+        statistics = self._statistics.drain()
         seen, actions, rewards, terminated = zip(*self._steps, strict=True)
         normalizer = Normalizer(layout, settings.env, statistics)
         observation = {name: np.concatenate([step[name] for step in seen]) for name in seen[0]}

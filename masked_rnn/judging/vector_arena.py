@@ -51,12 +51,8 @@ def play_rows(env: CanonicalEnv, player: Player, seeds: Sequence[int], count: in
 
 def _seat(env: CanonicalEnv, seed: int) -> Seat:
     seat = Seat()
-    seat.settings, seat.env, seat.layout, seat.leaves = (
-        env.settings,
-        env.env,
-        env.layout,
-        env.leaves,
-    )
+    seat.settings, seat.env = env.settings, env.env
+    seat.layout, seat.leaves = env.layout, env.leaves
     seat.rng, seat.steps = np.random.default_rng([seed, 1]), -1
     return seat
 

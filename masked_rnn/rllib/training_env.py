@@ -214,10 +214,8 @@ def _make(settings: Settings, place: Place, layout: Layout, is_evaluating: bool)
     except EnvError as fault:  # the survey has made one
         raise copy_failed(fault, settings, is_evaluating) from fault
     index = place.vector_index
-    seconds, copies = (
-        time.monotonic() - began,
-        1 if place.rows > 1 else settings.train.envs_per_worker,
-    )
+    seconds = time.monotonic() - began
+    copies = 1 if place.rows > 1 else settings.train.envs_per_worker
     if seconds * copies > _QUIET_SECONDS and index % math.ceil(_QUIET_SECONDS / 2 / seconds) == 0:
         logger.warning(
             f"Made copy {index + 1} of {copies} of the env, in {seconds:.1f} s. "

@@ -149,8 +149,8 @@ class MaskJudge:
     """Reads the env's own mask while training goes without it, to count the illegal actions."""
 
     def __init__(self, settings: EnvSettings, actions: Actions, env: Any) -> None:
-        lenient = settings.model_copy(update={"mask": "auto", "empty_mask": "allow_all"})
-        self._reader, self._misses, self._env = MaskReader(lenient, actions, env), 0, env
+        self.settings = settings.model_copy(update={"mask": "auto", "empty_mask": "allow_all"})
+        self._reader, self._misses, self._env = MaskReader(self.settings, actions, env), 0, env
         self.legal: np.ndarray | None = self._reader.all_legal  # None if that cannot be known
 
     @property

@@ -14,7 +14,7 @@ from masked_rnn.spec import NetworkSpec
 
 from .logits import illegal_logit
 
-_MANY_CHOICES = 512  # from here on, noise for each of them is most of the sampler's time
+_MANY_CHOICES = 512  # with thousands, noise for each of them would slow the sampler
 
 
 class Choices:
@@ -56,7 +56,7 @@ class Choices:
         return (self._probs() * (self.log_probs - other.log_probs)).sum(dim=-1)
 
     def _probs(self) -> Tensor:
-        """On a CPU, `exp` takes ten times as long over masked logits."""
+        """On a CPU, `exp` takes several times as long over masked logits."""
         return self.log_probs.softmax(dim=-1)
 
     def _sample_by_sums(self) -> Tensor:

@@ -190,10 +190,10 @@ class NewStack(MaskedAlgorithm):
 class MaskedPPO(NewStack, PPO):
     def setup(self, config: Any) -> None:
         super().setup(config)
-        self._batched = self.config.env_runner_cls is BatchedRunner
-        if self._batched and (reason := needs_stock_runner(self.config)):
+        self._batched = self._is_batched()
+        if self.config.env_runner_cls is BatchedRunner and not self._batched:
+            reason = needs_stock_runner(self.config)
             logger.warning("Sampling with RLlib's slower stock runner, because of %s.", reason)
-            self._batched = False
 
     def _is_batched(self) -> bool:
         return self.config.env_runner_cls is BatchedRunner and not needs_stock_runner(self.config)
