@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .agent import Agent, Decision, State
     from .cluster.session import start_private_ray
     from .commands.cli import run_command
-    from .commands.functions import evaluate, train
+    from .commands.functions import evaluate, solve, train
     from .rllib.config import build_config
     from .settings import Overrides, Settings, load_settings
 
@@ -34,6 +34,7 @@ __all__ = [
     "load_settings",
     "read_old_pickles",
     "run_command",
+    "solve",
     "start_private_ray",
     "train",
 ]
@@ -42,7 +43,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(["Agent", "Decision", "State"], "agent"),
     **dict.fromkeys(["Overrides", "Settings", "load_settings"], "settings"),
-    **dict.fromkeys(["evaluate", "train"], "commands.functions"),
+    **dict.fromkeys(["evaluate", "solve", "train"], "commands.functions"),
     "build_config": "rllib.config",
     "run_command": "commands.cli",
     "start_private_ray": "cluster.session",

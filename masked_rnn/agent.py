@@ -14,12 +14,14 @@ import numpy as np
 from .errors import MaskError, Report, UserError, raise_fault
 from .project import Project
 from .spaces.actions import Actions
-from .spaces.leaves import Leaf
+from .spaces.leaves import ABSENT, Leaf
 from .spaces.probabilities import chances_by_part, chances_like_the_mask
 from .spec import NOISE, SEAT, TAKEN
+from .steps.copying import copy_array
 from .steps.masks import MaskReader
 from .steps.normalizing import Normalizer
-from .steps.packing import Observation, Packer, check_reward, copy_array, count_rows
+from .steps.packing import Observation, Packer, check_reward
+from .steps.set_packing import count_rows
 from .storage.policy import StoredPolicy, check_weights_fit
 
 
@@ -72,6 +74,7 @@ class Agent:
         self._forward = settings.project.framework.numpy_forward(self._network)
         self._layout, self._settings = layout, settings.env
         self._readers_for = functools.lru_cache(1024)(self._make_readers)
+        self._any_mask = MaskReader(settings.env, layout.actions, is_needed=False)
         self._normalizer = Normalizer(layout, settings.env, policy.statistics)
         self._rng = np.random.default_rng(seed)
         self._state = self.initial_state()
@@ -106,7 +109,7 @@ class Agent:
         found in `obs` or `info`. A call that raises leaves the agent's memory as it was.
         """
         row = obs, self._state, reward, info, mask, self._rng if sample else None
-        (action,), (self._state,), _ = self._advance(self._readers(obs), [row])
+        (action,), (self._state,), _ = self._advance(self._readers(row), [row])
         return action
 
     def probabilities(
@@ -117,10 +120,10 @@ class Agent:
         mask: Any = None,
     ) -> Any:
         """The probabilities that `act` would draw from, flat or nested like the mask. Time stands still."""
-        readers = self._readers(obs)
+        readers = self._readers(row := (obs, self._state, reward, info, mask, None))
         if not readers.actions.choices:
             raise UserError("A Box action has no probabilities. Use Agent.step(...).logits.")
-        step, memory, _ = self._observe(readers, [(obs, self._state, reward, info, mask, None)])
+        step, memory, _ = self._observe(readers, [row])
 
         def logits_after(taken: np.ndarray | None) -> np.ndarray:
             if taken is None:
@@ -144,7 +147,7 @@ class Agent:
     ) -> Decision:
         """Like `act`, but the caller holds the state, so one agent can serve many episodes."""
         row = obs, state, reward, info, mask, self._rng if sample else None
-        return self._decide(self._readers(obs), [row])[0]
+        return self._decide(self._readers(row), [row])[0]
 
     def step_many(
         self,
@@ -172,8 +175,17 @@ class Agent:
         rngs = [self._rng if sample else None] * count
         return decide_each(self, list(zip(*columns.values(), rngs, strict=True)))
 
-    def _readers(self, obs: Any) -> _Readers:
-        return self._readers_for(count_rows(obs, self._layout))
+    def _readers(self, row: _Row) -> _Readers:
+        return self._readers_for(self._count_rows(row))
+
+    def _count_rows(self, row: _Row) -> tuple[int, ...]:
+        obs, _, _, info, mask, _ = row
+        if not self._layout.sets:
+            return ()
+        if mask is None and self._layout.has_lists:
+            mask = self._any_mask.as_given(obs, info)
+        has_flags = mask is not ABSENT and self._settings.mask_format != "indices"
+        return count_rows(obs, mask if has_flags else None, self._layout)
 
     def _make_readers(self, rows: tuple[int, ...]) -> _Readers:
         layout = self._layout.with_rows(dict(zip(self._layout.named_sets, rows, strict=True)))
@@ -262,7 +274,7 @@ def decide_each(agent: Agent, rows: Sequence[_Row]) -> list[Decision]:
     """Those whose sets have equally many rows share a pass of the network."""
     groups: dict[tuple[int, ...], list[int]] = {}
     for index, row in enumerate(rows):
-        groups.setdefault(count_rows(row[0], agent._layout), []).append(index)
+        groups.setdefault(agent._count_rows(row), []).append(index)
     decisions: dict[int, Decision] = {}
     for counts, indices in groups.items():
         report = functools.partial(_name_episode, indices)

@@ -5,7 +5,7 @@ An observation is a dict of arrays, named as the ONNX file's inputs are: `obs` o
 """
 
 import math
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -19,6 +19,7 @@ Kind = Literal["numbers", "bits", "categories", "image", "set"]
 MASK = "mask"
 SEAT = "seat"  # which of the players that share the policy this is
 PRESENT = ":present"  # after a set's name
+EDGES, LINKS = ":edges", ":links"  # after a graph's: their features, and their ends, counted from 1
 # For an action that is chosen in stages, an observation may hold either. Without, it is greedy.
 TAKEN = "taken"  # [B,T,...]: the action to score
 NOISE = "noise"  # [B,T,sum(choices)+continuous]: Gumbel and then normal noise, to draw one
@@ -35,6 +36,8 @@ class ArraySpec:
     sizes: tuple[int, ...] = ()  # how many values each category can take; it holds an index from 0
     channels_first: bool = False
     in_bytes: bool = field(default=False, compare=False)  # an image, until the network reads it
+    edges: tuple[int, ...] = ()  # of a graph: [N,N,F] for a matrix, or [E,F] beside their links
+    last_pick: str = ""  # of a set whose rows are set against the one picked last, that row's array
 
     @property
     def size(self) -> int:
@@ -89,6 +92,8 @@ class Stage:
     given: tuple[int, ...] = ()  # the earlier stage that each leading axis of its mask stands for
     picks: str = ""  # the set whose rows its first choices are
     has_mask: bool = False  # from the env: a choice that it allows needs nothing of later stages
+    offset: int = 0  # the ordinary choices before the rows
+    is_distinct: bool = False  # it may repeat no earlier stage's choice
 
 
 @dataclass(frozen=True)
@@ -112,6 +117,7 @@ class NetworkSpec:
     set_hidden: tuple[int, ...] = (64, 64)
     set_attention: int = 0
     set_bins: int = 0
+    graph_rounds: int = 3
 
     @cached_property
     def arrays(self) -> tuple[ArraySpec, ...]:
@@ -146,11 +152,9 @@ class NetworkSpec:
 
     def _arrays_of(self, *branches: BranchSpec) -> tuple[ArraySpec, ...]:
         arrays = [array for branch in branches for array in branch.arrays]
-        flags = [
-            ArraySpec(a.name + PRESENT, "bits", a.shape[:1]) for a in arrays if a.kind == "set"
-        ]
+        beside = [each for array in arrays if array.kind == "set" for each in _beside(array)]
         mask = [ArraySpec(MASK, "bits", (self.mask_size,))] if self.choices else []
-        return (*arrays, *flags, *mask)
+        return (*arrays, *beside, *mask)
 
 
 class Steps(NamedTuple):
@@ -164,6 +168,15 @@ class Steps(NamedTuple):
     rewards: "Tensor"  # [N], scaled
     continues: "Tensor"  # [N], true where the next row is the episode's next step
     custom: Any  # [custom] of config.toml
+
+
+def _beside(rows: ArraySpec) -> Iterator[ArraySpec]:
+    yield ArraySpec(rows.name + PRESENT, "bits", rows.shape[:1])
+    if rows.edges:
+        yield ArraySpec(rows.name + EDGES, "numbers", rows.edges)
+        yield ArraySpec(rows.name + EDGES + PRESENT, "bits", rows.edges[:-1])
+    if len(rows.edges) == 2:
+        yield ArraySpec(rows.name + LINKS, "categories", (rows.edges[0], 2))
 
 
 def mask_size(stages: Iterable[Stage]) -> int:

@@ -15,6 +15,7 @@ from masked_rnn.spaces.leaves import (
     KeyPath,
     as_key,
     as_path,
+    is_list,
     is_readable,
     is_within,
     look_up,
@@ -27,6 +28,7 @@ from .findings import Findings
 from .template import questions
 
 _OBSERVATION_NAMES = ("observations", "observation", "obs", "real_obs", "state", "image")
+_SIZE_OF_A_LIST = 100  # as a guess, which only says which key is called the main one
 _STATE_NAMES = r"(env|game|full|true)?_?states?|(global|world|share).*"
 
 
@@ -104,7 +106,7 @@ def keep_state_for_critic(
 
 def _readable_size(space: spaces.Space, root: KeyPath, taken: set[KeyPath]) -> int:
     return sum(
-        math.prod(part.shape or ())
+        _SIZE_OF_A_LIST if is_list(part) else math.prod(part.shape or ())
         for path, part in walk(space, root)
         if is_readable(part) and not any(is_within(path, t) for t in taken)
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from masked_rnn.errors import FAILURES, EmptyMaskError, UserError
 from masked_rnn.settings import EnvSettings
-from masked_rnn.spaces.action_order import arranged
+from masked_rnn.spaces.action_order import arranged, may_be_distinct
 from masked_rnn.spaces.actions import Actions
 from masked_rnn.spaces.leaves import ABSENT, KeyPath, as_key, path_name
 from masked_rnn.spaces.mask_formats import flatten_mask, part_masks
@@ -29,6 +29,12 @@ class MaskPlace(NamedTuple):
     path: KeyPath = ()  # for a method or an attribute, its name
     format: str = "flags"
     axes: tuple[int, ...] = ()
+    distinct: bool = False
+
+    @property
+    def is_for_all_axes(self) -> bool:
+        """With entries of its own for each."""
+        return not (self.axes or self.distinct)
 
     @property
     def name(self) -> str:
@@ -40,11 +46,15 @@ class MaskPlace(NamedTuple):
     def as_given(self) -> dict[str, Any]:
         """The settings that say so."""
         where = "env.mask_attribute" if self.source == "method" else "env.mask_key"
-        return {
-            "env.mask": self.source,
-            where: as_key(self.path),
-            "env.mask_format": self.format,
-        } | ({"env.mask_axes": list(self.axes)} if self.axes else {})
+        return (
+            {
+                "env.mask": self.source,
+                where: as_key(self.path),
+                "env.mask_format": self.format,
+            }
+            | ({"env.mask_axes": list(self.axes)} if self.axes else {})
+            | ({"env.distinct": True} if self.distinct else {})
+        )
 
     @property
     def settings(self) -> EnvSettings:
@@ -116,7 +126,7 @@ class Candidate:
         is_named_so = "mask" in str(self.place.path[-1]).lower()
         if looks_like_flags and (self._has_repeats or is_named_so):
             readings = [r for r in readings if r.place.format != "indices"]
-        return [r for r in readings if not r.place.axes] or readings
+        return [r for r in readings if r.place.is_for_all_axes] or readings
 
     @property
     def holds_flags(self) -> bool:
@@ -170,4 +180,7 @@ def _ways(place: MaskPlace, actions: Actions, given: Mapping[str, Any]) -> Itera
             s for n in range(1, part.axes) for s in itertools.combinations(range(part.axes), n)
         ]
     forms = [given["env.mask_format"]] if "env.mask_format" in given else ["flags", "indices"]
-    return (place._replace(format=form, axes=axes) for form in forms for axes in subsets)
+    if not given.get("env.distinct"):
+        yield from (place._replace(format=form, axes=axes) for form in forms for axes in subsets)
+    if given.get("env.distinct", may_be_distinct(actions) and "env.mask_axes" not in given):
+        yield from (place._replace(format=form, distinct=True) for form in forms)

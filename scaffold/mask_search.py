@@ -14,6 +14,7 @@ from masked_rnn.games.roles import View
 from masked_rnn.settings.questions import Question
 from masked_rnn.spaces.actions import Actions
 from masked_rnn.spaces.leaves import ABSENT, as_key, as_path, is_within, look_up
+from masked_rnn.spaces.mask_formats import flat_mask
 from masked_rnn.steps.mask_names import (
     Likeness,
     attribute_of,
@@ -23,6 +24,7 @@ from masked_rnn.steps.mask_names import (
     names_actions,
 )
 
+from .distinct import refuses_all_else
 from .mask_candidates import Candidate, MaskPlace, Reading, read_attribute
 
 _STEPS, _SECONDS = 200, 3.0
@@ -38,6 +40,7 @@ def find_mask(env: gym.Env | View, actions: Actions, given: Given) -> MaskPlace 
     candidates = _worth_watching(candidates, bool(named), is_game)
     if candidates and not is_game:  # one turn of a game cannot be played on
         _watch(env, candidates)
+        _settle_distinct(env, candidates[0])
     place, doubtful = _decide(candidates, given) if candidates else (named, [])
     if doubtful:
         raise _question(doubtful, actions, is_game)
@@ -147,7 +150,9 @@ def _is_private(candidate: Candidate) -> bool:
 
 def _is_plausible(candidate: Candidate) -> bool:
     if candidate.likeness == Likeness.NONE:
-        return any(r.place.format != "indices" and not r.place.axes for r in candidate.readings)
+        return any(
+            r.place.format != "indices" and r.place.is_for_all_axes for r in candidate.readings
+        )
     name = str(candidate.place.path[-1])
     is_of_actions = names_actions(name) or "mask" in name.lower()
     if candidate.place.source == "method" and not candidate.readings:
@@ -161,7 +166,7 @@ def _watch(env: Any, candidates: Sequence[Candidate]) -> None:
     rng, deadline = np.random.default_rng(0), time.monotonic() + _SECONDS
     with suppress(*FAILURES):
         for _ in range(_STEPS):
-            lead = next((c.readings[0] for c in candidates if c.readings), None)
+            lead = next((_strictest(c) for c in candidates if c.readings), None)
             if not lead or time.monotonic() > deadline:
                 return
             over: Sequence[Any] = [lead.is_empty]
@@ -171,11 +176,33 @@ def _watch(env: Any, candidates: Sequence[Candidate]) -> None:
             if any(over):
                 observation, info = env.reset()
             for candidate in candidates:
-                source, path, *_ = candidate.place
-                if source == "method":
-                    candidate.see(read_attribute(env, str(path[0])))
-                else:
-                    candidate.see(look_up(info if source == "info" else observation, path))
+                candidate.see(_value_at(candidate.place, env, observation, info))
+
+
+def _strictest(candidate: Candidate) -> Reading:
+    """Distinct choices keep to a mask for any one axis too."""
+    distinct = (each for each in candidate.best() if each.place.distinct and not each.is_empty)
+    return next(distinct, candidate.readings[0])
+
+
+def _value_at(place: MaskPlace, env: Any, observation: Any, info: Any) -> Any:
+    if place.source == "method":
+        return read_attribute(env, str(place.path[0]))
+    return look_up(info if place.source == "info" else observation, place.path)
+
+
+def _settle_distinct(env: Any, candidate: Candidate) -> None:
+    """Only the env's answers tell that reading from a mask for one axis."""
+    reading = _strictest(candidate) if len(candidate.best()) > 1 else None
+    if not (reading and reading.place.distinct):
+        return
+
+    def mask_of(observation: Any, info: Any) -> np.ndarray:
+        mask = _value_at(reading.place, env, observation, info)
+        return flat_mask(mask, reading.actions, reading.place.format)
+
+    if refuses_all_else(env, reading.actions, mask_of):
+        candidate.readings = [reading]
 
 
 def _decide(candidates: list[Candidate], given: Given) -> tuple[MaskPlace | None, list[Candidate]]:
@@ -252,6 +279,7 @@ def _question(candidates: Sequence[Candidate], actions: Actions, is_game: bool) 
 def _describe(place: MaskPlace) -> str:
     says = {"indices": "lists the legal actions", "forbidden": "has 1 for an illegal action"}
     axes = f", on the axes {list(place.axes)}" * bool(place.axes)
+    axes += ", on all axes, and no choice may repeat" * place.distinct
     return f"{place.name} {says.get(place.format, 'has 1 for a legal action')}{axes}"
 
 

@@ -5,40 +5,24 @@ an array stays as it is unless random play shows that its order is of no use.
 """
 
 import math
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from masked_rnn.envs.canonical import CanonicalEnv
-from masked_rnn.envs.group import EnvGroup
-from masked_rnn.spaces.actions import Actions
 from masked_rnn.spaces.layout import Layout
-from masked_rnn.spaces.leaves import Leaf
+from masked_rnn.spaces.leaves import KeyPath, Leaf
 from masked_rnn.spaces.sets import axes_that_can_pick, by_row_number
 
-from . import set_signs
+from . import edge_signs, set_signs
+from .list_search import picked_lists
+from .pick_offsets import likely_offsets, shifted
+from .picks import FoundSet, Pick
+from .played import Played, Step, has_rows
 from .set_signs import Axis
 
-_STEPS, _SECONDS = 1000, 3.0
-_FEWEST_ROWS, _MOST_CONTEXT = 3, 64
+_MOST_CONTEXT = 64
 _MANY_ROWS = 5  # fewer are more likely coordinates, or named things
-
-
-class Step(NamedTuple):
-    arrays: Sequence[np.ndarray]  # one for each leaf of the layout
-    mask: np.ndarray
-    action: np.ndarray  # the network's, which was taken next
-    reward: float  # for that action
-
-
-class FoundSet(NamedTuple):
-    key: Leaf
-    reason: str
-    columns: list[Leaf]
-    flags: Leaf | None
-    pickers: list[tuple[str, ...]]  # as env.pick_from names them
 
 
 class _Table(NamedTuple):
@@ -47,6 +31,7 @@ class _Table(NamedTuple):
     present: np.ndarray
     come_and_go: bool
     has_order: bool  # as a board or a window
+    edges: Leaf | None = None
 
 
 class _Signs(NamedTuple):
@@ -57,62 +42,49 @@ class _Signs(NamedTuple):
     fits_closely: bool
 
 
-def watch(env: CanonicalEnv) -> list[list[Step]]:
-    """Episodes of random legal play."""
-    if not any(map(_has_rows, env.leaves)):
-        return []
-    group, rng = EnvGroup([env]), np.random.default_rng(0)
-    deadline, over = time.monotonic() + _SECONDS, True
-    episodes: list[list[Step]] = []
-    for _ in range(_STEPS):
-        if over:
-            group.reset([None if episodes else 0])
-            episodes.append([])
-        action = env.layout.actions.random(group.masks[0], rng)
-        kept = [array if array.ndim <= 2 else np.empty(0) for array in env.arrays]
-        mask, outcome = group.masks[0], group.step(action[None])
-        episodes[-1].append(Step(kept, mask, action, outcome.rewards[0]))
-        over = outcome.done[0]
-        if time.monotonic() > deadline:
-            break
-    return episodes
-
-
-def guess_sets(layout: Layout, episodes: Sequence[Sequence[Step]]) -> list[FoundSet]:
+def guess_sets(
+    layout: Layout,
+    episodes: Sequence[Sequence[Step]],
+    offset: int | None = None,
+    edges: Sequence[KeyPath] = (),
+) -> list[FoundSet]:
+    """`offset` is env.pick_offset, and `edges` are the matrices of env.edge_keys, if the user gave any."""
     if not episodes:
         return []
-    search = _Search(layout, episodes)
+    played = Played(layout, episodes)
+    lists = list(picked_lists(played, offset))
+    search = _Search(played, offset, edges)
     found = [search.as_set(table) for table in search.tables]
     found += [search.columns_for(axis) for axis in search.free_axes()]
-    return list(filter(None, found))
+    return [*filter(None, found), *lists]
 
 
 class _Search:
     """Each axis of the action and each vector serves one set at most."""
 
-    def __init__(self, layout: Layout, episodes: Sequence[Sequence[Step]]) -> None:
-        steps = [step for episode in episodes for step in episode]
-        self.layout, self.rewards = layout, np.array([step.reward for step in steps])
-        self.goes_on = np.concatenate([np.arange(len(e)) < len(e) - 1 for e in episodes])[:-1]
+    def __init__(self, played: Played, offset: int | None, edges: Sequence[KeyPath]) -> None:
+        layout, steps, self.axes = played.layout, played.steps, played.axes
+        self.layout, self.rewards, self.goes_on = layout, played.rewards, played.goes_on
+        self.given_offset, self.given_edges = offset, edges
         self.seen = {
             leaf: np.nan_to_num(
                 np.array([step.arrays[index] for step in steps], float), posinf=0, neginf=0
             )
             for index, leaf in enumerate(layout.leaves)
-            if _has_rows(leaf) and leaf not in layout.critic
+            if (has_rows(leaf) or edge_signs.is_square(leaf)) and leaf not in layout.critic
         }
-        small = (i for i, leaf in enumerate(layout.leaves) if len(leaf.shape) <= 1)
+        small = (
+            i for i, leaf in enumerate(layout.leaves) if len(leaf.shape) <= 1 and not leaf.listed
+        )
         columns = [np.array([np.ravel(step.arrays[i]) for step in steps], float) for i in small]
         self.context = np.nan_to_num(np.hstack([np.empty((len(steps), 0)), *columns]))[
             :, :_MOST_CONTEXT
         ]
-        self.axes = list(_axes(layout.actions, steps))
-        self.vectors = [leaf for leaf in self.seen if math.prod(leaf.shape[1:]) == 1]
-        self.tables = [
-            self._table(leaf)
-            for leaf in self.seen
-            if leaf.kind == "numbers" and leaf not in self.vectors
-        ]
+        self.vectors = [a for a in self.seen if has_rows(a) and math.prod(a.shape[1:]) == 1]
+        arrays = (
+            a for a in self.seen if has_rows(a) and a.kind == "numbers" and a not in self.vectors
+        )
+        self.tables = self._with_edges(list(map(self._table, arrays)))
         self.picked = self._match()
 
     def free_axes(self) -> list[Axis]:
@@ -120,17 +92,27 @@ class _Search:
 
     def as_set(self, table: _Table) -> FoundSet | None:
         leaf, rows = table.leaf, table.leaf.shape[0]
-        pickers = [axis for axis in self.axes if self.picked.get(axis.name) == leaf]
-        values = self.seen[leaf]
+        picking = [axis for axis in self.axes if self.picked.get(axis.name) == leaf]
+        values, picks = (
+            self.seen[leaf],
+            [self._pick(axis, self._features(table)) for axis in picking],
+        )
+        pickers = [
+            shifted(axis, pick.offsets[0]) for axis, pick in zip(picking, picks, strict=True)
+        ]
         if pickers:
             is_set = not any(self._place_matters(axis, values) for axis in pickers)
+        elif table.edges:
+            fitting = (axis for axis in self.free_axes() if set_signs.fits(axis, rows))
+            picks = [self._pick(axis, values)._replace(is_firm=False) for axis in fitting]
+            is_set = True
         else:
             is_set = (
                 not table.has_order
                 and set_signs.is_shuffled(values, table.present, self.goes_on)
                 and not any(set_signs.end_row_decides(a, values, self.rewards) for a in self.axes)
             )
-        if not is_set or self._goes_by_row_number(rows, bool(pickers)):
+        if not is_set or self._goes_by_row_number(rows, bool(picks)):
             return None
         flags = table.flags if table.flags in self.vectors else None
         columns = [a for a in self._beside(leaf) if a != flags and rows >= _MANY_ROWS]
@@ -139,7 +121,10 @@ class _Search:
         if not flags:  # or they would make every row present
             columns = [a for a in columns if not (self._present(a) > table.present).any()]
         reason = "the action picks a row" if pickers else "the rows are shuffled from step to step"
-        return self._take(FoundSet(leaf, reason, columns, flags, [axis.name for axis in pickers]))
+        reason = "its rows are the nodes of a graph" if table.edges else reason
+        squares = [] if table.edges else self._squares(leaf)
+        found = FoundSet(leaf.path, reason, columns, flags, picks, table.edges, squares)
+        return self._take(found, leaf)
 
     def columns_for(self, axis: Axis) -> FoundSet | None:
         """A table that comes as one array for each column."""
@@ -150,13 +135,46 @@ class _Search:
         is_large = rows >= _MANY_ROWS and len(columns) > 1
         if not (key and is_large and set_signs.uses_up(axis, self.goes_on)):
             return None
-        if set_signs.waits_first(axis, rows) or self._goes_by_row_number(rows, is_picked=True):
+        values = np.dstack([self.seen[leaf] for leaf in columns])
+        pick = self._pick(axis, values)
+        if self._goes_by_row_number(rows, is_picked=True):
             return None
-        if self._place_matters(axis, np.dstack([self.seen[leaf] for leaf in columns])):
+        if self._place_matters(shifted(axis, pick.offsets[0]), values):
             return None
         reason = "each of these arrays has an entry for each choice"
         others = [leaf for leaf in columns if leaf != key]
-        return self._take(FoundSet(key, reason, others, None, [axis.name]))
+        return self._take(FoundSet(key.path, reason, others, None, [pick]), key)
+
+    def _pick(self, axis: Axis, values: np.ndarray) -> Pick:
+        offsets = [self.given_offset or 0]
+        if self.given_offset is None:
+            offsets = likely_offsets(axis, values, self.rewards, self.goes_on)
+        first = shifted(axis, offsets[0])
+        is_relative = set_signs.pays_by_the_last_pick(first, values, self.rewards, self.goes_on)
+        return Pick(axis.name, offsets, True, is_relative)
+
+    def _with_edges(self, tables: list[_Table]) -> list[_Table]:
+        """A matrix of edges is no table itself."""
+        matrices: set[Leaf] = set()
+        for index, table in sorted(
+            enumerate(tables), key=lambda each: edge_signs.is_square(each[1].leaf)
+        ):
+            for square in self._squares(table.leaf) if table.leaf not in matrices else ():
+                is_firm = square.path in self.given_edges or edge_signs.are_edges(
+                    self.seen[square], table.present
+                )
+                if is_firm and not (tables[index].edges or square in matrices):
+                    tables[index] = table._replace(edges=square, has_order=False)
+                    matrices.add(square)
+        return [table for table in tables if table.leaf not in matrices]
+
+    def _squares(self, table: Leaf) -> list[Leaf]:
+        beside = (a for a in self.seen if a != table and a.shape[0] == table.shape[0])
+        return list(filter(edge_signs.is_square, beside))
+
+    def _features(self, table: _Table) -> np.ndarray:
+        values = self.seen[table.leaf]
+        return edge_signs.with_neighbours(values, self.seen[table.edges]) if table.edges else values
 
     def _table(self, leaf: Leaf) -> _Table:
         values, flags = self.seen[leaf], self._flags_of(leaf)
@@ -166,6 +184,7 @@ class _Search:
 
     def _flags_of(self, leaf: Leaf) -> Leaf | None:
         masked = [a for a in self.axes if set_signs.fits(a, leaf.shape[0]) and not a.legal.all()]
+        masked += [shifted(a, a.legal.shape[1] - leaf.shape[0]) for a in masked]
         for other in self._beside(leaf):
             if not set_signs.are_flags_of(other, self.seen[other], self.seen[leaf]):
                 continue
@@ -191,6 +210,7 @@ class _Search:
         rows = table.leaf.shape[0]
         if not set_signs.fits(axis, rows):
             return None
+        axis = shifted(axis, self._pick(axis, self._features(table)).offsets[0])
         if table.come_and_go and not axis.legal.all() and set_signs.follows(axis, table.present):
             return _Signs(True, False, False)  # several may, as where two rows are swapped
         if table.has_order or not self._may_pick(axis, table):
@@ -211,10 +231,10 @@ class _Search:
         """Without a mask that follows the rows. Sizes that match are no evidence."""
         values = self.seen[table.leaf]
         is_open = axis.legal.all() or set_signs.follows(axis, table.present)
-        if set_signs.waits_first(axis, values.shape[1]) or not is_open:
+        if not is_open:
             return False
         acts_on_its_row = self._changes(axis, table.leaf) or set_signs.pays_by_its_row(
-            axis, values, self.rewards
+            axis, self._features(table), self.rewards
         )
         is_plausible = acts_on_its_row and not set_signs.first_stands_out(values)
         return is_plausible or set_signs.uses_up(axis, self.goes_on)
@@ -231,25 +251,13 @@ class _Search:
         )
 
     def _goes_by_row_number(self, rows: int, is_picked: bool) -> bool:
-        layout = self.layout
-        return bool(by_row_number(rows, layout.actions, layout.leaves, is_picked, self.picked))
+        actions, picking = self.layout.actions, [*self.picked]
+        picking += (
+            axes_that_can_pick(actions.parts[0]) if actions.parts[0].distinct and picking else []
+        )
+        return bool(by_row_number(rows, actions, self.layout.leaves, is_picked, picking))
 
-    def _take(self, found: FoundSet) -> FoundSet:
-        used = found.key, found.flags, *found.columns
+    def _take(self, found: FoundSet, key: Leaf) -> FoundSet:
+        used = key, found.flags, *found.columns
         self.vectors = [leaf for leaf in self.vectors if leaf not in used]
         return found
-
-
-def _has_rows(leaf: Leaf) -> bool:
-    is_plain = leaf.kind in ("numbers", "bits") and len(leaf.shape) in (1, 2)
-    return is_plain and leaf.shape[0] >= _FEWEST_ROWS
-
-
-def _axes(actions: Actions, steps: Sequence[Step]) -> Iterator[Axis]:
-    """Those that could pick a row."""
-    legal = actions.ever_legal(np.array([step.mask for step in steps])) if actions.choices else []
-    chosen = np.array([np.ravel(step.action) for step in steps])
-    for part, columns in actions.columns.items():
-        names = axes_that_can_pick(part)
-        for axis, name in enumerate(names, columns.start):
-            yield Axis(name, legal[axis], chosen[:, axis].astype(int))

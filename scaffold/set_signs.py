@@ -9,7 +9,7 @@ from masked_rnn.spaces.leaves import Leaf
 
 _FLAG_WORDS = "present|valid|exist|alive|active|visible|occupied|mask"
 _FEW_VALUES = 12  # a board holds no more different ones
-_SURE = 5  # standard deviations
+SURE = 5  # standard deviations
 
 
 class Axis(NamedTuple):
@@ -31,10 +31,10 @@ def follows(axis: Axis, present: np.ndarray) -> bool:
     return bool(legal.any() and not (legal & ~present).any())
 
 
-def waits_first(axis: Axis, rows: int) -> bool:
-    """Its further actions come before the rows, where no pick has them."""
-    always: Any = axis.legal.all(axis=0)
-    return bool(len(always) > rows and always[0] and not always[-1])
+def grows_with(axis: Axis, present: np.ndarray) -> bool:
+    """The more rows there are, the more choices are legal."""
+    agreement = _scores(axis.legal.sum(axis=1)) @ _scores(present.sum(axis=1))
+    return bool(agreement > SURE * len(present) ** 0.5)
 
 
 def come_and_go(present: np.ndarray, goes_on: np.ndarray) -> bool:
@@ -62,17 +62,36 @@ def hits(axis: Axis, events: np.ndarray, goes_on: np.ndarray) -> bool:
 
 
 def pays_by_its_row(axis: Axis, values: np.ndarray, rewards: np.ndarray) -> bool:
-    """The reward goes with some feature of the chosen row, set against that of the other rows."""
+    return pay_of_its_row(axis, values, rewards) > SURE
+
+
+def pay_of_its_row(axis: Axis, values: np.ndarray, rewards: np.ndarray) -> float:
+    """In deviations: how the reward goes with a feature of the chosen row, set against the others'."""
     (steps,) = np.nonzero(axis.chosen < values.shape[1])
     lead = values[steps, axis.chosen[steps]] - values[steps].mean(axis=1)
     paid = _scores(rewards[steps])
-    return any(abs(_scores(column) @ paid) > _SURE * len(steps) ** 0.5 for column in lead.T)
+    return max(abs(_scores(column) @ paid) for column in lead.T) / max(len(steps), 1) ** 0.5
+
+
+def pays_by_the_last_pick(
+    axis: Axis, values: np.ndarray, rewards: np.ndarray, goes_on: np.ndarray
+) -> bool:
+    """The reward goes with how far the chosen row is from the one before, more than from any other."""
+    is_pick = axis.chosen < values.shape[1]
+    picked = values[np.arange(len(values)), axis.chosen * is_pick]
+    steps = np.flatnonzero(goes_on & is_pick[:-1] & is_pick[1:]) + 1
+    paid, others = _scores(rewards[steps]), np.roll(steps, len(steps) // 2)
+    near, usual = (abs(picked[steps] - picked[at - 1]).T for at in (steps, others))
+    leads = (
+        abs(_scores(a) @ paid) - abs(_scores(b) @ paid) for a, b in zip(near, usual, strict=True)
+    )
+    return any(lead > SURE * (2 * len(steps)) ** 0.5 for lead in leads)
 
 
 def pays_by_place(axis: Axis, rows: int, rewards: np.ndarray) -> bool:
     """Some row numbers pay more than others."""
     chosen, paid = axis.chosen[axis.chosen < rows], _scores(rewards[axis.chosen < rows])
-    has_trend = abs(_scores(chosen) @ paid) > _SURE * len(paid) ** 0.5
+    has_trend = abs(_scores(chosen) @ paid) > SURE * len(paid) ** 0.5
     return bool(has_trend or _differs_by(chosen, rows, paid))
 
 
@@ -94,7 +113,7 @@ def pays_by_another_row(
             :, None
         ]
         leads = (measure[each, rows[steps]] - usual)[is_there]
-        if any(abs(_scores(lead) @ paid) > _SURE * len(paid) ** 0.5 for lead in leads.T):
+        if any(abs(_scores(lead) @ paid) > SURE * len(paid) ** 0.5 for lead in leads.T):
             return True
     return False
 
@@ -112,7 +131,7 @@ def _differs_by(groups: np.ndarray, count: int, scores: np.ndarray) -> bool:
     """By a Kruskal-Wallis test."""
     sizes = np.maximum(np.bincount(groups, minlength=count), 1)
     spread = (np.bincount(groups, scores, count) ** 2 / sizes).sum()
-    return bool(spread > count + _SURE * (2 * count) ** 0.5 + 2 * _SURE)
+    return bool(spread > count + SURE * (2 * count) ** 0.5 + 2 * SURE)
 
 
 def changes_a_neighbour(axis: Axis, values: np.ndarray, goes_on: np.ndarray) -> bool:

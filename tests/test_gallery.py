@@ -99,7 +99,7 @@ def test_the_generated_code_is_not_edited(example, tmp_path):
 def test_the_pages_commands_train_the_network_of_its_diagram(name, tmp_path, monkeypatch):
     example = BY_NAME[name]
     page = (example.folder / "README.md").read_text()
-    write, _, train, evaluate = map(
+    write, _, train, evaluate, *solves = map(
         shlex.split, re.search(r"```sh\n(.*?)```", page, re.S)[1].splitlines()
     )
     monkeypatch.chdir(tmp_path)
@@ -117,6 +117,9 @@ def test_the_pages_commands_train_the_network_of_its_diagram(name, tmp_path, mon
     assert metrics(project / "runs/first")[-1]["steps"] >= 400
     verdict = json.loads(python(project, "-m", *evaluate, "--episodes=2", "--json").stdout)
     assert verdict["illegal_actions"] == 0
+    for solve in solves:
+        python(project, "-m", *solve, "--tries=2")
+        assert json.loads((project / "plans.jsonl").read_text().splitlines()[0])["gap"] > 0
 
 
 @pytest.mark.parametrize(

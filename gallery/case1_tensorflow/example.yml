@@ -1,4 +1,4 @@
-position: 15
+position: 17
 title: A masked LSTM in TensorFlow
 need: TensorFlow, workers and other algorithms
 shows: a nested Dict; previous action and reward; ten workers; PPO, APPO and IMPALA

@@ -1,4 +1,4 @@
-position: 11
+position: 13
 title: Continuous control from the previous action and reward
 need: Memory alone
 shows: Box actions; previous action and reward; episodes of varying length

@@ -1,4 +1,4 @@
-position: 13
+position: 15
 title: A CNN and a dense branch before an LSTM
 need: Observations of several parts
 shows: two branches joined before the core; a switch that turns the mask off

@@ -1,4 +1,4 @@
-position: 14
+position: 16
 title: A Tuple observation, with attention or an LSTM
 need: Observations of several parts
 shows: a Tuple observation; attention and an LSTM behind one mask

@@ -1,4 +1,4 @@
-position: 8
+position: 10
 title: Connect Four
 need: Several players
 shows: a PettingZoo game as it is; self-play; win rates

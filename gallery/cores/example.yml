@@ -1,4 +1,4 @@
-position: 9
+position: 11
 title: The cores compared, on short and long memory
 need: Memory alone
 shows: every core by return and by time; a long memory

@@ -1,4 +1,4 @@
-position: 7
+position: 9
 title: Leduc poker, with memory and without
 need: Several players
 shows: self-play with hidden information; exact exploitability

@@ -1,4 +1,4 @@
-position: 12
+position: 14
 title: MiniGrid's memory task
 need: Observations of several parts
 shows: an image and a second branch, with mask and memory

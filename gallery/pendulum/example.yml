@@ -1,4 +1,4 @@
-position: 10
+position: 12
 title: A pendulum with no speedometer
 need: Memory alone
 shows: continuous actions; the previous action as an input

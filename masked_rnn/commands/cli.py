@@ -14,7 +14,7 @@ from .console import Console
 from .stopping import Stopper
 
 _BROKEN_PIPE = 128 + 13  # as if SIGPIPE had ended it
-_ON_THE_CPU = ("check", "evaluate", "export")
+_ON_THE_CPU = ("check", "evaluate", "solve", "export")
 
 
 def run_command(
@@ -130,21 +130,26 @@ def _parser(name: str) -> argparse.ArgumentParser:
     add = imitate.add_argument
     add("--epochs", type=int, default=20, help="passes over the teacher's steps (default: 20)")
 
-    add = commands.add_parser(
-        "evaluate", parents=[stored, changes, trusting], help="play a policy"
-    ).add_argument
+    playing = argparse.ArgumentParser(add_help=False, parents=[stored, changes, trusting])
+    add = playing.add_argument
     add("--best", action="store_true", help="the run's best policy by [eval], not its last")
-    add("--episodes", type=int, default=100, help="how many (default: 100)")
-    add("--seed", type=int, default=0, help="for the env and for --sample (default: 0)")
+    add("--instances", type=Path, metavar="FILE.jsonl", help="a line each: kwargs, seed, reference")
+    add("--seed", type=int, default=0, help="for the env and for drawn actions (default: 0)")
     add(
         "--max-steps",
         type=int,
         metavar="N",
         help="cut an episode there (default: the env's time limit, or 10,000 if it has none)",
     )
+
+    add = commands.add_parser("evaluate", parents=[playing], help="play a policy").add_argument
+    add("--episodes", type=int, help="how many (default: 100)")
     add("--sample", action="store_true", help="draw actions, rather than take the likeliest")
     add(
-        "--baseline", metavar="random|MODULE:CALLABLE", help="also play this, on the same instances"
+        "--baseline",
+        action="append",
+        metavar="random|MODULE:CALLABLE",
+        help="also play this, on the same instances; it may be repeated",
     )
     add("--against", metavar="random|self|RUN|MODULE:CALLABLE", help="in a game, the opponent")
     add("--episodes-file", type=Path, metavar="FILE.csv", help="write a row per episode")
@@ -152,6 +157,15 @@ def _parser(name: str) -> argparse.ArgumentParser:
         "--video", type=Path, metavar="FILE.gif", help="record the first episode; text goes to .txt"
     )
     add("--json", action="store_true", help="print the result as JSON")
+
+    add = commands.add_parser(
+        "solve", parents=[playing], help="find the best episode for each instance"
+    ).add_argument
+    add("--episodes", type=int, metavar="N", help="how many instances (default: 1)")
+    add("--tries", type=int, metavar="N", help="for each (default: 64, or 2048 with --learn)")
+    add("--seconds", type=float, metavar="S", help="try each for so long instead")
+    add("--learn", action="store_true", help="learn from the best tries at each instance")
+    add("--out", type=Path, required=True, metavar="FILE.jsonl", help="gets a line for each")
 
     add = commands.add_parser("compare", help="set runs side by side").add_argument
     add("runs", type=Path, nargs="+", metavar="RUN", help="folders that train wrote")

@@ -2,134 +2,135 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from masked_rnn.envs.instances import Instances, same_instances
 from masked_rnn.errors import UserError
 from masked_rnn.judging.arena import Arena
 from masked_rnn.judging.episodes_file import write_episodes
+from masked_rnn.judging.instances_file import by_kwargs
+from masked_rnn.judging.listed import ListedArena
 from masked_rnn.judging.match import arena_for
 from masked_rnn.judging.players import Chance, Player, Rule, Trained
-from masked_rnn.judging.scores import paired_difference
-from masked_rnn.judging.without_critic import acting_layout, without_critic
+from masked_rnn.judging.scores import paired_difference, score
+from masked_rnn.judging.without_critic import without_critic
 from masked_rnn.settings import Settings
-from masked_rnn.settings.fixed import require_same_network
-from masked_rnn.settings.reader import assign
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.steps.figures import Figures
-from masked_rnn.storage.metrics import read_rows
-from masked_rnn.storage.policy import StoredPolicy, acting_settings, holds_all_settings, is_of_rllib
-from masked_rnn.storage.resumes import read_resumes, went_on_unjudged
-from masked_rnn.storage.run import Run
-from masked_rnn.storage.trust import refusal
+from masked_rnn.storage.policy import holds_all_settings
 
 from .console import Console, spell, table
-from .options import as_trained, foreign_in, named_by, require_suffix, settings_from
+from .options import foreign_in, require_suffix
+from .stored import Task, load_task
+
+_EPISODES = 100
+
+
+class Results(NamedTuple):
+    policy: Figures
+    baselines: dict[str, Figures]
+    differences: dict[str, Figures]  # the policy's figures less each baseline's
 
 
 def run(arguments: Namespace, console: Console) -> int:
-    def show(results: dict[str, Figures]) -> None:
+    def show(results: Results) -> None:
         console.result(json.dumps(as_one(results)) if arguments.json else _as_tables(results))
 
     evaluate(arguments, console, show)
     return 0
 
 
-def as_one(results: dict[str, Figures]) -> Figures:
-    return results["policy"] | {name: x for name, x in results.items() if name != "policy"}
+def as_one(results: Results) -> Figures:
+    """With several baselines, each has its difference with it."""
+    policy, baselines, differences = results
+    if len(baselines) > 1:
+        each = {name: own | {"difference": differences[name]} for name, own in baselines.items()}
+        return policy | {"baselines": each}
+    return policy | baselines | ({"difference": differences["baseline"]} if baselines else {})
 
 
 def evaluate(
-    arguments: Namespace, console: Console, show: Callable[[Any], None] = lambda results: None
-) -> dict[str, Figures]:
-    """Those of the policy, the baseline and their difference. They show before a file can fail."""
+    arguments: Namespace, console: Console, show: Callable[[Results], None] = lambda results: None
+) -> Results:
+    """They show before a file can fail."""
     _check_options(arguments)
-    project = arguments.project
-    folder = Run(arguments.run).best if arguments.best else arguments.run
-    policy = vars(arguments).get("policy") or StoredPolicy.load(project, folder)
-    if arguments.against is not None and not policy.layout.players:
-        raise UserError("--against is for games, and this env has one player. Use --baseline.")
-    # Here --seed is not train.seed.
-    changes = Namespace(**vars(arguments) | {"seed": None})
-    trained = as_trained(policy.settings, folder)
-    if trained is None and is_of_rllib(folder) and "env.id" not in named_by(changes):
-        raise UserError(
-            f"{folder} is a checkpoint, whose policy does not say which env it was trained on. Name "
-            "that with --env, and its arguments with --set env.kwargs.KEY=..."
-        )
-    if trained is None:
-        console.note(f"note: {folder} is not in its run's folder, so config.toml gives the env.")
-    elif trained.env.curriculum:
-        console.note("note: The env has the arguments of the curriculum's last stage.")
-        trained = trained.at_last_stage()
-    settings = without_critic(_settings_for(policy, trained, folder, changes))
-    project.framework.use_threads(settings.train.threads)
-    players: dict[str, Player] = {"policy": Trained(policy, arguments.sample)}
-    if (rule := arguments.baseline) is not None:
-        players["baseline"] = Chance() if rule == "random" else Rule(rule, "baseline")
-    place = settings, acting_layout(policy.layout), (arguments.seed,), arguments.max_steps
+    task = load_task(arguments, console)
+    settings, ours = task.settings, Trained(task.policy, arguments.sample)
+    rules = _baselines(arguments.baseline or [])
+    players = {"policy": ours} | rules
+    place = settings, task.layout, (arguments.seed,), arguments.max_steps
     if arguments.video:
         from masked_rnn.judging.video import record
 
-        console.note(
-            f"Wrote the first episode to {record(arguments.video, players['policy'], *place)}."
-        )
+        console.note(f"Wrote the first episode to {record(arguments.video, ours, *place)}.")
 
-    with closing(arena_for(*place)) as arena:
-        if arena.instances.are_replayed and not settings.eval.same_instances:
-            is_old = holds_all_settings(policy.settings)
-            is_own = bool(trained and not foreign_in(trained, changes, folder, is_old))
-            if _meets_training(arena.instances, settings, trained, place[1], is_own):
-                raise same_instances("--set env.kwargs.KEY=...")
-        episodes = {
-            title: _play(arena, player, title, arguments.episodes, console)
-            for title, player in players.items()
-        }
-        results = {title: arena.score(played) for title, played in episodes.items()}
-        results["policy"] |= arena.examine(policy)
     names = list(settings.env.info_paths)
-    if baseline := episodes.get("baseline", []):
-        # A single instance, played once, is set against each of the other's tries.
-        count = max(map(len, episodes.values()))
-        episodes = {title: own * (count // len(own)) for title, own in episodes.items()}
-        baseline = episodes["baseline"]
-        results["difference"] = paired_difference(episodes["policy"], baseline, names)
-        _warn_if_unpaired(episodes["policy"], baseline, console)
-    show(results)
+    if task.listed:
+        episodes = _play_listed(task, players, arguments, console)
+        names += ["gap"] * any(instance.reference is not None for instance in task.listed)
+        scores = {title: score(played, names) for title, played in episodes.items()}
+    else:
+        with closing(arena_for(*place)) as arena:
+            _require_held_out(arena, task)
+            count = arguments.episodes or _EPISODES
+            episodes = {
+                title: _follow(arena.play(player, count), title, count, console)
+                for title, player in players.items()
+            }
+            scores = {title: arena.score(played) for title, played in episodes.items()}
+            scores["policy"] |= arena.examine(task.policy)
+    for title, player in players.items():
+        _note_cuts(episodes[title], title, player, console)
+
+    # A single instance, played once, is set against each of the other's tries.
+    count = max(map(len, episodes.values()))
+    episodes = {title: own * (count // len(own)) for title, own in episodes.items()}
+    played = episodes.pop("policy")
+    differences = {title: paired_difference(played, own, names) for title, own in episodes.items()}
+    for theirs in episodes.values():
+        _warn_if_unpaired(played, theirs, console)
+    show(results := Results(scores.pop("policy"), scores, differences))
     if arguments.episodes_file:
-        write_episodes(arguments.episodes_file, episodes["policy"], baseline, names)
+        write_episodes(arguments.episodes_file, played, episodes, names)
     return results
 
 
-def _settings_for(
-    policy: StoredPolicy, trained: Settings | None, folder: Path, arguments: Namespace
-) -> Settings:
-    if any(n.startswith("eval.") and n != "eval.same_instances" for n in named_by(arguments)):
-        raise UserError("[eval] is for training. Here, use --set env.kwargs.KEY=... or --episodes.")
-    if "env.curriculum" in named_by(arguments):
-        raise UserError("env.curriculum is for training. Here, use --set env.kwargs.KEY=...")
-    own = policy.settings
-    # What only training reads can name no code here.
-    inherited = {"eval.kwargs": {}, "eval.metric": "auto", "players.opponents": "self", "rllib": {}}
-    if trained is None:
-        inherited |= acting_settings(own, own.custom.model_fields_set)
-        # --set must come after the curriculum, and so replace what that gives.
-        last = settings_from(arguments, None, inherited).at_last_stage()
-        inherited |= {"env.kwargs": last.env.kwargs, "env.curriculum": ()}
-    settings = settings_from(arguments, trained, inherited)
-    if foreign := foreign_in(settings, arguments, folder, holds_all_settings(own)):
-        raise refusal(foreign, folder)
-    unknown = own.model_copy(update={"custom": settings.custom})
-    require_same_network(trained or unknown, settings, "in evaluate")
-    # As in training, they are what sets these instances apart.
-    named: dict[str, Any] = {"env": {"kwargs": {}}}
-    for name, value in named_by(arguments).items():
-        assign(named, name, value)
-    held_out = settings.eval.model_copy(update={"kwargs": named["env"]["kwargs"]})
-    return settings.model_copy(update={"eval": held_out})
+def _baselines(rules: Sequence[Any]) -> dict[str, Player]:
+    """By title: "baseline" if there is one, and else each as it was named."""
+    players: dict[str, Player] = {}
+    for rule in rules:
+        title = rule if isinstance(rule, str) else getattr(rule, "__name__", type(rule).__name__)
+        while title in (*players, "policy"):
+            title += "'"
+        players[title] = Chance() if rule == "random" else Rule(rule, "baseline")
+    return {"baseline": players.popitem()[1]} if len(players) == 1 else players
+
+
+def _play_listed(
+    task: Task, players: dict[str, Player], arguments: Namespace, console: Console
+) -> dict[str, list[Figures]]:
+    episodes: dict[str, list[Any]] = {title: [None] * len(task.listed) for title in players}
+    with console.progress("instances", len(task.listed) * len(players), "episodes") as bar:
+        for group in by_kwargs(task.listed):
+            indices, instances = zip(*group, strict=True)
+            arena = ListedArena(task.settings, task.layout, instances, arguments.max_steps)
+            with closing(arena):
+                for title, player in players.items():
+                    played = arena.play(player, len(instances))
+                    for index, episode in zip(indices, played, strict=True):
+                        episodes[title][index] = episode
+                        bar.update()
+    return episodes
+
+
+def _require_held_out(arena: Arena, task: Task) -> None:
+    if arena.instances.are_replayed and not task.settings.eval.same_instances:
+        is_old, trained = holds_all_settings(task.policy.settings), task.trained
+        is_own = bool(trained and not foreign_in(trained, task.changes, task.folder, is_old))
+        if _meets_training(arena.instances, task.settings, trained, task.layout, is_own):
+            raise same_instances("--set env.kwargs.KEY=...")
 
 
 def _meets_training(
@@ -151,32 +152,24 @@ def _meets_training(
 
 
 def _check_options(arguments: Namespace) -> None:
-    for option in ("episodes", "max_steps"):
-        if (value := getattr(arguments, option)) is not None and value < 1:
-            raise UserError(f"--{option.replace('_', '-')} must be 1 or more, not {value}.")
-    if not 0 <= arguments.seed < 2**32:
-        raise UserError(f"--seed must be from 0 to {2**32 - 1}, not {arguments.seed}.")
     require_suffix("--episodes-file", arguments.episodes_file, ".csv")
     require_suffix("--video", arguments.video, ".gif", ".txt")
-    if arguments.best and not StoredPolicy.exists(Run(arguments.run).best):
+    if arguments.video and arguments.instances is not None:
         raise UserError(
-            f"{arguments.run} has no best policy. Train with eval.every_steps set, or drop --best."
-        )
-    if arguments.best and went_on_unjudged(read_rows(arguments.run), read_resumes(arguments.run)):
-        raise UserError(
-            f"{arguments.run} went on without held-out play, so its best policy was never compared "
-            "with the later ones. Resume it with eval.every_steps set, or name the folder "
-            f"{Run(arguments.run).best} in place of --best."
+            "--video does not go with --instances. Name one with --set env.kwargs.KEY=..."
         )
 
 
-def _play(arena: Arena, player: Player, title: str, count: int, console: Console) -> list[Figures]:
+def _follow(episodes: Iterator[Figures], title: str, count: int, console: Console) -> list[Figures]:
     try:
-        episodes = list(console.progress(title, count, "episodes", arena.play(player, count)))
+        return list(console.progress(title, count, "episodes", episodes))
     except BaseException as error:
-        if title == "baseline":
-            error.add_note("The baseline was playing.")
+        if title != "policy":
+            error.add_note(f"The {title} was playing.")
         raise
+
+
+def _note_cuts(episodes: Sequence[Figures], title: str, player: Player, console: Console) -> None:
     if cut := sum(episode["cut"] for episode in episodes):
         console.note(
             f"note: For the {title}, {cut} of {len(episodes)} episodes were cut, and count with their "
@@ -184,7 +177,6 @@ def _play(arena: Arena, player: Player, title: str, count: int, console: Console
             + " The likeliest actions may go round in circles: try --sample."
             * (title == "policy" and not player.draws)
         )
-    return episodes
 
 
 def _warn_if_unpaired(ours: Sequence[Figures], theirs: Sequence[Figures], console: Console) -> None:
@@ -195,11 +187,16 @@ def _warn_if_unpaired(ours: Sequence[Figures], theirs: Sequence[Figures], consol
         )
 
 
-def _as_tables(results: dict[str, Figures]) -> str:
-    ours = dict(results["policy"])
+def _as_tables(results: Results) -> str:
+    ours, baselines, differences = dict(results.policy), results.baselines, results.differences
     by_player = ours.pop("players", None)
-    overall = _as_text(results | {"policy": ours})
-    return f"{overall}\n\n{_as_text(by_player, True)}" if by_player else overall
+    if len(baselines) > 1:
+        gaps = _as_text({f"policy - {title}": own for title, own in differences.items()})
+        tables = [_as_text({"policy": ours} | baselines), gaps]
+    else:
+        gap = {"difference": differences["baseline"]} if baselines else {}
+        tables = [_as_text({"policy": ours} | baselines | gap)]
+    return "\n\n".join(tables + ([_as_text(by_player, True)] if by_player else []))
 
 
 def _as_text(results: dict[str, Figures], has_heading: bool = False) -> str:

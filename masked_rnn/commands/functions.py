@@ -1,11 +1,13 @@
-"""`train` and `evaluate` for a script or a notebook."""
+"""`train`, `evaluate` and `solve` for a script or a notebook."""
 
 import logging
+import os
 import re
 import signal
+import tempfile
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +27,12 @@ from masked_rnn.storage.run import Run
 from . import evaluate as evaluating
 from . import train as training
 from .console import Console
+from .solve import Solver
 from .stopping import Stopper
 
 Env = str | Callable[..., Any]
+Baseline = str | Callable[..., Any]
+Listed = str | Path | Iterable[Mapping[str, Any]]  # a file of instances, or its lines
 
 _NO_PROJECT = {"model": {"core": "hybrid"}}  # as a new project's config.toml has it
 _trained_on: dict[Path, Factory] = {}  # by run folder, what that folder cannot hold
@@ -83,13 +88,14 @@ def train(
 def evaluate(
     run: str | Path | Agent,
     env: Env | None = None,
-    episodes: int = 100,
+    episodes: int | None = None,
     settings: Overrides = (),
     *,
     seed: int = 0,
     best: bool = False,
     sample: bool = False,
-    baseline: str | Callable[..., Any] | None = None,
+    instances: Listed | None = None,
+    baseline: Baseline | list[Baseline] | tuple[Baseline, ...] | None = None,
     against: str | Path | Agent | None = None,
     max_steps: int | None = None,
     episodes_file: str | Path | None = None,
@@ -99,20 +105,66 @@ def evaluate(
 ) -> dict[str, Any]:
     """Play a run, or the run of an agent, and give what the command prints with `--json`."""
     options: dict[str, Any] = {"episodes": episodes, "max_steps": max_steps, "seed": seed}
-    options |= {"best": best, "sample": sample, "baseline": baseline, "trust": trust}
-    if not (baseline is None or isinstance(baseline, str) or callable(baseline)):
+    rules = baseline if isinstance(baseline, list | tuple) else [baseline] * (baseline is not None)
+    options |= {"best": best, "sample": sample, "baseline": rules, "trust": trust}
+    if not all(isinstance(rule, str) or callable(rule) for rule in rules):
         raise UserError(
             'baseline is "random", or a rule (obs, info) -> action. Evaluate an agent by itself.'
         )
     options["against"] = against if isinstance(against, str | None) else _folder(against)
-    options["policy"] = policy_of(run) if isinstance(run, Agent) and not best else None
-    options |= _paths(
-        run=run.folder if isinstance(run, Agent) else run, episodes_file=episodes_file, video=video
-    )
-    changes = _changes(settings, env, options["run"])
-    kind = type(run) if isinstance(run, Agent) else agent_class
-    with _session(kind, set=changes, **options) as (arguments, console):
+    options |= _paths(episodes_file=episodes_file, video=video)
+    with _playing(run, env, settings, instances, agent_class, options) as (arguments, console):
         return evaluating.as_one(evaluating.evaluate(arguments, console))
+
+
+def solve(
+    run: str | Path | Agent,
+    env: Env | None = None,
+    episodes: int | None = None,
+    settings: Overrides = (),
+    *,
+    instances: Listed | None = None,
+    tries: int | None = None,
+    seconds: float | None = None,
+    learn: bool = False,
+    out: str | Path | None = None,
+    seed: int = 0,
+    best: bool = False,
+    max_steps: int | None = None,
+    trust: bool = False,
+    agent_class: type[Agent] = Agent,
+) -> list[dict[str, Any]]:
+    """The best episode found for each instance, as the lines that the command writes."""
+    options: dict[str, Any] = {"episodes": episodes, "max_steps": max_steps, "seed": seed}
+    options |= {"tries": tries, "seconds": seconds, "learn": learn, "best": best, "trust": trust}
+    options |= _paths(out=out)
+    with _playing(run, env, settings, instances, agent_class, options) as (arguments, console):
+        solver = Solver(arguments, console)
+        try:
+            solver.solve()
+        except BaseException:
+            if solver.solutions and not out:
+                arguments.out = Path(tempfile.mkdtemp(), "solutions.jsonl")
+                solver.save()
+                console.note(f"What was found so far is in {arguments.out}.")
+            raise
+        return solver.solutions
+
+
+def _playing(
+    run: str | Path | Agent,
+    env: Env | None,
+    settings: Overrides,
+    instances: Listed | None,
+    agent_class: type[Agent],
+    options: dict[str, Any],
+) -> AbstractContextManager[tuple[Namespace, Console]]:
+    options["policy"] = policy_of(run) if isinstance(run, Agent) and not options["best"] else None
+    options |= _paths(run=run.folder if isinstance(run, Agent) else run)
+    is_file = isinstance(instances, str | os.PathLike)
+    options |= _paths(instances=instances) if is_file else {"instances": instances}
+    changes = _changes(settings, env, options["run"])
+    return _session(type(run) if isinstance(run, Agent) else agent_class, set=changes, **options)
 
 
 @contextmanager

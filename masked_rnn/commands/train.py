@@ -115,6 +115,7 @@ def iterations(
             survey, before = _as_stored(run, survey, before)
             before = resolved(before, survey.reach)  # it may lack a setting that is newer
             checkpoint = Checkpoint.load(run.checkpoint, survey.layout) or checkpoint
+            _require_effect(before, settings, checkpoint.steps if checkpoint else 0)
         else:
             run.require_unused()  # again, now that no other train can fill it
         stack.enter_context(console.noise_to(run.log))
@@ -153,6 +154,18 @@ def _choose_run(arguments: Namespace) -> tuple[Run | None, Settings, Settings | 
     if not arguments.config and (foreign := foreign_in(settings, arguments, run.folder, is_old)):
         raise refusal(foreign, run.folder)
     return run, settings, stored
+
+
+def _require_effect(before: Settings, settings: Settings, steps: int) -> None:
+    """Of the env's arguments that a resume changes."""
+    old, env, number = before.env.kwargs, settings.env, settings.env.stage_at(steps)
+    for stage in env.curriculum[:number]:
+        for key in stage.kwargs:
+            if env.kwargs.get(key) not in (old.get(key), settings.at_stage(number).env.kwargs[key]):
+                raise UserError(
+                    f"The new env.kwargs.{key} would have no effect: env.curriculum replaces it from "
+                    f"step {stage.from_step:,}, and the run is at step {steps:,}. Change env.curriculum."
+                )
 
 
 def _warm_start(arguments: Namespace, run: Run | None, before: Settings | None) -> Path | None:

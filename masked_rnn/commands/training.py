@@ -15,7 +15,7 @@ from masked_rnn.cluster.worker_notes import relaying_notes
 from masked_rnn.environ import collecting_later
 from masked_rnn.envs.loading import env_file
 from masked_rnn.envs.seeds import training_seed
-from masked_rnn.envs.survey import Survey
+from masked_rnn.envs.survey import Survey, needs_copies
 from masked_rnn.errors import DivergedError, EnvError, UserError
 from masked_rnn.judging.decline import find_decline, find_loss_to_chance
 from masked_rnn.judging.held_out import HeldOut
@@ -24,6 +24,7 @@ from masked_rnn.judging.warm_start import with_new_heads
 from masked_rnn.rllib.algorithm import MaskedAlgorithm
 from masked_rnn.rllib.config import algorithm_config
 from masked_rnn.settings import Settings
+from masked_rnn.solving.best_episode import BestEpisode
 from masked_rnn.storage.autosave import Autosave
 from masked_rnn.storage.checkpoint import Checkpoint
 from masked_rnn.storage.metrics import History, Row
@@ -62,7 +63,9 @@ class Training:
         config = algorithm_config(self.settings, self.survey, done)
         if before:  # or it would replay its episodes, and meet the same failure
             config.seed = training_seed(config.seed, done, count_resumes(folder) + 1)
+        self._best_episode = BestEpisode(self.folder, self.settings, self.survey.layout)
         with ExitStack() as stack:
+            stack.callback(self._save_best_episode)  # once the other copies of the env are closed
             stack.enter_context(ray_session())
             stack.enter_context(relaying_notes())
             if address:
@@ -137,12 +140,15 @@ class Training:
                     continue
                 state = algorithm.snapshot(now - self.started)
                 summary["steps_per_second"] = (state.steps - before) / (now - began)
+                self._best_episode.offer(algorithm.best_tries, summary.get("stage", 0))
                 row = self._record(state, before, summary)
                 now = time.monotonic()
                 # Now, if the next iteration would end too late.
                 is_late = (now - last_save) + (now - began) >= train.checkpoint_seconds
                 if is_late or "eval/return_mean" in row:
                     self._autosave.save()
+                    if needs_copies(self.settings):
+                        self._best_episode.save()
                     last_save = now
                 bar.total = max(train.steps, algorithm.steps)
                 progress = self._results_of_games() or {"return": _number(summary["return_mean"])}
@@ -155,6 +161,7 @@ class Training:
         try:
             if self._held_out and self._held_out.is_due(before, state.steps):
                 row |= self._held_out.judge(self._autosave.policy_of(state), self.folder.best)
+                self._best_episode.offer(self._held_out.tries, len(self.settings.env.curriculum))
         finally:  # the iteration is finished, whatever becomes of its evaluation
             self._history.append(row)
             self._autosave.keep(state)
@@ -168,6 +175,15 @@ class Training:
         if latest.get("exploitability") is not None:
             shown["exploitability"] = _number(latest["exploitability"])
         return shown
+
+    def _save_best_episode(self) -> None:
+        self._best_episode.save()
+        if kept := self._best_episode.kept:
+            name = self.settings.eval.of_an_episode
+            self.console.result(
+                f"{'best episode':<16} {self.folder.best_episode}, with a {name} of "
+                f"{kept.figures.get(name)!s:.9}"
+            )
 
     def _save_and_draw(self) -> None:
         self._autosave.save()

@@ -36,6 +36,14 @@ def options_of(
     return pass_back(masks_of(mask, stages, sizes, idle), sizes, operator.and_, lambda x: x.any(-1))
 
 
+def without_repeats(legal: Any, chosen: Sequence[Any]) -> Any:
+    """Bools [N,choices], less each earlier stage's choice [N,1]."""
+    places = ((legal[:1] | ~legal[:1]) * 1).cumsum(-1) - 1
+    for earlier in chosen:
+        legal = legal & (places != earlier)
+    return legal
+
+
 def axes_with_a_choice(
     mask: Any, stages: Sequence[Stage], sizes: Sequence[Any] = ()
 ) -> tuple[list[Any], list[Any]]:
@@ -52,6 +60,9 @@ def axes_with_a_choice(
             has_choice[index] = has_choice[given[-1]] * len(own)
             entries = math.prod([sum(sizes[i]) for i in (*stage.given, index)])
             owners += [entries if stage.mask_shape else 0, *[0] * (len(own) - 1)]
+        elif stage.is_distinct:
+            has_choice[index] = [(allowed * 1).sum(-1) >= len(stages)]
+            owners += own
         else:
             has_choice[index] = [axis.any(-1) for axis in cut(allowed, own)]
             owners += own if stage.mask_shape else [0]

@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from masked_rnn.errors import FAILURES, EnvError, Report, env_failed, raise_fault
+from masked_rnn.errors import FAILURES, EnvError, Report, UserError, env_failed, raise_fault
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.steps.masks import MaskJudge, MaskReader
@@ -76,6 +76,11 @@ class CanonicalEnv(GuardedEnv, Seat):
         settings = self.settings
         env = copies.make_copy(settings, self.place) if given is None else given
         layout = layout_of(env, settings, self._like)
+        if isinstance(env, FirstRow) and layout.has_lists:
+            raise UserError(
+                "A Sequence, Repeated or Graph cannot be read from a vector env, which holds one object "
+                "for each row. Name the single env in env.id."
+            )
         if self.made:
             self.layout.require_alike(layout)
         self.layout = self._like = layout

@@ -33,6 +33,29 @@ def owner_of(env: Any, name: str) -> Any:
     return next((x for x in own if inspect.getattr_static(x, name, _NONE) is not _NONE), None)
 
 
+def as_its_owner_knows_it(env: Any) -> Any:
+    """The env itself, or with wrappers of the user's, something that has the attributes of all."""
+    inside = innermost(env)
+    own = (
+        layer for layer in layers(env) if layer is not inside and not isinstance(layer, _Adapter)
+    )
+    is_bare = all(type(layer).__module__.startswith("gymnasium.") for layer in own)
+    return inside if is_bare else _Layers(env)
+
+
+class _Layers:
+    """Gymnasium's wrappers pass on no attributes."""
+
+    def __init__(self, env: Any) -> None:
+        self._outermost = env
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_outermost" or name.startswith("__"):  # while it is being copied
+            raise AttributeError(name)
+        owner = owner_of(self._outermost, name)
+        return getattr(innermost(self._outermost) if owner is None else owner, name)
+
+
 class _Adapter(gym.Wrapper):
     def __init__(self, env: Any) -> None:
         super().__init__(gym.Env())  # it would refuse an env that is no subclass

@@ -199,7 +199,12 @@ def _start(env: CanonicalEnv, seed: int) -> np.ndarray:
 
 
 def _numbers(seat: Seat) -> np.ndarray:
-    return np.concatenate([np.ravel(x) for x in (*seat.arrays, seat.mask)], dtype=float)
+    """Equally many at each step. A list counts by a sum in which each row has another weight."""
+    arrays = (
+        np.sqrt(np.arange(2, len(x) + 2)) @ x.reshape(len(x), -1) if leaf.listed else x
+        for leaf, x in zip(seat.leaves, seat.arrays, strict=True)
+    )
+    return np.concatenate([np.ravel(x) for x in (*arrays, seat.mask)], dtype=float)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from masked_rnn.spaces.channels import oriented
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import branch_leaves, changed, critic_leaves
 from masked_rnn.spaces.own_encoders import keys_with_encoders
-from masked_rnn.spaces.sets import find_sets, with_picks, with_sets
+from masked_rnn.spaces.sets import find_sets, rows_to_pick, with_picks, with_sets
 from masked_rnn.steps.masks import first_mask
 
 
@@ -26,8 +26,10 @@ def layout_of(env: gym.Env, settings: Settings, like: Layout | None = None) -> L
 
 
 def layout_from(space: gym.Space, actions: Actions, settings: Settings) -> Layout:
-    sets, critic = find_sets(space, settings.env), critic_leaves(space, settings.env)
-    groups = with_sets(tuple(branch_leaves(space, settings.env, critic)), critic, sets)
+    critic = critic_leaves(space, settings.env)
+    read = tuple(branch_leaves(space, settings.env, critic))
+    sets = find_sets(space, itertools.chain(*read, critic), settings.env)
+    groups = with_sets(read, critic, sets)
     leaves = oriented([*itertools.chain(*groups)], settings.env)
     *branches, critic = (tuple(leaves[leaf] for leaf in group) for group in groups)
     layout = Layout(
@@ -40,7 +42,8 @@ def layout_from(space: gym.Space, actions: Actions, settings: Settings) -> Layou
         own_encoders=keys_with_encoders([leaf.path for leaf in leaves], settings),
     )
     seen = {name: table for name, table in layout.named_sets.items() if table.key not in critic}
-    return changed(layout, actions=with_picks(layout.actions, seen, settings.env))
+    actions = with_picks(actions, seen, settings.env)
+    return changed(layout.with_rows(rows_to_pick(space, actions, seen)), actions=actions)
 
 
 def arranged_for(env: Any, actions: Actions, settings: EnvSettings) -> Actions:

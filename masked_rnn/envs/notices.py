@@ -19,7 +19,7 @@ from masked_rnn.spaces.leaves import (
     walk,
 )
 from masked_rnn.spaces.own_encoders import unused_encoders
-from masked_rnn.spaces.sets import by_row_number, pick_setting
+from masked_rnn.spaces.sets import axes_that_can_pick, by_row_number, pick_setting
 from masked_rnn.spec import EMBEDDING_SIZE, MASK, PRESENT
 from masked_rnn.steps.mask_names import Likeness, likeness
 from masked_rnn.steps.packing import Observation
@@ -49,6 +49,9 @@ def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[st
             )
 
     picking = [axis for axis, key in entries(settings.env.pick_from) if key]
+    picking += axes_that_can_pick(layout.actions.parts[0]) if env.distinct and picking else []
+    if settings.model.set_relative and not layout.picked:
+        yield "model.set_relative has no effect: no action picks a row."
     for name, table in layout.for_acting().named_sets.items():
         rows, is_picked = table.shape[0], any(name in part.picks for part in layout.actions.parts)
         other = by_row_number(rows, layout.actions, layout.leaves, is_picked, picking)
@@ -81,11 +84,15 @@ def describe_choices(layout: Layout, settings: Settings) -> Iterator[str]:
     """A line for each part of an action that is chosen in stages."""
     by_path = {part.path: part for part in layout.actions.parts}
     for number, part in enumerate(layout.actions.parts if layout.actions.is_staged else (), 1):
-        rows = [layout.named_sets[name].key.name for name in part.picks if name]
-        picks = f" picks a row of {' and of '.join(rows)}, and" if rows else ""
+        rows = [path_name(layout.named_sets[name].path) for name in part.picks if name]
+        after = f" from choice {part.offset} on" * bool(part.offset)
+        picks = (
+            f" picks a row of {' and of '.join(dict.fromkeys(rows))}{after}, and" if rows else ""
+        )
         mask = "no mask" if part.choices else "no mask: it is a Box"
         if part.choices and settings.env.mask != "none":
-            mask = f"a mask {layout.actions.mask_shapes[part]}, {describe_mask(part, by_path)}"
+            shape = part.choices[:1] if part.distinct else layout.actions.mask_shapes[part]
+            mask = f"a mask {shape}, {describe_mask(part, by_path)}"
         yield f"{f'{number}. ' * layout.actions.is_composite}{part.name}{picks} has {mask}"
 
 
@@ -96,15 +103,18 @@ def legal_absent_rows(layout: Layout, observations: Sequence[Observation]) -> It
     ]
     if not (observations and any(picks)):
         return
-    columns = {
-        name: np.concatenate([each[name] for each in observations]) for name in observations[0]
-    }
-    for name, legal in zip(picks, layout.actions.ever_legal(columns[MASK]), strict=True):
-        if name and (legal[:, : layout.named_sets[name].shape[0]] > columns[name + PRESENT]).any():
+    masks = np.concatenate([each[MASK] for each in observations])
+    for name, legal in zip(picks, layout.actions.ever_legal(masks), strict=True):
+        if not name:
+            continue
+        present = np.concatenate([each[name + PRESENT] for each in observations])
+        absent = legal[:, layout.picked[name].offset :][:, : present.shape[1]] > present
+        # Beyond a list's end, one such action can be learned, and may well mean waiting.
+        if absent.sum(axis=1).max() > bool(layout.named_sets[name].key.listed):
             yield (
                 f"The mask allows rows of {layout.named_sets[name].key.name} that are absent, and "
-                "the network cannot tell those apart. Check that the first actions pick the rows, "
-                "with any others after them, and that env.present_keys marks the rows to consider."
+                "the network cannot tell those apart. Check that env.pick_offset counts the actions "
+                "before the rows, and that env.present_keys marks the rows to consider."
             )
 
 

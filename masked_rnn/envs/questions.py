@@ -55,7 +55,7 @@ def about_observation(
         names = (f"{path_name(path)}, a {type(parts[path][0]).__name__}" for path in strange)
         yield Question.of(
             f"The network cannot read {some_of(names, '; ')}. If the task needs that, give it as "
-            "a Box, with rows of zeros to pad it.",
+            "a Box.",
             {"Leave it out": adding("ignore_keys", strange)},
         )
     if unread := [path for path in unread if path not in strange]:
@@ -81,6 +81,7 @@ def about_rivals(sources: tuple[str, str], layout: Layout, settings: Settings) -
 def _unread(layout: Layout, space: gym.Space, settings: Settings) -> list[KeyPath]:
     """By their outermost keys, where nothing else under those is read."""
     read, mask = [leaf.path for leaf in layout.leaves], as_path(settings.env.mask_key)
+    read += [table.path for table in layout.sets]
     found: dict[KeyPath, None] = {}
     for path, part in walk(space, ()):
         is_empty = not all(part.shape or ())

@@ -65,6 +65,7 @@ def _play(
     seed_globals(seed)
     group, rewards, seen = EnvGroup([env]), list[float](), []
     outcome, arrays = group.reset([seed]), [*map(env.layout.names.get, env.layout.leaves), MASK]
+    arrays += [*env.layout.flagged, *env.layout.ragged]
     while not outcome.done[0] and len(rewards) < longest and time.monotonic() < deadline:
         rng = np.random.default_rng([seed, len(rewards), len(rewards) in changed])
         outcome = group.step(env.layout.actions.random(group.masks[0], rng)[None])

@@ -9,9 +9,10 @@ from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.spaces.leaves import Leaf
 from masked_rnn.steps.bounds import bounds_of
+from masked_rnn.steps.copying import copy_array
 from masked_rnn.steps.figures import Figures, read_info
 from masked_rnn.steps.masks import MaskJudge, MaskReader
-from masked_rnn.steps.packing import check_reward, copy_array
+from masked_rnn.steps.packing import check_reward
 
 
 class Seat:

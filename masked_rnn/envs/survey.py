@@ -189,6 +189,7 @@ class SinglePlayerPlay(RandomPlay):
         is_long = not self.episodes or max(e["length"] for e in self.episodes) > SOON
         if is_long and needs_reach(self.settings):
             self.reach = measure_reach(self.env, 2 * seconds)
+        self.reach = self.reach._replace(has_lists=self.env.layout.has_lists)
         if self.env.is_vector:
             self._look_at_vector(self.env.env)
 

@@ -10,6 +10,7 @@ from masked_rnn.errors import EmptyMaskError, UserError
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.steps.figures import Figures
+from masked_rnn.steps.ragged import stacked
 
 from .canonical import CanonicalEnv
 
@@ -94,7 +95,7 @@ class Copies(Rows):
     def _tick(self, stepped: np.ndarray) -> Tick:
         envs, masks = self.envs, self._check_masks()
         restarts = self._follow_restarts() if self.settings.env.on_error == "restart" else 0
-        arrays = list(map(np.array, zip(*[env.arrays for env in envs], strict=True)))
+        arrays = list(map(stacked, zip(*[env.arrays for env in envs], strict=True)))
         rewards = np.array([env.reward for env in envs])
         terminated = np.array([env.terminated for env in envs])
         self._done = done = np.array([env.terminated or env.truncated for env in envs])

@@ -10,8 +10,9 @@ from gymnasium.vector import AutoresetMode
 from masked_rnn.errors import FAILURES, EmptyMaskError, EnvError, UserError, env_failed
 from masked_rnn.spaces.leaves import changed
 from masked_rnn.steps.bounds import LARGEST
+from masked_rnn.steps.copying import copy_array
 from masked_rnn.steps.figures import Figures, read_info
-from masked_rnn.steps.packing import check_reward, copy_array
+from masked_rnn.steps.packing import check_reward
 
 from .canonical import CanonicalEnv
 from .seeds import another_seed

@@ -1,19 +1,21 @@
 """Packing, normalising and choosing an action as ONNX nodes, around an exported network."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper
 
 from masked_rnn.common.scaling import TAIL_WIDTH
 from masked_rnn.spaces.action_parts import Part
 from masked_rnn.spaces.layout import PREV_ACTION, PREV_AMOUNTS, PREV_REWARD, Layout
-from masked_rnn.spec import MASK, PRESENT, SEAT, NetworkSpec
+from masked_rnn.spaces.leaves import Leaf
+from masked_rnn.spaces.table import Table
+from masked_rnn.spec import EDGES, LINKS, MASK, PRESENT, SEAT, NetworkSpec
 from masked_rnn.steps.normalizing import Normalizer
 
-_Shape = Sequence[int | str]  # a name stands for a side that may vary
+from .nodes import Graph, Shape
 
 
 def wrap_network(
@@ -35,7 +37,7 @@ def wrap_network(
     logits, next_state, *chosen = (value.name for value in inner.output)
     state_size = state.type.tensor_type.shape.dim[1].dim_value
 
-    graph, actions = _Graph(), layout.actions
+    graph, actions = Graph(), layout.actions
     arrays = _arrays(graph, layout, normalizer)
     if forbids and actions.choices:
         arrays[MASK] = graph.node("Sub", [1.0], arrays[MASK])
@@ -84,23 +86,19 @@ def describe_interface(model: onnx.ModelProto) -> str:
     return "\n".join(lines)
 
 
-def _arrays(graph: "_Graph", layout: Layout, normalizer: Normalizer) -> dict[str, str]:
+def _arrays(graph: Graph, layout: Layout, normalizer: Normalizer) -> dict[str, str]:
     """As `Packer.pack` without its checks, and `Normalizer.observation`."""
-    rows = {leaf: f"rows of {name}" for name, t in layout.named_sets.items() for leaf in t.leaves}
+    sides = {leaf: own for item in layout.named_sets.items() for leaf, own in _sides(*item).items()}
     arrays = {}
     for name, leaf in layout.named_leaves.items():
-        shape: Any = (rows[leaf], *leaf.shape[1:]) if leaf in rows else leaf.shape
-        arrays[name] = graph.floats(name, leaf.dtype, shape)
+        free = sides.get(leaf, ())
+        arrays[name] = graph.floats(name, leaf.dtype, (*free, *leaf.shape[len(free) :]))
         if any(leaf.starts):
-            starts = np.reshape(leaf.starts, leaf.shape).astype(float)
+            starts = np.reshape(leaf.starts, leaf.unit).astype(float)
             arrays[name] = graph.node("Sub", arrays[name], starts)
-    given = dict(arrays)
+    given = {leaf: arrays[name] for name, leaf in layout.named_leaves.items()}
     for name, table in layout.named_sets.items():
-        columns = {
-            a: graph.node("Reshape", given[layout.names[a]], [0, 0, -1]) for a in table.leaves
-        }
-        arrays[name] = graph.node("Concat", *(columns[leaf] for leaf in table.columns), axis=2)
-        arrays[name + PRESENT] = graph.any(columns[table.flags] if table.flags else arrays[name])
+        arrays |= _set(graph, name, table, given)
     if layout.prev_reward:
         arrays[PREV_REWARD] = graph.flat(graph.floats(PREV_REWARD, "float32", ()))
     if layout.prev_action:
@@ -111,22 +109,60 @@ def _arrays(graph: "_Graph", layout: Layout, normalizer: Normalizer) -> dict[str
             arrays[name] = graph.node("Mul", arrays[name], graph.flat(graph.any(raw)))
     if layout.actions.choices:
         masks = (graph.floats(name, "float32", shape) for name, shape in _masks(layout))
-        arrays[MASK] = graph.node("Concat", *map(graph.flat, masks), axis=1)
+        first = layout.actions.parts[0]
+        pieces = list(map(graph.flat, masks)) * (first.axes if first.distinct else 1)
+        arrays[MASK] = graph.node("Concat", *pieces, axis=1)
     return arrays
 
 
-def _masks(layout: Layout) -> Iterator[tuple[str, _Shape]]:
+def _sides(name: str, table: Table) -> dict[Leaf, tuple[str, ...]]:
+    """The names of the leading ones, which may vary."""
+    rows = (f"rows of {name}",)
+    of_edges = (f"edges of {name}",) if table.links else rows * 2
+    return dict.fromkeys(table.leaves, of_edges) | dict.fromkeys(table.row_leaves, rows)
+
+
+def _set(graph: Graph, name: str, table: Table, given: Mapping[Leaf, str]) -> dict[str, str]:
+    """As `SetPacker`. A link of -1 pads."""
+
+    def features(leaf: Leaf, leading_axes: int = 2) -> str:
+        values = graph.node("Reshape", given[leaf], [*[0] * leading_axes, -1])
+        if not leaf.sizes:
+            return values
+        places = np.repeat(np.arange(len(leaf.sizes)), leaf.sizes)
+        choices = np.concatenate([np.arange(size, dtype=float) for size in leaf.sizes])
+        repeated = graph.node("Gather", values, places, axis=-1)
+        return graph.cast(graph.node("Equal", repeated, choices), "float64")
+
+    rows = graph.node("Concat", *map(features, table.columns), axis=2)
+    present = graph.any(features(table.flags) if table.flags else rows)
+    arrays = {name: rows, name + PRESENT: present}
+    if table.links:
+        arrays[name + LINKS] = links = graph.node("Add", given[table.links], 1.0)
+        arrays[name + EDGES + PRESENT] = linked = graph.any(links)
+        arrays[name + EDGES] = (
+            features(table.edges) if table.edges else graph.node("Unsqueeze", linked, [2])
+        )
+    elif table.edges:
+        arrays[name + EDGES] = edges = features(table.edges, 3)
+        between = graph.node("Mul", *(graph.node("Unsqueeze", present, [axis]) for axis in (1, 2)))
+        arrays[name + EDGES + PRESENT] = graph.node("Mul", between, graph.any(edges))
+    return arrays
+
+
+def _masks(layout: Layout) -> Iterator[tuple[str, Shape]]:
     actions = layout.actions
     varying = {p.path: f"choices of {_name('action', p)}" for p in actions.parts if any(p.picks)}
     if not actions.is_composite:
-        yield MASK, ["flags" if varying else actions.mask_size]
+        size = actions.choices[0] if actions.parts[0].distinct else actions.mask_size
+        yield MASK, ["flags" if varying else size]
         return
     for part, shape in actions.mask_shapes.items():
         paths = [*part.given, *[part.path] * (len(shape) - len(part.given))]
         yield _name(MASK, part), list(map(varying.get, paths, shape))
 
 
-def _previous(graph: "_Graph", layout: Layout, arrays: dict[str, str]) -> dict[str, str]:
+def _previous(graph: Graph, layout: Layout, arrays: dict[str, str]) -> dict[str, str]:
     """As `Packer._previous`."""
     indices, amounts = [], []
     for part in layout.actions.columns:
@@ -139,8 +175,15 @@ def _previous(graph: "_Graph", layout: Layout, arrays: dict[str, str]) -> dict[s
                     rows = graph.cast(
                         graph.node("Shape", arrays[picked], start=1, end=2), "float64"
                     )
-                    further = graph.node("Max", graph.node("Sub", indices[-1], rows), [0.0])
-                    indices[-1] = graph.node("Add", further, [1.0])
+                    index_of, offset = indices[-1], [float(part.offset)]
+                    after = graph.node("Sub", index_of, rows)
+                    is_before = graph.cast(graph.node("LessOrEqual", index_of, offset), "float64")
+                    is_after = graph.cast(graph.node("Greater", after, offset), "float64")
+                    ordinary = (
+                        graph.node("Mul", is_before, index_of),
+                        graph.node("Mul", is_after, after),
+                    )
+                    indices[-1] = graph.node("Add", graph.node("Add", *ordinary), [1.0])
         else:
             centre, radius = map(np.array, part.centre_and_radius)
             value = graph.node("Div", graph.node("Sub", value, centre), np.where(radius, radius, 1))
@@ -158,7 +201,7 @@ def _previous(graph: "_Graph", layout: Layout, arrays: dict[str, str]) -> dict[s
     return {name: graph.node("Mul", value, goes_on) for name, value in found.items()}
 
 
-def _standardise(graph: "_Graph", x: str, shift: Any, scale: Any, limit: Any, tail: Any) -> str:
+def _standardise(graph: Graph, x: str, shift: Any, scale: Any, limit: Any, tail: Any) -> str:
     z = graph.node("Mul", graph.node("Sub", x, shift), scale)
     inside = graph.node("Min", graph.node("Max", z, -limit), limit)
     excess = graph.node("Div", graph.node("Abs", graph.node("Sub", z, inside)), TAIL_WIDTH)
@@ -166,7 +209,7 @@ def _standardise(graph: "_Graph", x: str, shift: Any, scale: Any, limit: Any, ta
     return graph.node("Add", inside, graph.node("Mul", graph.node("Sign", z), growth))
 
 
-def _greedy(graph: "_Graph", layout: Layout, logits: str) -> str:
+def _greedy(graph: Graph, layout: Layout, logits: str) -> str:
     """As `Actions.choose`."""
     actions = layout.actions
     if not actions.choices:
@@ -178,7 +221,7 @@ def _greedy(graph: "_Graph", layout: Layout, logits: str) -> str:
     return graph.node("Concat", *axes, axis=1)
 
 
-def _to_env(graph: "_Graph", part: Part, action: str) -> str:
+def _to_env(graph: Graph, part: Part, action: str) -> str:
     """As `Part.to_env`."""
     if part.choices:
         action = graph.node("Add", graph.cast(action, "int64"), part.starts)
@@ -194,53 +237,3 @@ def _to_env(graph: "_Graph", part: Part, action: str) -> str:
 
 def _name(root: str, part: Part) -> str:
     return "/".join(map(str, (root, *part.path)))
-
-
-class _Graph:
-    """Collects nodes. A value is known by its name, and anything else becomes a constant."""
-
-    def __init__(self) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[TensorProto] = []
-        self.inputs: list[onnx.ValueInfoProto] = []
-        self.outputs: list[onnx.ValueInfoProto] = []
-
-    def node(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        output = output or f"{operator}.{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
-        return output
-
-    def cast(self, value: str, dtype: str) -> str:
-        return self.node("Cast", value, to=_onnx_type(dtype))
-
-    def flat(self, value: str) -> str:
-        return self.node("Flatten", value, axis=1)
-
-    def columns(self, value: str, span: slice) -> str:
-        return self.node("Slice", value, [span.start], [span.stop], [1])
-
-    def any(self, value: str) -> str:
-        """1 where the last axis holds anything but zeros, and else 0."""
-        flags = self.cast(self.cast(value, "bool"), "float32")
-        return self.cast(self.node("ReduceMax", flags, [-1], keepdims=0), "float64")
-
-    def floats(self, name: str, dtype: str, shape: _Shape) -> str:
-        return self.cast(self.input(name, dtype, shape), "float64")
-
-    def input(self, name: str, dtype: str, shape: _Shape) -> str:
-        self.inputs.append(helper.make_tensor_value_info(name, _onnx_type(dtype), ["B", *shape]))
-        return name
-
-    def output(self, name: str, value: str, dtype: str, shape: _Shape) -> None:
-        self.node("Identity", value, output=name)
-        self.outputs.append(helper.make_tensor_value_info(name, _onnx_type(dtype), ["B", *shape]))
-
-    def _constant(self, value: Any) -> str:
-        name = f"constant.{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
-        return name
-
-
-def _onnx_type(dtype: str) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

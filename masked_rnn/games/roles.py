@@ -16,6 +16,7 @@ from masked_rnn.spec import SEAT
 from masked_rnn.steps.mask_names import suggests_a_mask
 from masked_rnn.steps.masks import MaskReader
 from masked_rnn.steps.packing import Observation, Packer
+from masked_rnn.steps.ragged import with_fixed_rows
 from masked_rnn.steps.statistics import StatisticsRecorder
 
 from .turns import Game, OpenSpiel
@@ -80,7 +81,7 @@ class Role:
             packed[SEAT] = np.array([[self.layout.seat_of(s.player)] for s in seats], np.int32)
         for seat, picked in zip(seats, self._packer.picked_sets(packed), strict=False):
             seat.picked_sets = picked
-        return packed
+        return with_fixed_rows(packed, self.layout.ragged, self.settings.env.max_rows)
 
     def record(self, seats: Sequence[Any], packed: Observation) -> None:
         returns = [seat.discounted for seat in seats if seat.steps] + self.final_returns

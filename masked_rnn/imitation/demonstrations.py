@@ -23,6 +23,7 @@ from masked_rnn.settings.limits import check_sizes
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.steps.normalizing import Normalizer
 from masked_rnn.steps.packing import Observation
+from masked_rnn.steps.ragged import joined
 from masked_rnn.steps.statistics import Statistics, StatisticsRecorder
 
 from .dataset import Logged, Replay, SameActions
@@ -81,7 +82,7 @@ class _Recorder:
         statistics = self._statistics.drain()
         seen, actions, rewards, terminated = zip(*self._steps, strict=True)
         normalizer = Normalizer(layout, settings.env, statistics)
-        observation = {name: np.concatenate([step[name] for step in seen]) for name in seen[0]}
+        observation = {name: joined([step[name] for step in seen]) for name in seen[0]}
         scaled = normalizer.rewards(np.array(rewards))
         columns = {
             "observation": normalizer.observation(observation),

@@ -26,6 +26,7 @@ from masked_rnn.storage.policy import StoredPolicy
 
 from .players import Chance, Player, Trained
 from .scores import score
+from .tries import Try
 from .vector_arena import play_rows
 
 _SECONDS_FOR_COPIES = 3.0
@@ -49,6 +50,7 @@ class Arena:
         self._follows_seeds: bool | None = None  # until that has been tried
         self._is_used = False
         self._stream: Stream | None = None
+        self.last_try: Try | None = None  # if the env may have a single instance
         self.envs.append(self._make(0))
 
     @functools.cached_property
@@ -130,7 +132,7 @@ class Arena:
         plays_many = self._plays_many(player)
         if self._follows_seeds is None and plays_many and count > _FEW_EPISODES:
             self._follows_seeds = self._repeats_itself(player, waiting[0])
-            if self._follows_seeds and not _has_drawn_globals(evaluation_seed(*waiting[0])):
+            if self._follows_seeds and not _has_drawn_globals(self._seed(waiting[0])):
                 self._add_copies(count)
         if self._is_used and not self._follows_seeds:
             self._start_over()
@@ -155,6 +157,9 @@ class Arena:
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+    def _seed(self, keys: Keys) -> int:
+        return evaluation_seed(*keys)
 
     def _plays_many(self, player: Player) -> bool:
         return player.plays_many
@@ -202,7 +207,7 @@ class Arena:
         self, player: Player, instances: Sequence[Keys], watch: Callable[[], None] = lambda: None
     ) -> list[Figures]:
         self._is_used = True
-        envs, seeds = self.envs[: len(instances)], [evaluation_seed(*keys) for keys in instances]
+        envs, seeds = self.envs[: len(instances)], list(map(self._seed, instances))
         if self.instances.is_drawn_once:
             self.envs[0].close()
             envs[0] = self.envs[0] = self._make(0, seeds[0])
@@ -227,12 +232,13 @@ class Arena:
         """An episode that was dropped has no return."""
         envs = self.envs[: len(instances)]
         group, actions = EnvGroup(envs, goes_on=False), envs[0].layout.actions
-        outcome = group.reset([evaluation_seed(*keys) for keys in instances])
+        outcome = group.reset(list(map(self._seed, instances)))
         starts = list(map(digest, envs))
         courses = list(starts)
         ended: dict[int, Figures] = {}
         illegal = np.zeros(len(envs))
         chosen = np.zeros((len(envs), *actions.network_shape), float if actions.continuous else int)
+        taken = []  # by the first copy
         watch()
         while rows := np.flatnonzero(~outcome.done).tolist():
             chosen[rows] = player.choose([envs[row] for row in rows], group.masks[rows])
@@ -246,6 +252,9 @@ class Arena:
             ended |= outcome.episodes
             for row in rows if self.instances.may_be_single else ():
                 courses[row] = course(envs[row], courses[row])
+                taken += [chosen[0].copy()] * (row == 0)
+                if row == 0 and 0 in ended and not envs[0].was_cut:
+                    self.last_try = Try(np.array(taken), ended[0])
             watch()
         return [
             ended.get(row, {})

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +11,25 @@ from masked_rnn.storage.files import write_atomically
 
 
 def write_episodes(
-    path: Path, episodes: Sequence[Figures], baseline: Sequence[Figures], info_names: Sequence[str]
+    path: Path,
+    episodes: Sequence[Figures],
+    baselines: Mapping[str, Sequence[Figures]],
+    info_names: Sequence[str],
 ) -> None:
     names = ["return", "length", *info_names, "illegal_actions", "cut"]
     names += [name for name in ("player", "outcome") if name in episodes[0]]  # of a game
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(
-        ["episode", "seed", *names, *(f"baseline/{name}" for name in names if baseline)]
+        [
+            "episode",
+            "seed",
+            *names,
+            *(_cell(f"{title}/{name}") for title in baselines for name in names),
+        ]
     )
     for number, episode in enumerate(episodes):
-        players = [episode, *baseline[number : number + 1]]
+        players = [episode, *(own[number] for own in baselines.values())]
         cells = [_cell(figures.get(name)) for figures in players for name in names]
         writer.writerow([number, episode["seed"], *cells])
     write_atomically(path, text.getvalue().encode(errors="backslashreplace"))

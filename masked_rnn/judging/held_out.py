@@ -15,6 +15,7 @@ from masked_rnn.storage.policy import StoredPolicy
 from .match import arena_for
 from .players import Trained
 from .schedule import Schedule
+from .tries import Try
 
 # Apart from those of `evaluate`, so that it judges the best policy on what did not choose it.
 HELD_OUT = (0, 0)
@@ -28,6 +29,7 @@ class HeldOut:
         self.best: float | None = None  # the metric of the policy in best/
         self.latest: Figures = {}
         self.figure = settings.eval.figure
+        self.tries: list[Try] = []  # the latest, if they were on training's single instance
         self._starts: list[int] = []
         try:
             with _apart(self._settings):
@@ -74,6 +76,8 @@ class HeldOut:
                 self._player = Trained(policy)
             episodes = list(self._arena.play(self._player, self._schedule.episodes))
             exact = self._arena.examine(policy)
+        is_trainings = "is_single" in episodes[0] and not self._settings.eval.kwargs
+        self.tries = [self._arena.last_try] if is_trainings and self._arena.last_try else []
         starts = [episode["start"] for episode in episodes]
         if self._starts and starts != self._starts:
             warn_once(

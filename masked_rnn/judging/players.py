@@ -2,15 +2,19 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from masked_rnn.agent import Agent, decide_each, renew
+from masked_rnn.envs.conventions import as_its_owner_knows_it
+from masked_rnn.envs.first_row import FirstRow
 from masked_rnn.envs.loading import find_callable
 from masked_rnn.envs.seat import Seat
 from masked_rnn.errors import FAILURES, UserError, describe
+from masked_rnn.steps.copying import Copied
 from masked_rnn.steps.masks import ReadMask
 from masked_rnn.storage.policy import StoredPolicy
 
@@ -55,14 +59,18 @@ class Trained(Player):
             )
             mask = ReadMask(legal) if actions.choices else None
             rng = seat.rng if self.draws else None
-            steps.append((_copied_observation(seat), state, seat.reward, None, mask, rng))
+            # The env's own observation may have been overwritten by the next copy's step.
+            steps.append((Copied(seat.leaves, seat.arrays), state, seat.reward, None, mask, rng))
         for seat, decision in zip(seats, decide_each(agent, steps), strict=True):
             seat.mind = decision.state
         return [seat.mind.prev_action for seat in seats]
 
 
 class Rule(Player):
-    """`rule(obs, info) -> action`. Of a class, each seat gets a new instance for each episode."""
+    """`rule(obs, info) -> action`. Of a class, each seat gets a new instance for each episode.
+
+    A parameter `env` gets the env, and any of `obs` and `info` may then be left out.
+    """
 
     def __init__(self, rule: str | Callable[..., Any], role: str) -> None:
         self.title = f"The {role} {getattr(rule, '__name__', rule)}"
@@ -71,10 +79,34 @@ class Rule(Player):
     def choose(self, seats: Sequence[Seat], masks: np.ndarray) -> list[Any]:
         return list(map(self._ask, seats))
 
+    def _for_an_episode(self, seat: Seat) -> Callable[[Any, Any], Any]:
+        rule = self._source
+        if inspect.isclass(rule):
+            rule = rule(env=self._env_of(seat)) if "env" in _parameters(rule) else rule()
+        if "env" not in (parameters := _parameters(rule)):
+            return rule
+        env, others = self._env_of(seat), [name for name in parameters if name != "env"]
+        names = others[:2] if others[:1] != ["info"] else ["", "info"]
+
+        def ask(*seen: Any) -> Any:
+            return rule(env=env, **{name: x for name, x in zip(names, seen, strict=False) if name})
+
+        return ask
+
+    def _env_of(self, seat: Seat) -> Any:
+        if isinstance(seat.env, FirstRow) or seat.player:
+            raise UserError(
+                f"{self.title} asks for the env, which a rule gets only from a single env with one "
+                "player. Let it take (obs, info)."
+            )
+        return as_its_owner_knows_it(seat.env)
+
     def _ask(self, seat: Seat) -> Any:
         try:
             if seat.mind is None:
-                seat.mind = self._source() if inspect.isclass(self._source) else self._source
+                seat.mind = self._for_an_episode(seat)
+        except UserError:
+            raise
         except FAILURES as error:
             raise UserError(f"{self.title} cannot be made. {describe(error)}") from error
         when = f"at step {seat.steps} of {f'{seat.player} in ' * bool(seat.player)}an episode"
@@ -92,12 +124,13 @@ class Rule(Player):
             ) from None
 
 
-def _copied_observation(seat: Seat) -> Any:
-    """The env's own may have been overwritten by the next copy's step."""
-    root: dict[Any, Any] = {}
-    for leaf, array in zip(seat.leaves, seat.arrays, strict=True):
-        holder, key = root, None
-        for inner in leaf.path:
-            holder, key = holder.setdefault(key, {}), inner
-        holder[key] = array
-    return root[None]
+def _parameters(rule: Callable[..., Any]) -> list[str]:
+    """Those that may be named, and that are `env` or stand for the observation or `info`."""
+    with suppress(ValueError, TypeError):  # one in native code has no signature
+        return [
+            name
+            for name, each in inspect.signature(rule).parameters.items()
+            if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+            and (each.default is each.empty or name in ("env", "obs", "info"))
+        ]
+    return []

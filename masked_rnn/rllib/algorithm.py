@@ -21,6 +21,7 @@ from masked_rnn.envs.copies import close_spare
 from masked_rnn.envs.seeds import keeping_globals, training_seed
 from masked_rnn.errors import UserError, diverged, root_cause, warn_once
 from masked_rnn.judging.held_out import HeldOut
+from masked_rnn.judging.tries import Try
 from masked_rnn.project import Project
 from masked_rnn.steps.figures import Figures
 from masked_rnn.steps.normalizing import Normalizer
@@ -53,6 +54,7 @@ class MaskedAlgorithm(Algorithm):
             config = as_changed(config, type(self))
         self._held_out: HeldOut | None = None
         self._judged: Figures = {}
+        self.best_tries: list[Try] = []  # of the latest iteration, if the env may have one instance
         if not is_on_demand():
             start_private_ray()  # before RLlib starts a public one
         super().__init__(config=config, **kwargs)
@@ -121,6 +123,7 @@ class MaskedAlgorithm(Algorithm):
             if not math.isfinite(value):
                 raise diverged(f"the {name.replace('_', ' ')}")
         tallies = self._collect(self.env_runner_group)
+        self.best_tries = [tally.best for tally in tallies if tally.best]
         for tally in tallies:
             self.statistics += tally.statistics
             self.steps += tally.steps
@@ -294,8 +297,14 @@ class MaskedAlgorithm(Algorithm):
                 "train.overlap needs PPO's batched runner, on the new API stack, and train.workers "
                 "of 1 or more. Set those, or turn it off. APPO and IMPALA overlap by themselves."
             )
+        tries = settings.train.tries
+        if tries > 1 and not (self._is_batched() and config.num_envs_per_env_runner % tries == 0):
+            raise UserError(
+                "train.tries needs one player, PPO's batched runner, with no callback that reads "
+                "episodes, and a number of envs that it divides. Change those, or set train.tries = 1."
+            )
         if brief.survey.is_vector:
-            brief.rows = config.num_envs_per_env_runner if self._is_batched() else 0
+            brief.rows = config.num_envs_per_env_runner * (self._is_batched() and tries == 1)
             if not brief.rows:
                 _allow_copies_of_a_vector_env(brief.survey.reach.envs)
         brief.share_info = episode_reader(config) is not None
@@ -377,7 +386,10 @@ class MaskedAlgorithm(Algorithm):
 
 
 def _allow_copies_of_a_vector_env(fixed_rows: int) -> None:
-    only = "Only PPO's batched runner, on the new API stack, steps all rows of a vector env"
+    only = (
+        "Only PPO's batched runner, on the new API stack and without train.tries, steps all rows "
+        "of a vector env"
+    )
     if fixed_rows > 1:
         raise UserError(
             f"{only}. Use that, name a single env, or give this one a parameter num_envs."

@@ -45,6 +45,7 @@ class Brief:
     opponent: Opponent | None = None
     as_vector: bool = False
     plays_held_out: bool = False  # `train` does that itself
+    may_be_single: bool = False  # the env's instance, so that its best episode is worth keeping
     built: dict[str, Any] = field(default_factory=dict)  # the config's plain values, as we set them
 
     # An algorithm fills these in as it starts.

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from masked_rnn.envs.context import Way
-from masked_rnn.envs.instances import HOW_TO_SEED, of_training, require_held_out
+from masked_rnn.envs.instances import HOW_TO_SEED, Instances, of_training, require_held_out
 from masked_rnn.envs.survey import Survey, needs_copies
 from masked_rnn.project import Project
 from masked_rnn.settings import Overrides, Settings, load_settings
@@ -84,7 +83,8 @@ def algorithm_config(settings: Settings, survey: Survey, steps: int = 0) -> Any:
     # A density is no measure of being sure, and self-play has its magnet.
     is_anchored = train.algorithm == "ppo" and not (spec.continuous or survey.layout.players)
     brief.anchor = train.anchor * is_anchored
-    brief.way_to_seed = _way_to_seed(settings, survey)
+    instances = _instances(settings, survey)
+    brief.way_to_seed, brief.may_be_single = instances.way, instances.may_be_single
     stack.configure(config, settings, spec)
     games = (
         importlib.import_module(".new.self_play", __package__) if survey.layout.players else None
@@ -128,15 +128,15 @@ def flat_settings(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _way_to_seed(settings: Settings, survey: Survey) -> Way | None:
-    """For an env whose copies would otherwise all play the same episodes."""
+def _instances(settings: Settings, survey: Survey) -> Instances:
+    """A process that needs only one copy of the env is not asked for a second."""
     workers = settings.rllib.get("num_env_runners", settings.train.workers)
     if survey.layout.players or not (needs_copies(settings) or workers not in (0, 1)):
-        return None
+        return Instances(may_be_single=not survey.layout.players)
     instances = of_training(settings, survey.layout)
     if instances.are_replayed and not (survey.is_vector and workers in (0, 1)):
         logger.warning(f"All copies of the env go through the same episodes. {HOW_TO_SEED}")
-    return instances.way
+    return instances
 
 
 def _deliver_in_fragments(config: Any, settings: Settings) -> None:

@@ -22,6 +22,7 @@ from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
 from masked_rnn.steps.normalizing import Normalizer
 from masked_rnn.steps.packing import Observation
+from masked_rnn.steps.ragged import with_fixed_rows
 from masked_rnn.steps.statistics import StatisticsRecorder
 
 from .brief import EVALUATING, brief_in
@@ -48,8 +49,9 @@ class TrainingEnv(gym.Env):
         self.ledger = Ledger(normalizer, StatisticsRecorder(layout))
 
         self._vector_of = layout.network_spec(self._settings).arrays if brief.as_vector else ()
-        self._example = normalizer.observation(survey.example)
-        self._idle_observation = self._for_rllib(self._example)
+        self._example, self._ragged = normalizer.observation(survey.example), layout.ragged
+        shortest = {name: self._example[name][:, :1] * 0 for name in self._ragged}
+        self._idle_observation = self._for_rllib(self._example | shortest)
         self.observation_space = _space_of(self._idle_observation)
         self.action_space = layout.actions.network_space
 
@@ -57,6 +59,7 @@ class TrainingEnv(gym.Env):
         self._info: Any = {}  # the env's own, if a callback or connector may want it
         self._shares_info = brief.share_info
         self._is_evaluating = config.get(EVALUATING, False)
+        self.ledger.keeps_best = brief.may_be_single and not self._is_evaluating
         if brief.rows and not self._is_evaluating:
             self._place = self._place._replace(rows=brief.rows)
         if self._worker and not brief.runners_use_gpu:
@@ -189,6 +192,7 @@ class TrainingEnv(gym.Env):
                     f"{self.inner.layout.named_leaves[name].name} is outside its space: it holds "
                     f"a value that is no {example.dtype}. Declare it as float32."
                 )
+        observation = with_fixed_rows(observation, self._ragged, self._settings.env.max_rows)
         return {name: array[0, ...] for name, array in observation.items()}
 
     def _idle(self) -> Any:

@@ -1,10 +1,11 @@
 """config.toml as checked Python objects."""
 
 from .reader import Overrides, load_settings
-from .schema import EnvSettings, ModelSettings, Settings, TrainSettings
+from .schema import EnvSettings, EvalSettings, ModelSettings, Settings, TrainSettings
 
 __all__ = [
     "EnvSettings",
+    "EvalSettings",
     "ModelSettings",
     "Overrides",
     "Settings",

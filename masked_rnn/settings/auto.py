@@ -36,6 +36,7 @@ class Reach(NamedTuple):
     turns: float = 0.0  # in a game, a seat's mean number of decisions
     has_rivals: bool = False
     envs: int = 0  # the rows of a vector env that chooses their number itself
+    has_lists: bool = False  # sets that env.set_keys need not name
 
     def __str__(self) -> str:
         if self.turns:
@@ -74,9 +75,10 @@ def resolved(settings: Settings, reach: Reach) -> Settings:
         settings = settings.model_copy(update={"train": train})
         settings._auto = settings.auto - {"train.envs_per_worker"}
     values = _for_a_game(reach) if reach.turns else _for_one_player(settings, reach)
-    if settings.env.set_keys:
+    has_sets = bool(settings.env.set_keys) or reach.has_lists
+    if has_sets:
         values["lr"] = 1e-3  # rows share their weights, so a step moves all their logits
-    if settings.env.set_keys and settings.train.algorithm == "ppo":
+    if has_sets and settings.train.algorithm == "ppo":
         # Rows learn their features sooner from the value than from noisy advantages.
         values["value_weight"] = 8 * values.get("value_weight", TrainSettings().value_weight)
     sections = {name: getattr(settings, name) for name in _USUAL}
@@ -122,6 +124,9 @@ def _for_one_player(settings: Settings, reach: Reach) -> dict[str, float]:
         values["max_seq_len"] = sequence = max(_USUAL_SEQUENCE, longest * is_far)
     if (fragment := max(sequence, delay)) > _USUAL_SEQUENCE:
         values["envs_per_worker"] = max(min(of_each_worker // fragment, _USUAL_ENVS), 1)
+    if train.tries > 1:  # they play whole episodes, and are judged by whole returns
+        values["envs_per_worker"] = train.tries * max(_USUAL_ENVS // train.tries, 1)
+        values["gamma"] = 1.0
     return values
 
 

@@ -35,6 +35,13 @@ def check_sizes(settings: Settings, spec: NetworkSpec) -> None:
         settings.project.require_new_stack("train.gpus above 1")
     if train.precision != "fp32":
         settings.project.require_new_stack("train.precision")
+    if train.tries > 1:
+        settings.project.require_new_stack("train.tries")
+    if train.envs_per_worker % train.tries and "train.envs_per_worker" not in settings.auto:
+        raise UserError(
+            f"train.tries ({train.tries}) must divide train.envs_per_worker "
+            f'({train.envs_per_worker}). Change one of them, or set the second to "auto".'
+        )
     sizes = estimate_sizes(settings, spec)
     if sizes.weights > MAX_WEIGHTS:
         raise UserError(
@@ -85,7 +92,7 @@ def short_sequences(settings: Settings, fragment: int | None = None, seats: int 
     if fragment is None and train.algorithm == "ppo":  # APPO and IMPALA lengthen theirs
         fragment = math.ceil(train.batch_size / envs)
     wanted = seats * model.max_seq_len  # a game's players share its steps
-    if model.core == "none" or fragment is None or fragment >= wanted:
+    if model.core == "none" or train.tries > 1 or fragment is None or fragment >= wanted:
         return None
     fix = f"Set train.batch_size to {envs * wanted}"
     if fewer := train.batch_size // (max(train.workers, 1) * wanted):

@@ -153,6 +153,10 @@ class EnvSettings(_Section):
     curriculum: Annotated[
         tuple[Stage, ...], Field(max_length=_MOST_STAGES), WrapValidator(_stages)
     ] = ()
+    edge_keys: Annotated[dict[str, Any], BeforeValidator(_keys_by_key)] = {}
+    pick_offset: Whole = Field(default=0, ge=0, le=2**24)
+    distinct: Flag = False
+    max_rows: Whole = Field(default=128, ge=1, le=2**20)
     _factory: Factory | None = None
 
     @property
@@ -206,6 +210,8 @@ class ModelSettings(_Section):
     set_hidden: tuple[Width, ...] = Field(default=(64, 64), min_length=1, max_length=32)
     set_attention: Whole = Field(default=0, ge=0, le=24)
     set_bins: Whole = Field(default=16, ge=0, le=256)
+    graph_rounds: Whole = Field(default=3, ge=1, le=24)
+    set_relative: Flag = False
 
     @field_validator("core", mode="before")
     @classmethod
@@ -218,6 +224,14 @@ class ModelSettings(_Section):
         if "core" not in info.data:
             return options
         return checked_options(info.data["core"], options, info.context.cores)
+
+    @model_validator(mode="after")
+    def _last_pick_is_known(self) -> Self:
+        if self.set_relative and not self.prev_action:
+            raise ValueError(
+                "model.set_relative needs the row picked last. Set model.prev_action = true."
+            )
+        return self
 
     @model_validator(mode="after")
     def _heads_divide_the_core(self) -> Self:
@@ -252,6 +266,7 @@ class TrainSettings(_Section):
     gae_lambda: Real = Field(default=0.95, ge=0, le=1)
     value_weight: Real = Field(default=0.5, ge=0)
     overlap: Flag = False
+    tries: Whole = Field(default=1, ge=1, le=4096)
 
 
 class EvalSettings(_Section):
@@ -271,6 +286,11 @@ class EvalSettings(_Section):
         name = self.metric.strip().removeprefix("-").removeprefix("eval/")
         name = "return" if name == "auto" else name
         return f"{name}_mean" if name in ("return", "length") else name
+
+    @property
+    def of_an_episode(self) -> str:
+        """The figure of one episode that the metric is the mean of."""
+        return self.figure if self.figure.startswith("info/") else self.figure.removesuffix("_mean")
 
     def settled(self, has_exploitability: bool) -> Self:
         """The policy that wins the most from random play is easy to exploit."""
@@ -372,6 +392,15 @@ class Settings(_Section):
             raise ValueError(
                 f"eval.metric is {self.eval.metric!r}, and should be one of {', '.join(known)}, "
                 'with a "-" in front if less is better. env.info_keys adds to these.'
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _tries_can_be_judged(self) -> Self:
+        if self.train.tries > 1 and (self.train.algorithm, self.train.runner) != ("ppo", "batched"):
+            raise ValueError(
+                'train.tries needs train.algorithm = "ppo" and train.runner = "batched". Set those, '
+                "or train.tries = 1."
             )
         return self
 

@@ -21,6 +21,8 @@ _MOST_READINGS = 10_000
 
 def arranged(actions: Actions, mask: Any, settings: EnvSettings) -> Actions:
     """`mask` is one that the env has given, or None."""
+    if settings.distinct:
+        return _distinct(actions, settings)
     order, under_mask = _given_order(actions, settings), covered(actions, settings.mask_axes)
     form = settings.mask_format.replace("forbidden", "flags")  # whose shapes are the same
     parts = [changed(p, joint=form == "joint" and may_be_joint(p)) for p in order or actions.parts]
@@ -48,7 +50,8 @@ def arranged_like(actions: Actions, model: Actions) -> Actions:
     if any(len(own[p.path].choices) != len(p.choices) for p in model.parts):
         return actions
     parts = (
-        changed(own[p.path], given=p.given, joint=p.joint, has_mask=p.has_mask) for p in model.parts
+        changed(own[p.path], given=p.given, joint=p.joint, has_mask=p.has_mask, distinct=p.distinct)
+        for p in model.parts
     )
     return changed(actions, parts=tuple(parts))
 
@@ -58,7 +61,7 @@ def may_be_joint(part: Part) -> bool:
 
 
 def shapes_matter(actions: Actions, settings: EnvSettings) -> bool:
-    if settings.mask_format == "indices":
+    if settings.mask_format == "indices" or settings.distinct:
         return False
     if actions.is_composite:
         return bool(actions.choices)
@@ -67,6 +70,28 @@ def shapes_matter(actions: Actions, settings: EnvSettings) -> bool:
         and settings.mask_format in ("flags", "forbidden")
         and settings.mask != "none"
     )
+
+
+def may_be_distinct(actions: Actions) -> bool:
+    part = actions.parts[0]
+    is_even = len(set(zip(part.choices, part.starts, strict=True))) == 1
+    return (
+        not actions.is_composite and may_be_joint(part) and is_even and part.axes <= part.choices[0]
+    )
+
+
+def _distinct(actions: Actions, settings: EnvSettings) -> Actions:
+    if not may_be_distinct(actions):
+        raise UserError(
+            "env.distinct is for a MultiDiscrete action whose axes all have the same choices, and "
+            "no fewer choices than axes, such as MultiDiscrete([10, 10, 10]). Turn it off."
+        )
+    if settings.mask_axes or settings.mask_format in ("joint", "per_axis"):
+        raise UserError(
+            "With env.distinct, one mask serves all axes. Leave env.mask_axes empty, and set "
+            'env.mask_format to "flags", "forbidden" or "indices".'
+        )
+    return changed(actions, parts=(changed(actions.parts[0], distinct=True),))
 
 
 def _given_order(actions: Actions, settings: EnvSettings) -> list[Part]:
@@ -166,6 +191,8 @@ def _in_order(parts: Sequence[Part]) -> list[Part]:
 
 
 def describe_mask(part: Part, by_path: Mapping[KeyPath, Part]) -> str:
+    if part.distinct:
+        return f"for {part.axes} distinct choices"
     kind = (
         "over combinations" if part.joint else "per axis" if part.axes > 1 else "over its choices"
     )

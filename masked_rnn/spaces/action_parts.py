@@ -31,6 +31,8 @@ class Part(BaseModel):
     joint: bool = False  # its mask is one over the combinations of its axes
     has_mask: bool = False  # the env gives one for this part of a Dict or Tuple
     picks: tuple[str, ...] = ()  # for each axis, the name of the set whose rows it picks, or ""
+    offset: int = 0  # the ordinary choices before the rows
+    distinct: bool = False  # its axes share one mask, and no two make the same choice
 
     @classmethod
     def of(cls, space: gym.Space, path: KeyPath = ()) -> Self:

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import BaseModel, ConfigDict
 
-from masked_rnn.common.legality import cut, options_of
+from masked_rnn.common.legality import cut, options_of, without_repeats
 from masked_rnn.errors import UserError
 from masked_rnn.spec import Stage, mask_size
 
@@ -45,11 +45,12 @@ class Actions(BaseModel):
     @cached_property
     def is_staged(self) -> bool:
         """Or else one layer gives all its logits."""
-        return self.is_composite or self.parts[0].joint or any(self.parts[0].picks)
+        first = self.parts[0]
+        return self.is_composite or first.joint or first.distinct or any(first.picks)
 
     @cached_property
     def has_dependent_masks(self) -> bool:
-        return any(part.given or part.joint for part in self.parts)
+        return any(part.given or part.joint or part.distinct for part in self.parts)
 
     @cached_property
     def keys(self) -> dict[KeyPath, list[Any]]:
@@ -101,13 +102,26 @@ class Actions(BaseModel):
             if part.joint:
                 given += tuple(range(len(stages), len(stages) + part.axes - 1))
                 stages += [
-                    Stage((n,), picks=s) for n, s in zip(part.choices[:-1], picks, strict=False)
+                    Stage((n,), picks=s, offset=part.offset)
+                    for n, s in zip(part.choices[:-1], picks, strict=False)
                 ]
-                stages.append(Stage(part.choices[-1:], 0, shape, given, picks[-1]))
-            elif any(picks):
+                stages.append(
+                    Stage(part.choices[-1:], 0, shape, given, picks[-1], offset=part.offset)
+                )
+            elif any(picks) or part.distinct:
                 axes = zip(part.choices, picks, strict=True)
                 stages += [
-                    Stage((n,), 0, (*shape[:-1], n), given, name, part.has_mask) for n, name in axes
+                    Stage(
+                        (n,),
+                        0,
+                        (*shape[:-1], n),
+                        given,
+                        name,
+                        part.has_mask,
+                        part.offset,
+                        part.distinct,
+                    )
+                    for n, name in axes
                 ]
             else:
                 stages.append(Stage(part.choices, len(part.low), shape, given, "", part.has_mask))
@@ -195,6 +209,9 @@ class Actions(BaseModel):
         if actions.ndim == 1 and actions.dtype.kind == "i":  # one axis
             return masks[rows, actions] > 0
         indices = actions.reshape(len(actions), -1)[:, : len(self.choices)].astype(np.int64)
+        if self.parts[0].distinct:
+            repeats = (np.diff(np.sort(indices), axis=1) == 0).any(axis=1)
+            return masks[rows[:, None], indices + self.offsets].all(axis=1) & ~repeats
         if self.has_dependent_masks:
             chosen = cut(indices, [len(stage.choices) for stage in self.stages])
             options = sorted(options_of(masks, self.stages, idle="any").items())
@@ -261,6 +278,7 @@ class Actions(BaseModel):
             axes = []
             if stage.choices:
                 legal = options[index].after(np.arange(count), chosen)
+                legal = without_repeats(legal, chosen) if stage.is_distinct else legal
                 axes = cut(np.where(legal, rng.gumbel(size=legal.shape), -np.inf), stage.choices)
             chosen.append(
                 np.array([axis.argmax(-1) for axis in axes], np.int64).reshape(-1, count).T

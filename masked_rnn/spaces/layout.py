@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from masked_rnn.errors import UserError, some_of
 from masked_rnn.settings import Settings
-from masked_rnn.spec import SEAT, ArraySpec, BranchSpec, Kind, NetworkSpec
+from masked_rnn.spec import EDGES, LINKS, PRESENT, SEAT, ArraySpec, BranchSpec, Kind, NetworkSpec
 
 from .action_parts import Part
 from .actions import Actions
@@ -19,7 +19,7 @@ from .leaves import (
     changed,
 )
 from .own_encoders import own_encoder
-from .sets import Table
+from .table import Table
 
 PREV_REWARD, PREV_ACTION = "prev_reward", "prev_action"
 PREV_AMOUNTS = "prev_amounts"  # the Boxes of an action that has discrete parts too
@@ -115,7 +115,33 @@ class Layout(BaseModel):
         """
         leaves = self.plain_leaves
         found = {self.names[leaf]: leaf.shared_axes for leaf in leaves if leaf.kind in _MEASURED}
-        return found | dict.fromkeys([*self.named_sets, *[PREV_REWARD] * self.prev_reward], ())
+        return found | dict.fromkeys([*self.flagged, *[PREV_REWARD] * self.prev_reward], ())
+
+    @property
+    def flagged(self) -> list[str]:
+        """The arrays that come with flags for what is present: rows, and edges."""
+        graphs = (name for name, table in self.named_sets.items() if table.edge_shape)
+        return [*self.named_sets, *(name + EDGES for name in graphs)]
+
+    @cached_property
+    def ragged(self) -> list[str]:
+        """The packed arrays whose length differs from step to step. A picked list has a row for each choice."""
+        names = []
+        for name, table in self.named_sets.items():
+            if table.key.listed and name not in self.picked:
+                names += [name, name + PRESENT]
+            if table.links:
+                names += [name + EDGES, name + EDGES + PRESENT, name + LINKS]
+        return names
+
+    @cached_property
+    def picked(self) -> dict[str, Part]:
+        """By a set's name, a part of the action that picks its rows."""
+        return {name: part for part in self.actions.parts for name in part.picks if name}
+
+    @property
+    def has_lists(self) -> bool:
+        return any(table.key.listed for table in self.sets)
 
     def for_acting(self) -> "Layout":
         sets = tuple(table for table in self.sets if table.key not in self.critic)
@@ -127,13 +153,15 @@ class Layout(BaseModel):
         rows = {
             name: n for name, n in rows.items() if plain.isdisjoint(self.named_sets[name].leaves)
         }
-        counts = {a: rows[name] for name in rows for a in self.named_sets[name].leaves}
+        new = {a: b for name in rows for a, b in self.named_sets[name].resized(rows[name]).items()}
         more = {name: count - self.named_sets[name].shape[0] for name, count in rows.items()}
 
         def resized(*leaves: Leaf) -> tuple[Leaf, ...]:
-            return tuple(
-                changed(a, shape=(counts[a], *a.shape[1:])) if a in counts else a for a in leaves
-            )
+            return tuple(new.get(leaf, leaf) for leaf in leaves)
+
+        def table(old: Table) -> Table:
+            flags, edges = (leaf and new.get(leaf, leaf) for leaf in (old.flags, old.edges))
+            return changed(old, columns=resized(*old.columns), flags=flags, edges=edges)
 
         def picking(part: Part) -> Part:
             axes = itertools.zip_longest(part.choices, part.picks)
@@ -143,10 +171,7 @@ class Layout(BaseModel):
             self,
             branches=tuple(resized(*branch) for branch in self.branches),
             critic=resized(*self.critic),
-            sets=tuple(
-                Table(columns=resized(*t.columns), flags=t.flags and resized(t.flags)[0])
-                for t in self.sets
-            ),
+            sets=tuple(map(table, self.sets)),
             actions=changed(self.actions, parts=tuple(map(picking, self.actions.parts))),
         )
 
@@ -159,7 +184,12 @@ class Layout(BaseModel):
             )
             for name, leaf in self.named_leaves.items()
         }
-        arrays |= {t.key: ArraySpec(name, "set", t.shape) for name, t in self.named_sets.items()}
+        picks = {picked: name for name, (_, picked) in self.prev_rows.items()}
+        for name, table in self.named_sets.items():
+            last = picks.get(name, "") * settings.model.set_relative
+            arrays[table.key] = ArraySpec(
+                name, "set", table.shape, edges=table.edge_shape, last_pick=last
+            )
 
         def branch(leaves: tuple[Leaf, ...], *more: ArraySpec) -> BranchSpec:
             by_path = {leaf.path: arrays[leaf] for leaf in leaves}
@@ -227,7 +257,9 @@ class Layout(BaseModel):
     def new_stack_feature(self) -> str | None:
         """One that this layout has, and that needs RLlib's new API stack."""
         features = {
+            "A Sequence, Repeated or Graph observation": self.has_lists,
             "env.set_keys": self.sets,
+            "env.distinct": self.actions.parts[0].distinct,
             "A Dict or Tuple action": self.actions.is_composite,
             "A mask over combinations of choices": self.actions.is_staged,
         }

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -21,9 +21,20 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 ABSENT: Any = object()
 _MAPPINGS = (dict, Mapping)  # dict first: it is the faster test
-_KINDS_IN_ORDER = ("numbers", "bits", "categories", "image")
+_KINDS_IN_ORDER = ("numbers", "bits", "categories", "image", "set")
 _BYTE_TYPES = {"uint8": np.uint8, "int8": np.int8, "bool": np.uint8}
 _MAX_CATEGORIES = 2**24  # float32 holds whole numbers exactly up to here
+
+
+class Listed(BaseModel):
+    """Where a leaf comes from that is part of a list or a Graph. Its first axis may be longer than its shape says."""
+
+    model_config = ConfigDict(frozen=True)
+
+    path: KeyPath  # of that space
+    form: Literal["items", "stacked", "graph"]
+    role: Literal["column", "present", "edges", "links"] = "column"
+    first: KeyPath = ()  # within an item, the first column
 
 
 class Leaf(BaseModel):
@@ -38,6 +49,12 @@ class Leaf(BaseModel):
     sizes: tuple[int, ...] = ()  # of categories
     starts: tuple[int, ...] = ()
     channels_first: bool = False
+    listed: Listed | None = None
+
+    @property
+    def unit(self) -> tuple[int, ...]:
+        """The shape of its bounds. A list's rows all have the same."""
+        return (1, *self.shape[1:]) if self.listed else self.shape
 
     @property
     def name(self) -> str:
@@ -162,7 +179,7 @@ def leaves_under(
             f"env.ignore_keys leaves nothing of {path_name(root)}, which {setting} names. Take it "
             "out of either."
         )
-    leaves = [_leaf(path, part) for path, part in parts.items() if not is_text(part)]
+    leaves = [leaf_of(path, part) for path, part in parts.items() if not is_text(part)]
     leaves = [leaf for leaf in leaves if all(leaf.shape)]
     if not leaves:
         raise UserError(
@@ -198,8 +215,14 @@ def is_text(space: gym.Space) -> bool:
     return isinstance(space, spaces.Text) or (space.dtype is not None and space.dtype.kind in "US")
 
 
+def is_list(space: gym.Space) -> bool:
+    """Or a Graph. RLlib's Repeated is known by its attributes, since an agent imports no Ray."""
+    is_repeated = hasattr(space, "child_space") and hasattr(space, "max_len")
+    return is_repeated or isinstance(space, spaces.Sequence | spaces.Graph)
+
+
 def is_readable(space: gym.Space) -> bool:
-    return isinstance(
+    return is_list(space) or isinstance(
         space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
     )
 
@@ -213,8 +236,10 @@ def require_storable(path: KeyPath, root: str = "observation") -> None:
         )
 
 
-def _leaf(path: KeyPath, space: gym.Space) -> Leaf:
+def leaf_of(path: KeyPath, space: gym.Space) -> Leaf:
     require_storable(path)
+    if is_list(space):  # it holds the place of its table
+        return Leaf(path=path, kind="set", shape=(), dtype="")
     common: dict[str, Any] = {"path": path, "shape": space.shape, "dtype": str(space.dtype)}
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
@@ -229,10 +254,9 @@ def _leaf(path: KeyPath, space: gym.Space) -> Leaf:
     if not isinstance(space, spaces.Box):
         raise UserError(
             f"{path_name(path)} is a {type(space).__name__} space, which is not supported. Use "
-            "Box, Discrete, MultiDiscrete or MultiBinary, in any nest of Dict and Tuple."
-            + " Pad its rows with zeros into a Box, and name that in env.set_keys."
-            * isinstance(space, spaces.Sequence)
-            + f" To leave it out, add {as_toml(as_key(path))} to env.ignore_keys." * bool(path)
+            "Box, Discrete, MultiDiscrete, MultiBinary, Sequence or Graph, in any nest of Dict and Tuple."
+            + f" To leave it out, add {as_toml(as_key(path))} to env.ignore_keys."
+            * bool(path)
         )
     shape = space.shape
     is_grey_image = len(shape) == 2 and space.dtype == np.uint8 and min(shape) >= 8

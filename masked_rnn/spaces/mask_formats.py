@@ -23,6 +23,8 @@ def flat_mask(mask: Any, actions: Actions, form: str, axes: Sequence[int] = ()) 
         mask = _inverted(mask)
     if not actions.is_composite:
         part = covered(actions, axes)
+        if part.distinct:
+            return np.tile(_shared(mask, part, form), part.axes)
         if part.joint:
             flat = _in_shape(mask, part, part.choices)
         elif form == "indices":
@@ -59,6 +61,21 @@ def covered(actions: Actions, axes: Sequence[int]) -> Part:
         )
     choices, starts = ([own[axis] for axis in axes] for own in (part.choices, part.starts))
     return changed(part, choices=choices, starts=starts)
+
+
+def _shared(mask: Any, part: Part, form: str) -> np.ndarray:
+    """The one mask of distinct choices."""
+    if form == "indices":
+        return from_indices(mask, changed(part, choices=part.choices[:1], starts=part.starts[:1]))
+    flat, size = flatten_mask(mask), part.choices[0]
+    if flat.size == sum(part.choices) and (flat.reshape(-1, size) == flat[:size]).all():
+        return flat[:size]
+    if flat.size != size:
+        raise MaskError(
+            f"With env.distinct, the action mask needs {size} entries, which all axes share, and it "
+            f"has {flat.size}. Fix the mask, or turn that off. {INDICES_HINT}"
+        )
+    return flat
 
 
 def _with_free_axes(flat: np.ndarray, part: Part, axes: Sequence[int]) -> np.ndarray:
@@ -213,6 +230,9 @@ def from_flags(mask: Any, part: Part, is_per_axis: bool = False) -> np.ndarray:
         layout += f"; or the shape {choices}, for a mask over their combinations"
         layout += ', which may be flat with env.mask_format = "joint"'
         layout += "; or fewer, if env.mask_axes names the axes that it covers"
+        layout += f"; or {choices[0]} with env.distinct = true, if no choice may repeat" * (
+            set(choices) == {flat.size}
+        )
     size = f"the shape {shape}" if len(shape) > 1 else f"length {flat.size}"
     raise MaskError(
         f"The action mask has {size}, but the action space needs {sum(choices)} "

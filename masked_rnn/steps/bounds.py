@@ -8,6 +8,7 @@ import numpy as np
 
 from masked_rnn.errors import BoundsError, ObservationError, Report
 from masked_rnn.spaces.leaves import Leaf
+from masked_rnn.spaces.table import space_of
 
 LARGEST = 1e100  # beyond float32, and its square is still a float64
 
@@ -34,7 +35,7 @@ class Bounds:
         if may_be_fractional:
             inside &= array == np.floor(array)
         if present is not None:
-            inside |= ~present.reshape(*present.shape, *[1] * (array.ndim - 2))
+            inside |= ~present.reshape(*present.shape, *[1] * (array.ndim - present.ndim))
         if inside.all():
             return array
         low, high = (np.broadcast_to(bound, array.shape) for bound in (self._low, self._high))
@@ -68,17 +69,18 @@ class Bounds:
 
 
 def bounds_of(leaf: Leaf, space: Any) -> tuple[np.ndarray, np.ndarray]:
+    shape = leaf.unit
     if leaf.kind == "categories":
-        first = np.reshape(leaf.starts, leaf.shape)
-        return first, first + np.reshape(leaf.sizes, leaf.shape) - 1
+        first = np.reshape(leaf.starts, shape)
+        return first, first + np.reshape(leaf.sizes, shape) - 1
     if leaf.kind == "bits":
-        return np.zeros(leaf.shape), np.ones(leaf.shape)
-    if space is None:
-        return np.full(leaf.shape, -LARGEST), np.full(leaf.shape, LARGEST)
-    for key in leaf.path:
-        space = space[key]
+        return np.zeros(shape), np.ones(shape)
+    if space is None or (leaf.listed and leaf.listed.role == "links"):
+        return np.full(shape, -LARGEST), np.full(shape, LARGEST)
+    space = space_of(leaf, space)
     low, high = (
-        bound.astype(np.float64).clip(-LARGEST, LARGEST) for bound in (space.low, space.high)
+        bound.astype(np.float64).reshape(shape).clip(-LARGEST, LARGEST)
+        for bound in (space.low, space.high)
     )
     # A float64 value at the bound may lie just beyond that bound as a float32.
     return low - 1e-6 * np.abs(low), high + 1e-6 * np.abs(high)

@@ -121,6 +121,8 @@ class MaskReader:
 
     def _axis_name(self, axis: int) -> str:
         part, columns = next((p, c) for p, c in self._actions.columns.items() if axis < c.stop)
+        if part.distinct:
+            return f", which takes {part.axes} distinct choices"
         of_part = f" for {part.name}" * self._actions.is_composite
         return of_part + f" on axis {axis - columns.start}" * (part.axes > 1 and not part.joint)
 

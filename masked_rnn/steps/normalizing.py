@@ -36,7 +36,7 @@ class Normalizer:
             for name in layout.measured
         }
         self.scalings |= {name: self.scalings[of] for name, (_, of) in layout.prev_rows.items()}
-        self._sets, self._prev_rows = list(layout.named_sets), list(layout.prev_rows)
+        self._sets, self._prev_rows = layout.flagged, list(layout.prev_rows)
         self._carried = {
             name: np.array([np.broadcast_arrays(*self.scalings[name])], np.float32)
             for name in self._bytes

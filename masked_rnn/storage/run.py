@@ -77,6 +77,10 @@ class Run:
         return self.folder / "best"
 
     @property
+    def best_episode(self) -> Path:
+        return self.folder / "best_episode.jsonl"
+
+    @property
     def checkpoint(self) -> Path:
         return self.folder / "checkpoint"
 

@@ -14,9 +14,10 @@ from masked_rnn.games.survey import GamePlay
 from masked_rnn.project import Project
 from masked_rnn.settings import Settings
 from masked_rnn.spaces.layout import Layout
-from masked_rnn.spec import MASK, ArraySpec, NetworkSpec
+from masked_rnn.spec import LINKS, MASK, ArraySpec, NetworkSpec
 from masked_rnn.steps.normalizing import Normalizer
 from masked_rnn.steps.packing import Observation
+from masked_rnn.steps.ragged import joined
 from masked_rnn.storage.files import Arrays
 from masked_rnn.survey import survey_env
 
@@ -64,7 +65,7 @@ def example_of(settings: Settings) -> Example:
         map(normalizer.observation, _packed_steps(settings, survey.layout)[: BATCH * STEPS])
     )
     rows = np.arange(BATCH * STEPS).reshape(BATCH, STEPS)
-    observations = {name: np.concatenate([s[name] for s in steps])[rows] for name in steps[0]}
+    observations = {name: joined([s[name] for s in steps])[rows] for name in steps[0]}
     return Example(settings.project, survey.layout.network_spec(settings), observations)
 
 
@@ -111,7 +112,9 @@ def altered(
     rng, result = np.random.default_rng(3), part(observations)
     for array in arrays:
         x = result[array.name][:, steps]
-        if array.kind in ("categories", "bits"):
+        if array.name.endswith(LINKS):
+            x[:] = x[..., ::-1].copy()
+        elif array.kind in ("categories", "bits"):
             x[:] = (x + 1) % (np.reshape(array.sizes, array.shape) if array.sizes else 2)
         elif x.dtype.kind == "f":
             x += rng.uniform(0.1, 2, x.shape)

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from masked_rnn.common.legality import cut, options_of
-from masked_rnn.spec import MASK, NOISE, TAKEN, NetworkSpec, Stage
+from masked_rnn.common.legality import cut, options_of, without_repeats
+from masked_rnn.spec import MASK, NOISE, PRESENT, TAKEN, NetworkSpec, Stage
 
 from .encoders import ACTIVATIONS, ROWS, CategoryEncoder, linear
 from .gaussian import Gaussian
@@ -48,6 +48,7 @@ class PickStage(nn.Module):
         super().__init__()
         (rows,) = (array.shape[0] for array in spec.sets if array.name == stage.picks)
         self.rows, self.row_size = stage.picks + ROWS, spec.set_hidden[-1]
+        self.present, self.offset = stage.picks + PRESENT, stage.offset
         self.further = stage.choices[0] - rows
         # A row's logit sums many terms. Slower still, and memory takes long to steer it.
         self.query = ScaledLinear(
@@ -59,17 +60,25 @@ class PickStage(nn.Module):
             self.embedding = linear(self.row_size + self.further, told, gain=1.0)
 
     def sizes(self, steps: Observation) -> tuple[int, ...]:
-        return (steps[self.rows].shape[1] + self.further,)
+        return (steps[self.present].shape[1] + self.further,)
 
     def forward(self, x: Tensor, steps: Observation) -> Tensor:
         of_rows = (steps[self.rows] @ self.query(x)[..., None])[..., 0]
-        return torch.cat([of_rows, self.logits(x)], dim=-1) if self.further else of_rows
+        if not torch.compiler.is_compiling() and (
+            absent := steps[self.present].shape[1] - of_rows.shape[1]
+        ):
+            of_rows = nn.functional.pad(of_rows, (0, absent))
+        if not self.further:
+            return of_rows
+        before, after = cut(self.logits(x), [self.offset, self.further - self.offset])
+        return torch.cat([before, of_rows, after], dim=-1)
 
     def embed(self, chosen: Tensor, steps: Observation) -> Tensor:
-        rows = steps[self.rows]
+        rows, count = steps[self.rows], steps[self.present].shape[1]
         one_hot = (chosen == torch.arange(self.sizes(steps)[0], device=rows.device)).to(rows.dtype)
-        of_rows, of_further = cut(one_hot, [rows.shape[1], self.further])
-        return self.embedding(torch.cat([(of_rows[:, None] @ rows)[:, 0], of_further], dim=-1))
+        before, of_rows, after = cut(one_hot, [self.offset, count, self.further - self.offset])
+        picked = (of_rows[:, None, : rows.shape[1]] @ rows)[:, 0]
+        return self.embedding(torch.cat([picked, before, after], dim=-1))
 
 
 class BoxStage(nn.Module):
@@ -134,7 +143,10 @@ class AutoregressiveHead(nn.Module):
             if index in joint:
                 own = own + joint[index].after(rows, chosen)
             if index in options:
-                own = self.apply_mask(own, options[index].after(rows, chosen))
+                legal = options[index].after(rows, chosen)
+                if stages[index].is_distinct:
+                    legal = without_repeats(legal, chosen)
+                own = self.apply_mask(own, legal)
             choice = taken[index] if TAKEN in steps else _choose(own, sizes[index], noise[index])
             logits.append(own)
             chosen.append(choice.long() if index in options else choice)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from masked_rnn.common.legality import axes_with_a_choice, cut
-from masked_rnn.spec import MASK, PRESENT, Stage
+from masked_rnn.spec import EDGES, LINKS, MASK, PRESENT, Stage
 
 from .base import BaseNetwork
 from .weights import get_weights as get_weights
@@ -102,14 +102,20 @@ def write_onnx(network: BaseNetwork, path: Path, allows_all: bool) -> None:
     With `allows_all`, an empty mask is a full one.
     """
     spec, batch = network.spec, {0: torch.export.Dim.DYNAMIC}
-    free = {MASK, *(array.name + end for array in spec.sets for end in ("", PRESENT))}
-    rows = batch | {2: torch.export.Dim.AUTO} if spec.sets else batch
+    free = {MASK: 1} if spec.sets else {}  # by an array's name, how many of its sides
+    for array in spec.sets:
+        free |= {array.name + end: 1 for end in ("", PRESENT, LINKS)}
+        free |= {array.name + EDGES + end: len(array.edges) - 1 for end in ("", PRESENT)}
+    sides = [
+        batch | dict.fromkeys(range(2, 2 + free.get(array.name, 0)), torch.export.Dim.AUTO)
+        for array in spec.acting_arrays
+    ]
     arrays = [torch.zeros(2, 1, *array.shape) for array in spec.acting_arrays]
     torch.onnx.export(
         _Acting(network, allows_all).eval(),
         (*arrays, torch.zeros(2, network.state_size)),
         path,
-        dynamic_shapes=((*(rows if a.name in free else batch for a in spec.acting_arrays), batch),),
+        dynamic_shapes=((*sides, batch),),
         opset_version=18,
         external_data=False,
         verbose=False,

@@ -40,6 +40,17 @@ class Excerpt(_Strict):
     why: str
 
 
+class Solving(_Strict):
+    """The first variant's policies as solvers, beside rules, on the same instances."""
+
+    cost: str  # a number in the last info, of which less is better
+    instances: str  # a file beside the example, whose lines have a reference
+    reference: str  # where those come from
+    rules: dict[str, str]
+    searches: dict[str, list[str]]  # each with its options for `solve`
+    picture: str  # the caption of solution.png, which shows a plan of the last search
+
+
 class Example(_Strict):
     folder: Path
     position: int
@@ -60,6 +71,7 @@ class Example(_Strict):
     references: dict[str, float] = {}  # known figures, drawn as grey lines
     lowest: float | None = None  # of the curve's axis, where an early dip would hide the rest
     by_time: bool = False
+    solving: Solving | None = None
     code: list[Excerpt]
     reading: str
 
@@ -93,6 +105,11 @@ class Example(_Strict):
     def scripts(self) -> list[Path]:
         return sorted(self.folder.glob("*.py"))
 
+    @property
+    def files(self) -> list[Path]:
+        """Those that go beside the generated code."""
+        return self.scripts + ([self.folder / self.solving.instances] if self.solving else [])
+
     def settings(self, overrides: Mapping[str, Any]) -> Any:
         return load_settings(WITHOUT_NETWORK, self.folder / "config.toml", overrides)
 
@@ -100,8 +117,8 @@ class Example(_Strict):
         """The generated code stays as it is: the example's files go beside it. Gives the answers."""
         config = tomllib.loads((self.folder / "config.toml").read_text(encoding="utf-8"))
         complete = write_project(destination, self.answers, dict(_dotted(config)))
-        for script in self.scripts:
-            shutil.copy(script, destination)
+        for own in self.files:
+            shutil.copy(own, destination)
         file = destination / "pyproject.toml"
         document: Any = tomlkit.parse(file.read_text(encoding="utf-8"))
         document["project"]["dependencies"].extend(self.packages)

@@ -8,7 +8,6 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -22,12 +21,12 @@ import numpy as np
 from packaging.requirements import Requirement
 from PIL import Image, ImageOps, ImageSequence
 
-import masked_rnn
-
 from ..errors import UsageError
 from ..template import ROOT
 from .example import Example, Variant
+from .processes import cpu_seconds, python
 from .results import Measured, Results, Run, inputs_of
+from .solving import play_rules, solve
 
 _POINTS = 50  # of a curve, at most
 _FRAMES, _FRAME_SIZE = 100, (360, 280)  # of an animation, at most
@@ -64,6 +63,7 @@ def measure(example: Example) -> None:
         jobs = [(variant, seed) for seed in range(example.seeds) for variant in example.variants]
         with ThreadPoolExecutor(1 if has_workers else _cores()) as pool:
             runs = list(pool.map(run_once, jobs))
+        rules = play_rules(project, example.solving) if example.solving else None
 
     variants = {
         variant.label: Measured(
@@ -72,7 +72,7 @@ def measure(example: Example) -> None:
         for index, variant in enumerate(example.variants)
     }
     hardware = _hardware(_cores() if has_workers else 1)
-    Results(hardware=hardware, versions=versions, variants=variants).save(example)
+    Results(hardware=hardware, versions=versions, variants=variants, rules=rules).save(example)
     shutil.rmtree(finished)
 
 
@@ -83,13 +83,18 @@ def train_and_judge(
         folder, clone = str(Path(scratch, "run")), str(Path(scratch, "clone"))
         settings = [*set_flags(variant.settings), "--seed", str(seed)]
         judge = ["--episodes", str(example.episodes)]
+        solved: dict[str, Any] = {}
         if variant.script:
-            output = _python(project, variant.script, *settings, "--out", folder, *judge)
+            output = python(project, variant.script, *settings, "--out", folder, *judge)
         else:
             if variant.teacher:
-                _python(project, "-m", package, *cloning(variant, clone), "--seed", str(seed))
+                python(project, "-m", package, *cloning(variant, clone), "--seed", str(seed))
                 settings += ["--init-from", clone]
-            _python(project, "-m", package, "train", *settings, "--out", folder)
+            training = cpu_seconds(project, package, "train", *settings, "--out", folder)
+            if example.solving and variant == example.variants[0]:
+                solved = {"cpu_seconds": training} | solve(
+                    project, package, folder, example.solving
+                )
             judge += ["--seed", str(_JUDGING_SEED + seed), *example.judging_flags, "--json"]
             video = Path(scratch, "play.gif")
             if example.animation and (variant, seed) == (
@@ -97,7 +102,7 @@ def train_and_judge(
                 example.animated_seed,
             ):
                 judge += ["--video", str(video)]
-            output = _python(project, "-m", package, "evaluate", folder, *judge)
+            output = python(project, "-m", package, "evaluate", folder, *judge)
             if video.exists():
                 _shrink(video, example.folder / video.name)
         lines = Path(folder, "metrics.jsonl").read_text(encoding="utf-8").splitlines()
@@ -115,6 +120,7 @@ def train_and_judge(
         steps=[int(group[-1, 0]) for group in groups],
         seconds=[round(group[-1, 1], 1) for group in groups],
         figures=[round(group[:, 2].mean(), 3) for group in groups],
+        **solved,
     )
     if "baseline" in verdict:
         run.baseline = round(verdict["baseline"][example.figure], 4)
@@ -139,17 +145,6 @@ def _shrink(video: Path, small: Path) -> None:
         shown = itertools.islice(ImageSequence.Iterator(gif), _FRAMES)
         first, *rest = (ImageOps.contain(frame.convert("RGB"), _FRAME_SIZE) for frame in shown)
         first.save(small, save_all=True, append_images=rest, duration=gif.info["duration"], loop=0)
-
-
-def _python(project: Path, *arguments: str) -> str:
-    packages = project / "src", Path(masked_rnn.__file__).parents[1]
-    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, packages))}
-    done = subprocess.run(
-        [sys.executable, *arguments], cwd=project, env=variables, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise UsageError(f"`python {' '.join(arguments)}` failed:\n{done.stderr[-4000:]}")
-    return done.stdout
 
 
 def _versions(example: Example) -> dict[str, str]:

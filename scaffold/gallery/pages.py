@@ -2,6 +2,7 @@
 
 import shlex
 import statistics
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ def example_page(example: Example, results: Results) -> str:
         baseline="" if baseline is None else f"{baseline:.2f}",
         diagram=network_diagram(example),
         code=[(excerpt, take(example, excerpt)) for excerpt in example.code],
+        solve=_solve_command(package, example),
+        solvers=list(_solvers(example, results)),
         rows=[_row(results, variant) for variant in example.variants],
     )
 
@@ -59,13 +62,45 @@ def _command(package: str, variant: Variant) -> str:
     return f"{shlex.join([package, *cloning(variant, 'runs/clone')])} && {train} --init-from runs/clone"
 
 
+def _solve_command(package: str, example: Example) -> str:
+    if not (solving := example.solving):
+        return ""
+    *_, options = solving.searches.values()
+    files = "--instances", solving.instances, "--out", "plans.jsonl"
+    return shlex.join([package, "solve", "runs/first", *options, *files])
+
+
+def _solvers(example: Example, results: Results) -> Iterator[dict[str, str]]:
+    """The rows of the table: the rules, and then each search over the seeds."""
+    rows = {label: ([solved], 0.0) for label, solved in (results.rules or {}).items()}
+    runs = results.variants[example.variants[0].label].runs
+    for label in example.solving.searches if example.solving else ():
+        training = statistics.median(run.cpu_seconds or 0 for run in runs)
+        rows[label] = [run.solved[label] for run in runs if run.solved], training
+    for label, (each, training) in rows.items():
+        seconds = statistics.median(solved.cpu_seconds for solved in each)
+        yield {
+            "label": label,
+            "cost": f"{statistics.mean(solved.cost for solved in each):.4g}",
+            "costs": ", ".join(f"{solved.cost:.4g}" for solved in each) * (len(each) > 1),
+            "gap": f"{statistics.mean(solved.gap for solved in each):.1%}",
+            "seconds": f"{training:,.0f} + " * bool(training) + f"{seconds:,.{2 * (seconds < 1)}f}",
+        }
+
+
 def _entry(example: Example) -> dict[str, Any]:
     """Its first variant, beside its first reference or else its second variant."""
     results = Results.load(example)
     row, *others = (_row(results, variant) for variant in example.variants)
     rivals = [f"{label} {level:g}" for label, level in example.references.items()]
     rivals += [f"{other['label']} {other['score']}" for other in others]
-    return {"example": example, "row": row, "rival": next(iter(rivals), "")}
+    result = f"{example.figure_name} {row['score']}"
+    if solving := example.solving:
+        *others, best = _solvers(example, results)
+        rule = min(others[: len(solving.rules)], key=lambda each: float(each["cost"]))
+        result, rivals = f"{solving.cost} {best['cost']}", [f"{rule['label']} {rule['cost']}"]
+        row["seconds"] = best["seconds"]
+    return {"example": example, "row": row, "result": result, "rival": next(iter(rivals), "")}
 
 
 def _row(results: Results, variant: Variant) -> dict[str, Any]:

@@ -13,6 +13,14 @@ from ..errors import UsageError
 from .example import Example, Variant
 
 
+class Solved(BaseModel):
+    """Means over the instances, and the CPU time of them all."""
+
+    cost: float
+    gap: float
+    cpu_seconds: float
+
+
 class Run(BaseModel):
     seed: int
     score: float  # the example's figure, for the trained policy
@@ -20,6 +28,9 @@ class Run(BaseModel):
     lead: tuple[float, float] | None = None  # over the baseline: its 95% interval
     episodes: int
     illegal_actions: int  # in those episodes
+    cpu_seconds: float | None = None  # of training
+    solved: dict[str, Solved] | None = None  # by search
+    solution: dict[str, Any] | None = None  # of the first instance, by the last search
     # The curve.
     steps: list[int]
     seconds: list[float]
@@ -40,6 +51,7 @@ class Results(BaseModel):
     hardware: str
     versions: dict[str, str]
     variants: dict[str, Measured]
+    rules: dict[str, Solved] | None = None
 
     @classmethod
     def load(cls, example: Example) -> Self:
@@ -81,9 +93,18 @@ def inputs_of(example: Example, variant: Variant) -> dict[str, Any]:
         "teacher": variant.teacher,
         "scripts": {script.name: _digest(script.read_text(encoding="utf-8")) for script in used},
         "rllib": rllib,
+        **_of_solving(example),
         **{f"{name}.{k}": value for name, table in sections.items() for k, value in table.items()},
         **dict.fromkeys(sorted(settings.auto), "auto"),
     }
+
+
+def _of_solving(example: Example) -> dict[str, Any]:
+    if not (solving := example.solving):
+        return {}
+    instances = (example.folder / solving.instances).read_text(encoding="utf-8")
+    digest = hashlib.sha256(instances.encode()).hexdigest()[:12]
+    return {"solving": [digest, solving.rules, solving.searches]}
 
 
 def _digest(source: str) -> str:

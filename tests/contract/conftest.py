@@ -16,7 +16,17 @@ from masked_rnn.testing.examples import scrambled
 from helpers import BACK_ENDS, ENVS, ROOT, SMALL, generate, replace_in, sets
 from policies import BACK_END, IS_OLD_STACK, PROJECT, STUB
 
-_NEW_STACK = ["batched", "dqn", "games", "learners", "seats", "tables", "vector_envs"]
+_NEW_STACK = [
+    "batched",
+    "dqn",
+    "games",
+    "graphs",
+    "learners",
+    "seats",
+    "solving",
+    "tables",
+    "vector_envs",
+]
 _NO_ADAPTER = [
     "compare",
     "datasets",

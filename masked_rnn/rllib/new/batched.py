@@ -15,6 +15,7 @@ from masked_rnn.rllib.episodes import episode_reader
 
 from .minibatches import count_minibatches, deal
 from .module import MEMORY
+from .sequences import equally_long
 
 
 def needs_stock_runner(config: Any) -> str | None:
@@ -110,4 +111,4 @@ def _train_batches(batches: dict[str, list[dict[str, Any]]], count: int) -> list
 def _join(parts: list[dict[str, Any]]) -> dict[str, Any]:
     if len(parts) == 1:
         return parts[0]
-    return dict(tree.map_structure(lambda *columns: torch.cat(columns), *parts))
+    return dict(tree.map_structure(lambda *columns: torch.cat(equally_long(columns)), *parts))

@@ -8,6 +8,7 @@ import tree
 from ray.rllib.core import DEFAULT_MODULE_ID
 from torch import Tensor
 
+from masked_rnn.envs.seeds import training_seed
 from masked_rnn.envs.vector import Vector
 from masked_rnn.errors import UserError
 from masked_rnn.rllib.brief import brief_of
@@ -17,6 +18,7 @@ from masked_rnn.torch.transfer import to_device, to_host
 from .episode_runner import EpisodeRunner
 from .module import MaskedModule
 from .sequences import Rollout, Tick
+from .tries import require_same_starts
 
 
 class BatchedRunner(EpisodeRunner):
@@ -25,6 +27,7 @@ class BatchedRunner(EpisodeRunner):
     def make_env(self) -> None:
         config: Any = self.config
         self._is_vector = bool(brief_of(config).rows) and not config.in_evaluation
+        self._tries = brief_of(config).settings.train.tries
         if self._is_vector:  # RLlib is to make it once
             self.config: Any = config.copy(copy_frozen=False).env_runners(num_envs_per_env_runner=1)
         try:
@@ -45,7 +48,7 @@ class BatchedRunner(EpisodeRunner):
                 rollout = self._roll_out(self._batch or self._start(), module, device)
         except UserError as fault:
             return fault
-        sequences = rollout.sequences(self.config.gamma, self.config.lambda_)
+        sequences = rollout.sequences(self.config.gamma, self.config.lambda_, self._tries)
         if self.worker_index:  # the main process may have no GPU
             sequences = tree.map_structure(Tensor.cpu, sequences)
         return {DEFAULT_MODULE_ID: sequences}
@@ -56,15 +59,25 @@ class BatchedRunner(EpisodeRunner):
             if env.fault is not None:
                 raise env.fault
         copies = [env.inner for env in envs]
-        self._batch = batch = EnvBatch(
-            Vector(*copies) if self._is_vector else copies, envs[0].ledger
-        )
+        rows = Vector(*copies) if self._is_vector else copies
+        self._batch = batch = EnvBatch(rows, envs[0].ledger, goes_on=self._tries == 1)
         self._state = torch.zeros(batch.size, self.module.network.state_size)
         first = self._seed  # as RLlib's vector env would seed them
-        batch.reset(
-            [envs[0].own_seed(None if first is None else first + i) for i in range(batch.size)]
-        )
-        return self._batch
+        seeds = [envs[0].own_seed(None if first is None else first + i) for i in range(batch.size)]
+        if self._tries == 1:
+            batch.reset(seeds)
+        else:
+            self._instances = np.random.default_rng(seeds[0])
+            for env in copies:
+                env.cut_endless_episodes()
+            self._begin_round(batch)
+        return batch
+
+    def _begin_round(self, envs: EnvBatch) -> None:
+        """Each group of tries gets a new instance."""
+        seeds = self._instances.integers(2**62, size=envs.size // self._tries).repeat(self._tries)
+        envs.reset([training_seed(seed) for seed in seeds.tolist()])
+        require_same_starts(envs.observation, self._tries)
 
     def _roll_out(self, envs: EnvBatch, module: MaskedModule, device: torch.device) -> Rollout:
         """All that the network reads or gives stays on its device, but for each tick's actions."""
@@ -74,13 +87,14 @@ class BatchedRunner(EpisodeRunner):
         )
         max_seq_len = module.model_config["max_seq_len"]
         scaler = self.reward_scaler()
-        rollout = Rollout(envs.size, wanted, max_seq_len, self.config.use_kl_loss)
+        rollout = Rollout(wanted, max_seq_len, self.config.use_kl_loss)
         self._state = self._state.to(device)
         into_sequence = np.zeros(envs.size, int)
         steps = episodes = 0
+        may_stop = True  # tries play in rounds of whole episodes
         while True:
             observation = {name: to_device(x, device) for name, x in envs.observation.items()}
-            if steps >= wanted:
+            if steps >= wanted and may_stop:
                 break
             # At the tick of a reset the network sees the last observation of the episode before.
             # That is no step, but its value is what a truncation bootstraps from.
@@ -101,7 +115,10 @@ class BatchedRunner(EpisodeRunner):
                 into_sequence[renewed] = 0
                 episodes += int(np.count_nonzero(renewed))
             steps += int(np.count_nonzero(live))
-            episodes += int(np.count_nonzero(envs.done))
+            episodes += int(np.count_nonzero(envs.done & live))
+            may_stop = self._tries == 1 or not live.any()
+            if self._tries > 1 and may_stop:
+                self._begin_round(envs)
         self._increase_sampled_metrics(steps, episodes)
         rollout.values.add(module.decide(observation, self._state, False).values)
         return rollout

@@ -26,7 +26,7 @@ from .inputs import numbered_mask
 _OF_THE_SPACES = (
     *("obs_key", "branch_keys", "critic_keys", "ignore_keys", "channels_first"),
     *("mask", "mask_key", "mask_format", "mask_axes", "empty_mask"),
-    *("set_keys", "present_keys", "set_columns", "pick_from"),
+    *("set_keys", "present_keys", "set_columns", "pick_from", "pick_offset"),
 )
 _SETTINGS = {name: f"env.{name}" for name in _OF_THE_SPACES}
 _SETTINGS |= {name: f"model.{name}" for name in ModelSettings.model_fields} | {"custom": "custom"}
@@ -60,6 +60,11 @@ def read_options(
         actions, mask if shapes_matter(actions, settings.env) else None, settings.env
     )
     layout = layout_from(observation_space, actions, settings)
+    if layout.has_lists:
+        raise UserError(
+            "It cannot read a Sequence, Repeated or Graph, whose size RLlib must know. Pad that into "
+            "a Box and name it in set_keys, add it to ignore_keys, or use a project."
+        )
     for question in about_observation(layout, observation_space, settings, settings):
         raise question
     return settings, layout

@@ -1,0 +1,6 @@
+project_name: shop-agent
+framework: torch
+api_stack: new
+recurrent: hybrid
+branches: false
+obs_key: real_obs

@@ -1,0 +1,1 @@
+"""The best episode that can be found for an instance."""
