@@ -1,12 +1,15 @@
-"""`python -m gallery.pictures` draws each example's env.png from a real episode."""
+"""`python -m gallery.pictures` draws each example's env.png from a real episode, and any solution.png."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import pyspiel
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -20,8 +23,11 @@ from .case3_continuous.env import VANES, Sailing
 from .case4_branches.env import Sorting
 from .case5_tuple.env import Echo
 from .dispatching.dispatch import DispatchEnv, greedy
+from .job_shop.env import JobShop
 from .minesweeper.env import make_env as make_minesweeper
 from .minigrid.env import make_env as make_minigrid
+from .tours.env import Tour
+from .tours.rules import nearest
 from .trading.env import Market
 
 SEEN, PAYS, ILLEGAL, PLAIN = "#cfe5f5", "#bfe8d4", "#f8d3bf", "#eeeeee"
@@ -178,6 +184,50 @@ def case5_tuple(axes: Axes) -> None:
     _timeline(axes, {"hears": (hears, SEEN), "jammed": (jammed, ILLEGAL), "pays": (pays, PAYS)})
 
 
+def job_shop(axes: Axes) -> None:
+    machines, durations = JobShop().instance_matrix.transpose(2, 0, 1)
+    jobs = np.indices(machines.shape)[0]
+    _bars(axes, jobs, durations.cumsum(axis=1) - durations, durations, machines)
+    axes.set(xlabel="time of work", ylabel="job")
+
+
+def job_shop_solution(axes: Axes, info: Mapping[str, Any]) -> None:
+    machines, starts, durations = (
+        np.array(info[key]) for key in ("machines", "starts", "durations")
+    )
+    _bars(axes, machines, starts, durations, np.indices(machines.shape)[0])
+    axes.set(xlabel="time", ylabel="machine", title=f"makespan {info['makespan']}")
+
+
+def tours(axes: Axes) -> None:
+    (env := Tour()).reset(seed=2**30)
+    for _ in range(8):
+        env.step(nearest(env))
+    axes.scatter(*env.places.T, color="0.4")
+    axes.plot(*env.places[env.order].T, "o-", color="#0072B2")
+    axes.set(aspect="equal")
+
+
+def tours_solution(axes: Axes, info: Mapping[str, Any]) -> None:
+    axes.plot(*np.array([*info["route"], info["route"][0]]).T, "o-", color="#0072B2")
+    axes.set(aspect="equal", title=f"length {info['length']:.3f}")
+
+
+def _bars(axes: Axes, rows: Any, starts: Any, lengths: Any, kinds: Any) -> None:
+    colours = colormaps["tab20"](kinds.ravel())
+    axes.barh(
+        rows.ravel(),
+        lengths.ravel(),
+        left=starts.ravel(),
+        color=colours,
+        edgecolor="white",
+        linewidth=0.3,
+    )
+    axes.set_axis_on()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.invert_yaxis()
+
+
 def _rendered(axes: Axes, env: Any, seed: int) -> None:
     env.reset(seed=seed)
     axes.imshow(env.render())
@@ -199,14 +249,20 @@ def _box(axes: Axes, x: float, y: float, text: str, colour: str, size: int) -> N
     axes.text(x, y, text, ha="center", va="center", size=size)
 
 
+def _save(draw: Callable[[Axes], None], file: Path, width: float = 4.8) -> None:
+    figure = Figure(figsize=(width, 3.2), dpi=100, layout="constrained")
+    axes = figure.subplots()
+    axes.set_axis_off()
+    draw(axes)
+    figure.savefig(file, bbox_inches="tight")
+
+
 def main() -> None:
-    for description in Path(__file__).parent.glob("*/example.yml"):
-        draw: Callable[[Axes], None] = globals()[description.parent.name]
-        figure = Figure(figsize=(4.8, 3.2), dpi=100, layout="constrained")
-        axes = figure.subplots()
-        axes.set_axis_off()
-        draw(axes)
-        figure.savefig(description.with_name("env.png"), bbox_inches="tight")
+    for folder in (file.parent for file in Path(__file__).parent.glob("*/example.yml")):
+        _save(globals()[folder.name], folder / "env.png")
+        if draw := globals().get(f"{folder.name}_solution"):
+            first, *_ = json.loads((folder / "results.json").read_bytes())["variants"].values()
+            _save(partial(draw, info=first["runs"][0]["solution"]), folder / "solution.png", 8)
 
 
 if __name__ == "__main__":

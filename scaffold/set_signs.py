@@ -88,9 +88,13 @@ def pays_by_the_last_pick(
     return any(lead > SURE * (2 * len(steps)) ** 0.5 for lead in leads)
 
 
-def pays_by_place(axis: Axis, rows: int, rewards: np.ndarray) -> bool:
-    """Some row numbers pay more than others."""
-    chosen, paid = axis.chosen[axis.chosen < rows], _scores(rewards[axis.chosen < rows])
+def pays_by_place(axis: Axis, present: np.ndarray, rewards: np.ndarray) -> bool:
+    """Some row numbers pay more than others, and not because later rows are often absent."""
+    rows = present.shape[1]
+    (steps,) = np.nonzero(axis.chosen < rows)
+    steps = steps[present[steps, axis.chosen[steps]]]
+    chosen, counts, paid = axis.chosen[steps], present[steps].sum(axis=1), _scores(rewards[steps])
+    paid = paid - (np.bincount(counts, paid) / np.maximum(np.bincount(counts), 1))[counts]
     has_trend = abs(_scores(chosen) @ paid) > SURE * len(paid) ** 0.5
     return bool(has_trend or _differs_by(chosen, rows, paid))
 

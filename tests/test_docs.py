@@ -42,6 +42,7 @@ def shell(clone):
         make() { :; }
         my_agent() { python -m my_agent "$@"; }
         dispatch_agent() { python -m dispatch_agent "$@"; }
+        tour_agent() { python -m tour_agent "$@"; }
         poker_agent() { python -m poker_agent "$@"; }
         copier() { command copier "$@" $([[ $1 = copy && $2 != --defaults ]] && echo -l); }
     """
@@ -127,6 +128,15 @@ def test_the_readme(clone, shell):
     output = shell(clone, write.partition("\n")[2] + train) + shell(clone, look_up)
     assert re.search(r"illegal actions +0\n", output) and "## The fix" in output
     assert (clone.parent / "radio-taxi-agent/config.toml").exists()
+
+
+@pytest.mark.long
+def test_solving(clone, shell):
+    assert re.search(
+        r"\ngap +\S+ +\S+ +0\.0[23]", shell(clone, "".join(blocks("sh", "docs/solving.md")))
+    )
+    (plan,) = (clone.parent / "tour-agent/plans.jsonl").read_text().splitlines()
+    assert sorted(json.loads(plan)["actions"]) == list(range(1, 30))
 
 
 @pytest.mark.slow

@@ -68,7 +68,7 @@ class Console:
     def note(self, text: str) -> None:
         print(text, file=self.err, flush=True)
 
-    def progress(self, title: str, total: int, unit: str, items: Any = None) -> Any:
+    def progress(self, title: str, total: float, unit: str, items: Any = None) -> Any:
         """A bar that goes when it is done. In a log it shows only for long work."""
         pace = {"delay": self.pause, "mininterval": self.pause, "miniters": 1}
         return tqdm(items, title, total, leave=False, file=self.err, unit=f" {unit}", **pace)

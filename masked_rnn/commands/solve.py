@@ -93,7 +93,7 @@ class Solver:
     def _solve_one(self, search: Search, index: int, instance: Instance) -> None:
         metric, deadline = self._task.settings.eval, time.monotonic() + self._seconds
         best = first = search.likeliest(instance.seed)
-        tally = {"tries": 1, "likeliest": first.figures.get(metric.of_an_episode)}
+        tally: Figures = {"tries": 1, "likeliest": first.figures.get(metric.of_an_episode)}
         self._bar.update()
         try:
             run = Run.around(self._task.folder) if self._tries > 1 else None

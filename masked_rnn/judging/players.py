@@ -80,8 +80,8 @@ class Rule(Player):
         return list(map(self._ask, seats))
 
     def _for_an_episode(self, seat: Seat) -> Callable[[Any, Any], Any]:
-        rule = self._source
-        if inspect.isclass(rule):
+        rule: Any = self._source
+        if inspect.isclass(self._source):
             rule = rule(env=self._env_of(seat)) if "env" in _parameters(rule) else rule()
         if "env" not in (parameters := _parameters(rule)):
             return rule

@@ -48,7 +48,7 @@ def find_sets(space: gym.Space, read: Iterable[Leaf], settings: EnvSettings) -> 
     attached = {name: dict(entries(getattr(settings, name))) for name in _ATTACHED}
     for name, table in attached.items():
         for names in table:
-            if path_of(names) in map(_names, lists):
+            if _names(path_of(names)) in map(_names, lists):
                 raise UserError(
                     f"env.{name} names {'.'.join(names)}, which is a list or a Graph, and brings all "
                     "that it has itself. Take it out."

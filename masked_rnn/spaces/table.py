@@ -93,11 +93,11 @@ def space_of(leaf: Leaf, space: Any) -> Any:
     space = functools.reduce(operator.getitem, outer, space)
     if isinstance(space, spaces.Graph):
         return space.node_space if leaf.path[-1] == "nodes" else space.edge_space
-    inner = leaf.path[len(outer) :]
-    return functools.reduce(operator.getitem, inner, _item_of(space)) if leaf.listed else space
+    item = _item_of(space) if leaf.listed else space
+    return functools.reduce(operator.getitem, leaf.path[len(outer) :], item)
 
 
-def _item_of(space: Any) -> gym.Space:
+def _item_of(space: Any) -> Any:
     return space.feature_space if isinstance(space, spaces.Sequence) else space.child_space
 
 
