@@ -243,7 +243,7 @@ class _Search:
         rows, chosen, rewards = values.shape[1], axis.chosen, self.rewards
         places = 0 * chosen, 0 * chosen + rows - 1, chosen - 1, chosen + 1
         return (
-            set_signs.pays_by_place(axis, values.any(axis=2), rewards)
+            set_signs.pays_by_place(axis, values, rewards)
             or set_signs.head_leaves(axis, values, self.goes_on)
             or set_signs.changes_a_neighbour(axis, values, self.goes_on)
             or set_signs.place_suits_context(axis, rows, self.context, rewards)

@@ -88,9 +88,9 @@ def pays_by_the_last_pick(
     return any(lead > SURE * (2 * len(steps)) ** 0.5 for lead in leads)
 
 
-def pays_by_place(axis: Axis, present: np.ndarray, rewards: np.ndarray) -> bool:
+def pays_by_place(axis: Axis, values: np.ndarray, rewards: np.ndarray) -> bool:
     """Some row numbers pay more than others, and not because later rows are often absent."""
-    rows = present.shape[1]
+    rows, present = values.shape[1], (values != 0).any(axis=2)
     (steps,) = np.nonzero(axis.chosen < rows)
     steps = steps[present[steps, axis.chosen[steps]]]
     chosen, counts, paid = axis.chosen[steps], present[steps].sum(axis=1), _scores(rewards[steps])

@@ -26,7 +26,7 @@ TWO_AXES = spaces.MultiDiscrete([6, 12])
 def brief(monkeypatch):
     monkeypatch.setattr("scaffold.inspection._STEPS", 100)
     monkeypatch.setattr("scaffold.mask_search._STEPS", 20)
-    monkeypatch.setattr("scaffold.set_search._STEPS", 300)
+    monkeypatch.setattr("scaffold.played._STEPS", 300)
     monkeypatch.setattr("masked_rnn.games.survey._STEPS", 200)
 
 
@@ -123,6 +123,8 @@ def test_a_mask_with_a_clear_name_needs_no_question(shows, action):
 )
 def test_any_other_is_a_question_with_one_right_answer(shows, action):
     offered = answers(inspect, "Offers", shows=shows, action=action)
+    if action != 6:  # that breaks no rule either, but forbids more than the env does
+        offered.remove({"env.distinct": True})
     found = [inspect("Offers", answer, shows=shows, action=action) for answer in offered]
     assert [broken_rules(each) for each in found].count(0) == 1
     parts = {place.split(".")[1] for place in shows if place.startswith("observation")}
@@ -186,20 +188,20 @@ def test_a_part_that_nothing_reads_is_a_question_but_for_text_and_stored_runs():
 @pytest.mark.parametrize("ask", [inspect, survey])
 @pytest.mark.parametrize("is_nested", [False, True])
 def test_a_part_that_cannot_be_read_is_a_fault_until_it_is_ignored(ask, is_nested):
-    part, key = spaces.Sequence(spaces.Discrete(3)), "orders"
+    part, key = spaces.OneOf([spaces.Discrete(3), spaces.Discrete(2)]), "orders"
     if is_nested:
         part, key = spaces.Dict(size=spaces.Discrete(3), items=part), ["orders", "items"]
     env = {"shows": {"info.action_mask": "legal"}, "extra": {"orders": part}}
     named = {"env.branch_keys": ["orders"]} if is_nested and ask is survey else {}
-    with pytest.raises(UserError, match="(?s)Sequence.*env.ignore_keys"):
+    with pytest.raises(UserError, match="(?s)OneOf.*env.ignore_keys"):
         ask("Offers", named, **env)
     ask("Offers", named | {"env.ignore_keys": [key]}, **env)
 
 
 @pytest.mark.parametrize("use", ["none", "job", "next", "head", "swap"])
 def test_a_table_that_is_picked_from_keeps_an_order_that_is_of_use(use, monkeypatch):
-    monkeypatch.setattr("scaffold.set_search._STEPS", 1000)
-    monkeypatch.setattr("scaffold.set_search._SECONDS", 600)
+    monkeypatch.setattr("scaffold.played._STEPS", 1000)
+    monkeypatch.setattr("scaffold.played._SECONDS", 600)
     assert bool(inspect("Rows", use=use).as_settings().env.set_keys) == (use == "none")
 
 

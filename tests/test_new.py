@@ -226,7 +226,7 @@ def test_a_folder_in_use_is_left_alone(tmp_path):
 @pytest.fixture
 def brief(monkeypatch):
     monkeypatch.setattr("scaffold.inspection._STEPS", 64)
-    monkeypatch.setattr("scaffold.set_search._STEPS", 200)
+    monkeypatch.setattr("scaffold.played._STEPS", 200)
 
 
 PICKED = {"set_keys": ["x"], "pick_from": "x"}
@@ -242,10 +242,10 @@ PICKED = {"set_keys": ["x"], "pick_from": "x"}
         ("motion", 4, "used up", {}),
         ("ego first", 7, "rows", {}),
         ("tour", 6, "used up", {}),
-        ("padded", 7, "no-op first", {}),
+        ("padded", 7, "no-op first", PICKED | {"pick_offset": 1}),
         ("full", 7, "no-op first", {}),
         ("padded", 19, "open", {}),
-        ("full", 7, "used up", PICKED),
+        ("full", 6, "used up", PICKED),
         ("full", 6, "open", {}),
         ("full", 7, "rows", {}),
         ("full", 7, "rows, feature", PICKED),
@@ -275,8 +275,14 @@ def test_tables_are_told_from_what_only_has_their_shape(brief, kind, actions, ma
     mask, _, pays = mask.partition(", ")
     settings = {"env.kwargs": {"kind": kind, "actions": actions, "mask": mask, "pays": pays}}
     found = inspect_env(f"{TABLES}:Shaped", {"mask_key": "action_mask"}, settings).settings
-    names = "set_keys", "pick_from", "present_keys", "set_columns"
+    names = "set_keys", "pick_from", "pick_offset", "present_keys", "set_columns"
     assert {name: found[f"env.{name}"] for name in names if f"env.{name}" in found} == expected
+
+
+def test_a_further_choice_that_is_used_up_like_a_row_could_stand_at_either_end(brief):
+    settings = {"env.kwargs": {"kind": "full", "actions": 7, "mask": "used up"}}
+    with pytest.raises(UserError, match="(?s)pick_offset=0.*pick_offset=1"):
+        inspect_env(f"{TABLES}:Shaped", {"mask_key": "action_mask"}, settings)
 
 
 @pytest.mark.parametrize(

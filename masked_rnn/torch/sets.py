@@ -118,14 +118,8 @@ class SetEncoder(nn.Module):
 
     def _encode_in_pieces(self, steps: _Steps) -> tuple[Tensor, Tensor]:
         """A few steps at a time stay in the cache. Those with few rows go together, with little padding."""
-        numbers = torch.arange(1, steps.present.shape[1] + 1)
-        counts, order = (
-            (steps.present * numbers)
-            .amax(dim=1)
-            .long()
-            .clamp(min=1)
-            .sort(descending=True, stable=True)
-        )
+        numbers = (steps.present > 0) * torch.arange(1, steps.present.shape[1] + 1)
+        counts, order = numbers.amax(dim=1).clamp(min=1).sort(descending=True, stable=True)
         start, longest, rows, pooled = 0, int(counts[0]), [], []
         while start < len(order):
             count = int(counts[start])

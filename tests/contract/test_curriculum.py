@@ -107,6 +107,12 @@ def test_a_bad_form_is_named(stages, words):
     assert "hunter22" not in str(caught.value)
 
 
+def test_a_resume_refuses_an_argument_that_a_stage_replaces(train, cli, tmp_path):
+    train(LEVELS, curriculum(_50="level = 2"), out=tmp_path)
+    refused = cli("train", "--resume", tmp_path, *sets("env.kwargs.level=3"), status=2)
+    assert "env.kwargs.level would have no effect" in refused.err
+
+
 def test_compare_ranks_runs_that_end_on_one_task(train, cli, tmp_path):
     env = LEVELS, "env.kwargs.token=hunter22"
     train(*env, "env.kwargs.level=2", out=tmp_path / "direct")

@@ -14,7 +14,8 @@ from stock import configured, model_class
 
 from gallery.cookbook import toys
 from masked_rnn import UserError
-from masked_rnn.steps.packing import Packer, copy_array
+from masked_rnn.steps.copying import copy_array
+from masked_rnn.steps.packing import Packer
 from masked_rnn.testing.examples import scrambled
 
 from policies import BACK_END, IS_OLD_STACK, PROJECT
