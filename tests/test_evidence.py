@@ -124,7 +124,8 @@ def test_a_mask_with_a_clear_name_needs_no_question(shows, action):
 def test_any_other_is_a_question_with_one_right_answer(shows, action):
     offered = answers(inspect, "Offers", shows=shows, action=action)
     if action != 6:  # that breaks no rule either, but forbids more than the env does
-        offered.remove({"env.distinct": True})
+        (distinct,) = (answer for answer in offered if answer.get("env.distinct"))
+        offered.remove(distinct)
     found = [inspect("Offers", answer, shows=shows, action=action) for answer in offered]
     assert [broken_rules(each) for each in found].count(0) == 1
     parts = {place.split(".")[1] for place in shows if place.startswith("observation")}

@@ -218,6 +218,23 @@ def test_jumanji_beats_random_legal_play(tmp_path, name, steps, episodes):
     assert evaluate("--baseline=random", f"--episodes={episodes}")["difference"]["return_ci"][0] > 0
 
 
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [
+        ("Queue", []),
+        ("Waiting", []),
+        ("Feeder", []),
+        ("Feeder", ["env.kwargs.dense=true"]),
+        ("Several", []),
+    ],
+)
+def test_lists_graphs_and_picks_as_people_write_them(tmp_path, env, settings):
+    evaluate = from_env(tmp_path, f"{ROOT}/tests/routes.py:{env}", 150_000, *sets(*settings))
+    assert evaluate()["return_mean"] >= 0.9
+    if env in ("Queue", "Feeder"):
+        assert evaluate(*sets("env.kwargs.most=29", "env.kwargs.choices=30"))["return_mean"] >= 0.8
+
+
 def test_dispatching_also_with_more_rows(tmp_path):
     file = ROOT / "gallery/dispatching/dispatch.py"
     evaluate = from_env(tmp_path, f"{file}:DispatchEnv", 150_000)

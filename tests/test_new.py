@@ -10,7 +10,7 @@ from gymnasium.spaces import Discrete
 
 from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.survey import play_randomly
-from masked_rnn.errors import EnvError
+from masked_rnn.errors import EnvError, UserError
 from masked_rnn.settings import load_settings
 from scaffold.__main__ import main
 from scaffold.inspection import inspect_env
