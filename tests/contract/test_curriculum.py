@@ -109,7 +109,7 @@ def test_a_bad_form_is_named(stages, words):
 
 def test_a_resume_refuses_an_argument_that_a_stage_replaces(train, cli, tmp_path):
     train(LEVELS, curriculum(_50="level = 2"), out=tmp_path)
-    refused = cli("train", "--resume", tmp_path, *sets("env.kwargs.level=3"), status=2)
+    refused = cli("train", "--resume", "--out", tmp_path, *sets("env.kwargs.level=3"), status=2)
     assert "env.kwargs.level would have no effect" in refused.err
 
 

@@ -155,7 +155,7 @@ def test_a_deployed_policy_holds_only_what_acting_needs(cli, train, tmp_path, ow
         assert stored.keys() == {"env", "model", "players"}
         assert EnvSettings.model_fields.keys() - stored["env"].keys() == {
             *("id", "kwargs", "check_bounds", "max_episode_steps", "on_error", "info_keys"),
-            *("dead_end_reward", "curriculum"),
+            *("dead_end_reward", "curriculum", "max_rows"),
         }
         assert json.loads(cli("evaluate", folder, "--json").out)["length_mean"] == 7
     alone = shutil.copytree(run / "policy", own_project / "policy")

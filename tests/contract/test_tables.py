@@ -311,7 +311,7 @@ def test_onnx_allows_all_where_agent_does_whatever_the_masks_depend_on(cli, tmp_
     run, rng, state = exported(cli, tmp_path), np.random.default_rng(0), agent.initial_state()
     for rows, share in itertools.product((2, 9), (0, 0.02, 0.1, 0.3)):
         obs = Puzzle(RICH, rows=rows).reset(seed=0)[0]
-        actions = agent._readers(obs).actions
+        actions = agent._readers((obs, state, 0.0, None, None, None)).actions
         flat = rng.random(actions.mask_size) < share
         given = {f"obs/{key}": x for key, x in obs.items()} | {"state": state.memory}
         for part, mask in actions.by_part(flat).items():
