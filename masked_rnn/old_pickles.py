@@ -35,7 +35,7 @@ _HOMES = {
     "wrapping.layout": "spaces.layout",
     "wrapping.leaves": "spaces.leaves",
     "wrapping.normalizing": "steps.normalizing",
-    "wrapping.sets": "spaces.sets",
+    "wrapping.sets": "spaces.table",
     "wrapping.statistics": "steps.statistics",
     "wrapping.survey": "envs.survey",
 }
@@ -83,13 +83,16 @@ def _is_plain_import() -> bool:
     return is_statement or frame.f_globals.get("__package__") == "importlib"
 
 
-def _part(today: Any, project: Project) -> type:
-    class Part(today):
-        def __setstate__(self, state: dict[str, Any]) -> None:
-            object.__setattr__(self, "__class__", today)
-            today.__setstate__(self, state | {"__dict__": {"has_mask": False} | state["__dict__"]})
+def _with_defaults(today: Any, project: Project) -> type:
+    """For the fields that a model has gained since."""
 
-    return Part
+    class Model(today):
+        def __setstate__(self, state: dict[str, Any]) -> None:
+            fields = vars(today.model_construct(**state["__dict__"]))
+            object.__setattr__(self, "__class__", today)
+            today.__setstate__(self, state | {"__dict__": fields})
+
+    return Model
 
 
 # These three did not carry the project then.
@@ -130,4 +133,9 @@ def _model(today: Any, project: Project) -> type:
     return MaskedModel
 
 
-_MIGRATIONS = {"Part": _part, "Settings": _settings, "MaskedModule": _module, "MaskedModel": _model}
+_MIGRATIONS = {
+    **dict.fromkeys(["Actions", "Layout", "Leaf", "Part", "Table"], _with_defaults),
+    "Settings": _settings,
+    "MaskedModule": _module,
+    "MaskedModel": _model,
+}
