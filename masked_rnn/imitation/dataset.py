@@ -1,7 +1,7 @@
 """The episodes of a Minari dataset, as an env that replays them and a teacher who plays it."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +84,10 @@ class Replay(gym.Env):
             self._info(),
         )
 
+    def close(self) -> None:
+        """Or HDF5 would hold the file, and go on reading it as it was before a repair."""
+        self._episodes.close()
+
     def _info(self) -> dict[str, Any]:
         return _of_every_step(self.episode.infos or {}, len(self.episode) + 1, self._step)
 
@@ -119,7 +123,7 @@ class Logged(Player):
             raise fault.within(f"The action of step {seat.steps}") from None
 
 
-def _episodes_of(dataset: Any) -> Iterator[Any]:
+def _episodes_of(dataset: Any) -> Generator[Any, None, None]:
     try:
         yield from filter(len, dataset.iterate_episodes())
     except Exception as error:

@@ -7,6 +7,7 @@ import warnings
 import gymnasium as gym
 import minari
 import numpy as np
+import psutil
 import pytest
 import tree
 from minari.data_collector import EpisodeBuffer
@@ -14,6 +15,7 @@ from minari.data_collector import EpisodeBuffer
 import masked_rnn
 from gallery.dispatching.dispatch import DispatchEnv, greedy
 from masked_rnn.default import custom
+from masked_rnn.environ import collecting_later
 from masked_rnn.imitation.dataset import Replay, open_dataset
 from masked_rnn.imitation.demonstrations import record_log, record_teacher
 from masked_rnn.judging.players import Rule
@@ -129,7 +131,9 @@ def test_a_mask_for_each_axis_is_read_and_no_time_limit_cuts_the_log(imitate, tm
 def test_what_is_missing_is_named(imitate, datasets, monkeypatch):
     assert "There is no Minari dataset" in imitate(status=2).err
     write_dataset(Toy(source="info"), last_legal, 2, edit=lambda _, episode: episode.pop("infos"))
-    assert "record_infos=True" in imitate(status=2).err
+    with collecting_later():  # which would close the file by chance
+        assert "record_infos=True" in imitate(status=2).err
+        assert not [file for file in psutil.Process().open_files() if str(datasets) in file.path]
 
     file = datasets / "logs/toy-v0/data/metadata.json"
     stored = json.loads(file.read_text())
