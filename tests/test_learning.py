@@ -231,6 +231,7 @@ def test_jumanji_beats_random_legal_play(tmp_path, name, steps, episodes):
 def test_lists_graphs_and_picks_as_people_write_them(tmp_path, env, settings):
     evaluate = from_env(tmp_path, f"{ROOT}/tests/routes.py:{env}", 150_000, *sets(*settings))
     assert evaluate()["return_mean"] >= 0.9
+    python(tmp_path, "-m", "pytest", "-q")
     if env in ("Queue", "Feeder"):
         assert evaluate(*sets("env.kwargs.most=29", "env.kwargs.choices=30"))["return_mean"] >= 0.8
 

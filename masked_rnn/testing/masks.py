@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from masked_rnn.common.legality import cut, masks_of
-from masked_rnn.spec import MASK, PRESENT, NetworkSpec, Stage
+from masked_rnn.spec import EDGES, LINKS, MASK, PRESENT, NetworkSpec, Stage
 from masked_rnn.steps.packing import Observation
 
 from .examples import BATCH, STEPS, part
@@ -15,6 +15,10 @@ def random_mask(spec: NetworkSpec) -> Observation:
     """It leaves one action legal at least."""
     rng, steps = np.random.default_rng(2), tuple(np.indices((BATCH, STEPS)))
     stages = spec.stages or [Stage(spec.choices, mask_shape=(spec.mask_size,))]
+    if stages[0].is_distinct:  # they share one mask, which has a choice for each
+        ranks = rng.random((BATCH, STEPS, *stages[0].choices)).argsort()
+        shared = ranks < np.maximum(len(stages), 0.4 * ranks.shape[-1])
+        return {MASK: np.tile(shared, len(stages)).astype(np.uint8)}
     spared = [
         rng.integers(stage.choices or 1, size=(BATCH, STEPS, len(stage.choices)))
         for stage in stages
@@ -43,6 +47,8 @@ def forbidden(spec: NetworkSpec, masks: np.ndarray, logits: np.ndarray) -> np.nd
             flags.append(mask[*steps, *(likeliest[index] for index in stage.given)] == 0)
         else:
             flags.append(np.zeros((*masks.shape[:2], width), bool))
+        for earlier in likeliest[:number] if stage.is_distinct else ():
+            flags[-1][*steps, earlier] = True
     return np.concatenate(flags, axis=-1)
 
 
@@ -53,10 +59,15 @@ def with_rows_moved(
     result, masks, columns = part(observations), [], []
     for key in (name, name + PRESENT):
         result[key] = result[key][:, :, order]
+    if name + LINKS in result:
+        result[name + LINKS] = np.append(0, 1 + order.argsort())[result[name + LINKS]]
+    elif name + EDGES in result:
+        for key in (name + EDGES, name + EDGES + PRESENT):
+            result[key] = result[key][:, :, *np.ix_(order, order)]
     for stage in spec.stages:
         columns.append(np.arange(sum(stage.choices)))
         if stage.picks == name:
-            columns[-1][: len(order)] = order
+            columns[-1][stage.offset : stage.offset + len(order)] = stage.offset + order
     if MASK in result and spec.stages:
         sizes = [math.prod(stage.mask_shape or [0]) for stage in spec.stages]
         for index, mask in enumerate(cut(result[MASK], sizes)):

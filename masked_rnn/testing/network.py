@@ -153,7 +153,7 @@ class CommonInvariants(CommonCoreInvariants):
         noise = rng.gumbel(size=(BATCH, STEPS, sum(spec.choices) + spec.continuous)).astype("f")
         logits, values, state = run(observations | {NOISE: noise})
         for array in spec.sets:
-            order = rng.permutation(array.shape[0])
+            order = rng.permutation(observations[array.name].shape[2])
             shuffled, moved = with_rows_moved(spec, observations, array.name, order)
             outputs = run(shuffled | {NOISE: noise[..., moved[: noise.shape[-1]]]})
             for output, expected in zip(outputs, (logits[..., moved], values, state), strict=True):

@@ -177,8 +177,8 @@ def _wages(layout: Layout, logits: np.ndarray) -> _Wages | None:
     for part, columns in actions.columns.items():
         for axis, name in enumerate(part.picks, columns.start):
             if name:
-                rows = layout.named_sets[name].shape[0]
-                worth[axis] = np.sign(np.arange(len(worth[axis])) + 0.5 - rows)
+                worth[axis] = np.ones(len(worth[axis]))
+                worth[axis][part.offset : part.offset + layout.named_sets[name].shape[0]] = -1
 
     def by_choice(axis: int, rows: np.ndarray) -> np.ndarray:
         by_axis = np.split(actions.probabilities(rows), actions.offsets[1:], axis=1)

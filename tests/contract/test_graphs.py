@@ -11,14 +11,16 @@ import torch
 from gymnasium.spaces import GraphInstance
 
 from masked_rnn import MaskError, ObservationError, UserError
+from masked_rnn.settings.reader import build_settings
 from masked_rnn.spec import ArraySpec, NetworkSpec
-from masked_rnn.testing.examples import assert_close
+from masked_rnn.testing.examples import assert_close, example_of
+from masked_rnn.testing.torch import NetworkInvariants
 from masked_rnn.testing.updates import record_updates
 from masked_rnn.torch import SetEncoder
 
 import routes
 from helpers import ROOT, metrics
-from policies import load_policy, store_policy
+from policies import PROJECT, load_policy, store_policy
 from routes import DENSE, DISTINCT, picks
 
 ROUTES = ROOT / "tests/routes.py"
@@ -357,3 +359,9 @@ def test_onnx_agrees_with_agent_at_any_size(cli, tmp_path, case):
                 state = replace(state, prev_action=taken)
                 previous = {"prev_action": taken, "prev_row": rows[row]}
             obs = each.step(taken)[0]
+
+
+class TestWhatAProjectTests(NetworkInvariants):
+    @pytest.fixture(scope="class", params=CASES)
+    def example(self, request):
+        return example_of(build_settings(PROJECT, {}, overrides(request.param)))
