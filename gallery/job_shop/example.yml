@@ -24,7 +24,7 @@ solving:
   searches:
     the likeliest actions: [--tries, "1"]
     256 tries: [--tries, "256"]
-    15,000 tries with --learn: [--learn, --tries, "15000"]
+    20,000 tries with --learn: [--learn, --tries, "20000"]
   picture: The first seed's best schedule. Each row is a machine, and each colour a job.
 code:
   - file: env.py

@@ -55,7 +55,8 @@ def describe_network(
             way = "as a set" if array.kind == "set" else f"as {array.kind}"
             if array in own:
                 way = f"with {getattr(own[array], '__name__', 'its own encoder')}"
-            name = "the seat" if array.name == SEAT else layout.named_leaves[array.name].name
+            named = {**layout.named_leaves, **layout.named_sets}
+            name = "the seat" if array.name == SEAT else named[array.name].name
             lines.append(f"  {reader} reads {name} {list(array.shape)} {way}")
 
     rows = {name: " -> ".join(map(_shape, first[name], second[name])) for name in first}

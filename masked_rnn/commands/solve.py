@@ -5,6 +5,7 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from masked_rnn.judging.instances_file import (
     numbered_instances,
 )
 from masked_rnn.judging.tries import Try, merit
-from masked_rnn.solving.best_episode import stored_try
+from masked_rnn.solving.best_episode import stored_tries
 from masked_rnn.solving.decoding import Decoder
 from masked_rnn.solving.draws import Draws, LearningDraws
 from masked_rnn.solving.search import Search
@@ -39,7 +40,7 @@ def run(arguments: Namespace, console: Console) -> int:
     try:
         solver.solve()
     finally:
-        if solver.solutions:
+        if solver.has_saved:
             console.result(solver.summary())
     return 0
 
@@ -56,7 +57,7 @@ class Solver:
         self._tries, self._seconds = arguments.tries or usual, arguments.seconds or math.inf
         self._found: dict[int, Solution] = {}  # each by its instance's index
         self._figures: dict[int, Figures] = {}
-        self._next_save = 0.0
+        self._next_save, self.has_saved = 0.0, False
 
     @property
     def solutions(self) -> list[Solution]:
@@ -91,27 +92,29 @@ class Solver:
         return table([*rows, ["results", str(self._options.out)]])
 
     def _solve_one(self, search: Search, index: int, instance: Instance) -> None:
-        metric, deadline = self._task.settings.eval, time.monotonic() + self._seconds
+        settings, deadline = self._task.settings, time.monotonic() + self._seconds
+        name, kept = settings.eval.of_an_episode, None
         best = first = search.likeliest(instance.seed)
-        tally: Figures = {"tries": 1, "likeliest": first.figures.get(metric.of_an_episode)}
+        tally: Figures = {"tries": 1, "likeliest": first.figures.get(name)}
         self._bar.update()
         try:
             run = Run.around(self._task.folder) if self._tries > 1 else None
-            if kept := stored_try(run, search.envs[0], instance.seed):
-                best = max(best, kept, key=lambda each: merit(each.figures, metric))
+            for _, found in stored_tries(run, search.envs[0], instance.seed):
+                best = max(best, found, key=lambda each: merit(each.figures, settings))
             for tries in self._rounds(search, instance, first, deadline):
+                if best is not kept:  # now, since an env that has failed may replay nothing
+                    self._keep(search, index, kept := best, tally)
+                self._save_if_due()
+                self._bar.set_postfix_str(f"best {best.figures.get(name)!s:.9}", refresh=False)
                 for found in tries:
-                    best = max(best, found, key=lambda each: merit(each.figures, metric))
+                    best = max(best, found, key=lambda each: merit(each.figures, settings))
                     tally["tries"] += 1
                     self._bar.update()
-                value = best.figures.get(metric.of_an_episode)
-                self._bar.set_postfix_str(f"best {value!s:.9}", refresh=False)
-                if time.monotonic() > self._next_save:
-                    self._keep(search, index, best, tally)
         except KeyboardInterrupt:
             self._keep(search, index, best, tally)
             raise
         self._keep(search, index, best, tally)
+        self._save_if_due()
 
     def _rounds(
         self, search: Search, instance: Instance, first: Try, deadline: float
@@ -120,7 +123,7 @@ class Solver:
         rng = np.random.default_rng([self._options.seed, instance.seed])
         draws = Draws(actions, rng)
         if self._options.learn:
-            draws = LearningDraws(actions, rng, self._task.settings.eval, first)
+            draws = LearningDraws(actions, rng, self._task.settings, first)
         return search.rounds(instance.seed, self._tries - 1, deadline, draws)
 
     def _keep(self, search: Search, index: int, best: Try, tally: Figures) -> None:
@@ -128,6 +131,8 @@ class Solver:
         again = search.confirmed(instance.seed, best)
         self._found[index] = solution = solution_of(again, instance, self._task.settings)
         self._figures[index] = again.played.figures | tally | {"gap": solution.get("gap")}
+
+    def _save_if_due(self) -> None:
         if time.monotonic() > self._next_save:
             self.save()
 
@@ -135,6 +140,7 @@ class Solver:
         began = time.monotonic()
         if self._found and self._options.out:
             write_atomically(self._options.out, b"".join(map(as_line, self.solutions)))
+            self.has_saved = True
         now = time.monotonic()
         self._next_save = now + max(_SECONDS_BETWEEN_SAVES, 20 * (now - began))
 
@@ -142,17 +148,22 @@ class Solver:
 def _check_options(arguments: Namespace) -> None:
     out, listed = arguments.out, arguments.instances
     require_suffix("--out", out, ".jsonl")
-    if arguments.seconds is not None and not 0 < arguments.seconds < math.inf:
-        raise UserError(f"--seconds must be a number above 0, not {arguments.seconds}.")
-    if arguments.seconds is not None and arguments.tries is not None:
+    seconds = arguments.seconds
+    if seconds is not None and not (isinstance(seconds, Real) and 0 < float(seconds) < math.inf):
+        raise UserError(f"--seconds must be a number above 0, not {seconds!r}.")
+    if seconds is not None and arguments.tries is not None:
         raise UserError("--tries and --seconds both say how long to search. Give one of them.")
-    if (arguments.episodes or 1) > MOST_INSTANCES:
+    if isinstance(arguments.episodes, Real) and float(arguments.episodes) > MOST_INSTANCES:
         raise UserError(
             f"--episodes is {arguments.episodes:,}, and the limit is {MOST_INSTANCES:,}."
         )
     run = Run.around(arguments.run)
     inputs = [listed] if isinstance(listed, Path) else []
-    inputs += [run.best_episode, run.folder / "metrics.jsonl"] if run else []
+    inputs += (
+        [run.best_episode, *(run.folder / f"{x}.jsonl" for x in ("metrics", "resumes"))]
+        if run
+        else []
+    )
     if out and out.resolve() in (path.resolve() for path in inputs):
         raise UserError(f"--out would overwrite {out}, which is an input. Name another file.")
 

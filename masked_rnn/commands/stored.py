@@ -1,6 +1,7 @@
 """The policy, the env and the instances that the options of `evaluate` and `solve` name."""
 
 from argparse import Namespace
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,8 +64,10 @@ def load_task(arguments: Namespace, console: Console) -> Task:
 
 def _check_options(arguments: Namespace) -> None:
     for option in ("episodes", "max_steps", "tries"):
-        if (value := vars(arguments).get(option)) is not None and value < 1:
-            raise UserError(f"--{option.replace('_', '-')} must be 1 or more, not {value}.")
+        value = vars(arguments).get(option)
+        if value is not None and not (isinstance(value, Integral) and int(value) >= 1):
+            name = option.replace("_", "-")
+            raise UserError(f"--{name} must be 1 or more, and whole. It is {value!r}.")
     if arguments.instances is not None and arguments.episodes is not None:
         raise UserError("--instances names the episodes. Leave --episodes out.")
     if not 0 <= arguments.seed < 2**32:

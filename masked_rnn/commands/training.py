@@ -181,7 +181,7 @@ class Training:
         if kept := self._best_episode.kept:
             name = self.settings.eval.of_an_episode
             self.console.result(
-                f"{'best episode':<16} {self.folder.best_episode}, with a {name} of "
+                f"{'best episode':<16} {self.folder.best_episode}, whose {name} is "
                 f"{kept.figures.get(name)!s:.9}"
             )
 

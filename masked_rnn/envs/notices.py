@@ -57,7 +57,7 @@ def notices(layout: Layout, space: gym.Space, settings: Settings) -> Iterator[st
         other = by_row_number(rows, layout.actions, layout.leaves, is_picked, picking)
         if rows > 2 and other:
             yield (
-                f"{other} may go by the row numbers of {table.key.name}, which the network cannot "
+                f"{other} may go by the row numbers of {table.name}, which the network cannot "
                 "see in a set. If so, use env.pick_from or a feature of each row, or no set."
             )
 
@@ -112,7 +112,7 @@ def legal_absent_rows(layout: Layout, observations: Sequence[Observation]) -> It
         # Beyond a list's end, one such action can be learned, and may well mean waiting.
         if absent.sum(axis=1).max() > bool(layout.named_sets[name].key.listed):
             yield (
-                f"The mask allows rows of {layout.named_sets[name].key.name} that are absent, and "
+                f"The mask allows rows of {layout.named_sets[name].name} that are absent, and "
                 "the network cannot tell those apart. Check that env.pick_offset counts the actions "
                 "before the rows, and that env.present_keys marks the rows to consider."
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -94,12 +95,21 @@ def require_playable(instances: Sequence[Instance], settings: Settings, layout: 
     for (_, instance), *_ in by_kwargs(instances):
         task = settings.with_kwargs(instance.kwargs)
         with instance.naming_faults(), closing(CanonicalEnv(task, like=layout)) as env:
-            layout.fitted_to(env.layout)
+            if change := layout.change_in(env.layout, " since training"):
+                raise UserError(
+                    f"T{change[1:]}. Only the number of a set's rows may differ, so train a run "
+                    "with this instance's kwargs."
+                )
             env.restart(instance.seed)
 
 
 def _items(source: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    return ((f"instances[{index}]", item) for index, item in enumerate(source))
+    if isinstance(source, Mapping) or not isinstance(source, Iterable):
+        raise UserError(f"instances is a file, or a list of dicts such as {_EXAMPLE}")
+    for index, item in enumerate(source):
+        if isinstance(item, Mapping) and isinstance(item.get("seed"), Integral):
+            item = {**item, "seed": int(item["seed"])}  # a loop over an array gives numpy's
+        yield f"instances[{index}]", item
 
 
 def _lines(path: Path) -> Iterator[tuple[str, Any]]:

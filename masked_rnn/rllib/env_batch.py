@@ -71,10 +71,10 @@ class EnvBatch:
         return outcome.rewards, outcome.terminated
 
     def _keep_best(self, actions: np.ndarray, outcome: Outcome) -> None:
-        tally, metric = self._ledger.tally, self._group.rows.settings.eval
+        tally, task = self._ledger.tally, self._group.rows.settings
         self._taken.append(actions.copy())
         for row, figures in outcome.episodes.items():
-            is_best = not tally.best or merit(figures, metric) > merit(tally.best.figures, metric)
+            is_best = not tally.best or merit(figures, task) > merit(tally.best.figures, task)
             if is_best and figures["length"] <= LONGEST_KEPT:
                 latest = itertools.islice(reversed(self._taken), figures["length"])
                 tally.best = Try(np.array([tick[row] for tick in latest])[::-1], figures)

@@ -3,7 +3,8 @@
 It has a line for each set of `env.kwargs`, so that a stage or a resume with others loses none.
 """
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 
 from masked_rnn.envs.canonical import CanonicalEnv
@@ -31,10 +32,10 @@ class BestEpisode:
         self.kept: Try | None = None  # of the latest stage that has any
 
     def offer(self, tries: Iterable[Try], stage: int) -> None:
-        metric = self._settings.eval
+        settings = self._settings
         for found in tries:
             best = self._best.get(stage)
-            if not best or merit(found.figures, metric) > merit(best.figures, metric):
+            if not best or merit(found.figures, settings) > merit(best.figures, settings):
                 self._best[stage] = found
                 self._unsaved.add(stage)
 
@@ -48,34 +49,41 @@ class BestEpisode:
 
     def _save(self, stage: int) -> None:
         settings, best = self._settings.at_stage(stage), self._best[stage]
-        again = before = None
+        again, earlier = None, []
         # A fault of the env's is for training to name, if it meets it.
         with suppress(UserError), closing(CanonicalEnv(settings, like=self._layout)) as env:
             if stage not in self._is_single:
                 self._is_single[stage] = examine(env).may_be_single
             if self._is_single[stage]:
-                again, before = replay(env, _SEED, best.actions), stored_try(self._run, env, _SEED)
+                again = replay(env, _SEED, best.actions)
+                earlier = list(stored_tries(self._run, env, _SEED))
                 self._is_single[stage] = bool(again and again.agrees_with(best, settings.eval))
         if not (again and self._is_single[stage]):
             return
-        if before and merit(before.figures, settings.eval) >= merit(best.figures, settings.eval):
-            self.kept = self._best[stage] = before
-            return
+        # Lines with the same arguments may be of other instances, since they lack the secret ones.
+        own = [(line, found) for line, found in earlier if _is_borne_out(line, found)]
+        for _, before in own:
+            if merit(before.figures, settings) >= merit(best.figures, settings):
+                self.kept = self._best[stage] = before
+                return
         solution = solution_of(again, Instance(seed=_SEED), settings)
-        others = [line for line in _read(self._run) if line["kwargs"] != solution["kwargs"]]
+        others = [line for line in _read(self._run) if all(line != old for old, _ in own)]
         write_atomically(self._run.best_episode, b"".join(map(as_line, [*others, solution])))
         self.kept = best
 
 
-def stored_try(run: Run | None, env: CanonicalEnv, seed: int) -> Try | None:
-    """As it turns out when it is replayed, if the run has one that fits this env."""
+def stored_tries(run: Run | None, env: CanonicalEnv, seed: int) -> Iterator[tuple[Solution, Try]]:
+    """The run's lines that this env can play, each with how it turns out."""
     kwargs = as_json(without_secrets(env.settings.env.kwargs))
     for line in _read(run) if run else ():
-        if line["kwargs"] == kwargs:
-            with suppress(UserError, LookupError, TypeError):  # the env has changed since
-                again = replay(env, seed, actions_in(line, env))
-                return again.played if again else None
-    return None
+        with suppress(UserError, LookupError, TypeError):  # the env has changed since
+            if line["kwargs"] == kwargs and (again := replay(env, seed, actions_in(line, env))):
+                yield line, again.played
+
+
+def _is_borne_out(line: Solution, found: Try) -> bool:
+    stored = line.get("return")
+    return isinstance(stored, int | float) and math.isclose(stored, found.figures["return"])
 
 
 def _read(run: Run) -> list[Solution]:

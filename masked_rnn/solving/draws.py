@@ -7,7 +7,7 @@ import numpy as np
 from masked_rnn.common.legality import cut
 from masked_rnn.errors import UserError
 from masked_rnn.judging.tries import Try, merit
-from masked_rnn.settings import EvalSettings
+from masked_rnn.settings import Settings
 from masked_rnn.spaces.actions import Actions
 
 _ELITE = 10  # tries, which all differ in merit
@@ -57,10 +57,10 @@ class LearningDraws(Draws):
     """
 
     def __init__(
-        self, actions: Actions, rng: np.random.Generator, metric: EvalSettings, example: Try
+        self, actions: Actions, rng: np.random.Generator, settings: Settings, example: Try
     ) -> None:
         super().__init__(actions, rng)
-        self._metric, self._width = metric, sum(actions.choices)
+        self._settings, self._width = settings, sum(actions.choices)
         if len(example.actions) * self._width > _MOST_LOGITS:
             raise UserError(
                 f"--learn takes up to {_MOST_LOGITS:,} steps times choices, and this episode has "
@@ -95,7 +95,7 @@ class LearningDraws(Draws):
             self._contexts[rows] += taken
 
     def end(self, tries: dict[int, Try]) -> None:
-        rows = {merit(found.figures, self._metric): row for row, found in tries.items()}
+        rows = {merit(found.figures, self._settings): row for row, found in tries.items()}
         best = sorted({*rows, *self._elite}, reverse=True)[:_ELITE]
         self._in_vain = self._in_vain + 1 if best[:1] == list(self._elite)[:1] else 0
         # The later of two equals stays, so that the search can cross a plateau.

@@ -8,10 +8,12 @@ from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
+import tree
 
 from masked_rnn.envs.canonical import CanonicalEnv
 from masked_rnn.envs.group import EnvGroup
 from masked_rnn.envs.instances import course
+from masked_rnn.errors import warn_once
 from masked_rnn.judging.arena import known
 from masked_rnn.judging.instances_file import Instance
 from masked_rnn.judging.tries import Try
@@ -80,15 +82,24 @@ def as_line(solution: Solution) -> bytes:
 
 def without_secrets(kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """Solutions are handed on, and an env's arguments may hold a password or a private address."""
-    return {
-        name: without_secrets(value) if isinstance(value, Mapping) else value
-        for name, value in kwargs.items()
-        if isinstance(value, int | float) or not (_SECRET.search(str(name)) or _is_address(value))
-    }
+    public = {}
+    for name, value in kwargs.items():
+        texts = [x for x in tree.flatten(as_json(value)) if isinstance(x, str)]
+        if texts and _SECRET.search(str(name)):
+            _say_it_is_left_out(name)
+        elif isinstance(value, Mapping):
+            public[name] = without_secrets(value)
+        elif any("://" in text for text in texts):
+            _say_it_is_left_out(name)
+        else:
+            public[name] = value
+    return public
 
 
-def _is_address(value: Any) -> bool:
-    return not isinstance(value, Mapping) and "://" in str(value)
+def _say_it_is_left_out(name: str) -> None:
+    warn_once(
+        f"Plans leave out the env's argument {name}, which may be a secret. Add it to replay one."
+    )
 
 
 def as_json(value: Any, depth: int = 0) -> Any:

@@ -87,7 +87,7 @@ def with_sets(
             if leaf.path in hidden and table.path not in hidden:
                 raise UserError(
                     f"{leaf.name} is in env.critic_keys, but the policy would see it through the "
-                    f"set {table.key.name}. Take it out of either."
+                    f"set {table.name}. Take it out of either."
                 )
 
     def without_attached(branch: Sequence[Leaf], is_critic: bool) -> tuple[Leaf, ...]:
@@ -158,7 +158,7 @@ def _require_choices(part: Part, size: int, table: Table, offset: int) -> None:
     if size - offset < (1 if table.key.listed else table.shape[0]):
         rows = "is a list" if table.key.listed else f"has {table.shape[0]} rows"
         raise UserError(
-            f"env.pick_from names {table.key.name}, which {rows}, but {part.name} has only {size} "
+            f"env.pick_from names {table.name}, which {rows}, but {part.name} has only {size} "
             f"choices. It needs one for each row{f', after the {offset} of env.pick_offset' * bool(offset)}."
         )
 

@@ -36,6 +36,10 @@ class Table(BaseModel):
         return self.key.listed.path if self.key.listed else self.key.path
 
     @property
+    def name(self) -> str:
+        return path_name(self.path)
+
+    @property
     def row_leaves(self) -> tuple[Leaf, ...]:
         return (*self.columns, self.flags) if self.flags else self.columns
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from masked_rnn.errors import ObservationError
+from masked_rnn.spec import EDGES
 
 
 def padded(array: np.ndarray, length: int, axis: int = 1) -> np.ndarray:
@@ -35,8 +36,9 @@ def with_fixed_rows(
     """For RLlib's own runners, whose spaces are fixed."""
     for name in ragged:
         if (length := observation[name].shape[1]) > rows:
+            unit = "edges" if EDGES in name else "rows"
             raise ObservationError(
-                f"{name} has {length:,} rows, and env.max_rows is {rows:,}. Raise that. Only PPO's "
+                f"{name.replace(EDGES, '')} has {length:,} {unit}, and env.max_rows is {rows:,}. Raise that. Only PPO's "
                 "batched runner, with one player, takes any number.",
                 topic=name,
             )

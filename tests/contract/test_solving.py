@@ -160,6 +160,39 @@ def test_an_interruption_keeps_the_finished_instances_and_the_best_of_the_next(
     assert [s["return"] for s in lines_of(out)] == [max(found[:64]), max(found[64:])]
 
 
+def test_an_env_that_fails_for_good_loses_no_finished_round(cli, run, tmp_path, monkeypatch):
+    folder, play, found = run(cities=9), Search._round, []
+
+    def failing(*arguments):
+        if len(found) > 200:
+            monkeypatch.setattr(gym.Env, "reset", lambda *_, **__: 1 / 0)
+        for each in play(*arguments):
+            found.append(each.figures["return"])
+            yield each
+
+    monkeypatch.setattr(Search, "_round", failing)
+    cli("solve", folder, "--tries=999", "--out", out := tmp_path / "out.jsonl", status=2)
+    assert lines_of(out)[0]["return"] == max(found) > max(found[:33])
+
+
+@pytest.mark.parametrize("price", [0, -100])
+def test_a_dead_end_never_beats_a_whole_plan(tmp_path, price):
+    own = {"env.info_keys": ["paid"], "eval.metric": "-info/paid", "env.dead_end_reward": price}
+    store_policy(tmp_path, f"{ROUTES}:Toll", own | {"env.empty_mask": "end_episode"})
+    assert masked_rnn.solve(tmp_path, tries=500)[0]["actions"] == [1, 1, 1]
+
+
+def test_instances_that_differ_only_in_a_secret_each_keep_their_best(train, tmp_path):
+    settings = f"env.id={ROUTES}:Toll", "env.empty_mask=end_episode", "env.kwargs.key_legs=[2]"
+    train(*settings, "env.kwargs.road_key=a", steps=96)
+    train(*settings, "env.kwargs.road_key=b", steps=300, more=["--resume"])
+    lines = lines_of(tmp_path / "best_episode.jsonl")
+    assert [(line["kwargs"], line["return"]) for line in lines] == [
+        ({"key_legs": [2]}, 2),
+        ({"key_legs": [2]}, 4),
+    ]
+
+
 def test_a_cut_episode_never_beats_a_whole_one(tmp_path):
     store_policy(
         tmp_path, "gymnasium:FrozenLake-v1", {"env.mask": "none", "eval.metric": "length_mean"}
@@ -202,6 +235,9 @@ def test_a_file_from_windows_is_the_same(run, tmp_path):
     ("options", "message"),
     [
         ({"tries": 0}, "1 or more"),
+        ({"tries": 2.5}, "and whole"),
+        ({"seconds": "1"}, "above 0"),
+        ({"instances": 5}, "a list of dicts"),
         ({"seconds": float("nan")}, "above 0"),
         ({"tries": 2, "seconds": 1}, "Give one of them"),
         ({"instances": [{}], "episodes": 2}, "Leave --episodes out"),
