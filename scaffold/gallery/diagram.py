@@ -1,5 +1,6 @@
 """An example's network as a Mermaid chart, with the shapes that its env and settings give."""
 
+import math
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -43,9 +44,10 @@ def network_diagram(example: Example) -> str:
 
     encoded = ends
     if spec.core != "none":
-        core = chart.layer(
-            f"{_CORES[spec.core]}<br>state [B, {_state(spec)}]", ends, spec.core_size
-        )
+        width = spec.core_size
+        if spec.core == "hybrid":  # its two memories, and its input
+            width = 2 * width + sum(chart.widths[end] for end in ends)
+        core = chart.layer(f"{_CORES[spec.core]}<br>state [B, {_state(spec)}]", ends, width)
         chart.lines.append(f"style {core} stroke-width:3px")
         ends = [core]
     if spec.stages:
@@ -63,6 +65,7 @@ class _Chart:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.rows: list[str] = []  # each set's, after their shared layers
+        self.widths: dict[str, int] = {}
         self._shapes: dict[str, str] = {}
 
     def source(self, label: str, *shape: int, of: Sequence[str] = ()) -> str:
@@ -77,6 +80,7 @@ class _Chart:
     def _node(self, box: str, inputs: Sequence[str], shape: tuple[int, ...]) -> str:
         name = f"n{len(self._shapes)}"
         self._shapes[name] = f"[{', '.join(['B', 'T', *map(str, shape)])}]"
+        self.widths[name] = math.prod(shape)
         self.lines.append(name + box)
         self.lines += [f'{source} -->|"{self._shapes[source]}"| {name}' for source in inputs]
         return name
@@ -101,7 +105,8 @@ def _encoders(chart: _Chart, leaves: tuple[Any, ...], branch: Any, spec: Any) ->
         source = chart.source(label, *leaf.shape or (1,))
         if f"obs/{label}" in (array.name for array in spec.sets):
             width = spec.set_hidden[-1]
-            chart.rows.append(chart.layer("dense, for each row", [source], leaf.shape[0], width))
+            how = "dense, for each row" + ", then attention" * bool(spec.set_attention)
+            chart.rows.append(chart.layer(how, [source], leaf.shape[0], width))
             ends.append(chart.source("sum, maximum and count", 2 * width + 1, of=chart.rows[-1:]))
         elif leaf.kind == "image":
             ends.append(chart.layer("CNN", [source], IMAGE_FEATURES))
