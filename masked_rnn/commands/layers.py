@@ -55,7 +55,7 @@ def describe_network(
             way = "as a set" if array.kind == "set" else f"as {array.kind}"
             if array in own:
                 way = f"with {getattr(own[array], '__name__', 'its own encoder')}"
-            named = {**layout.named_leaves, **layout.named_sets}
+            named = layout.named_sets if array.kind == "set" else layout.named_leaves
             name = "the seat" if array.name == SEAT else named[array.name].name
             lines.append(f"  {reader} reads {name} {list(array.shape)} {way}")
 

@@ -63,7 +63,7 @@ def with_rows_moved(
         result[name + LINKS] = np.append(0, 1 + order.argsort())[result[name + LINKS]]
     elif name + EDGES in result:
         for key in (name + EDGES, name + EDGES + PRESENT):
-            result[key] = result[key][:, :, *np.ix_(order, order)]
+            result[key] = result[key][:, :, order][:, :, :, order]
     for stage in spec.stages:
         columns.append(np.arange(sum(stage.choices)))
         if stage.picks == name:

@@ -301,6 +301,7 @@ def onnx_inputs(obs, case):
         return {
             "obs": np.pad(obs, [(0, 1), (0, 0)]),
             "obs/present": np.arange(len(obs) + 1) < len(obs),
+            "mask": [1, 1],
         }
     inputs = {"mask" if key == "action_mask" else f"obs/{key}": x for key, x in obs.items()}
 
