@@ -91,7 +91,7 @@ LONG = {
     ),
     # Sets
     "a row is left out": in_the_runtime(
-        "order_of_rows", "torch/sets.py", "(rows / 16).sum", "(rows / 16)[:, :, 1:].sum", "pick"
+        "order_of_rows", "torch/sets.py", "(rows / 16).sum", "(rows / 16)[:, 1:].sum", "pick"
     ),
     "absent rows count": in_the_runtime(
         "order_of_rows", "torch/sets.py", "[..., None] > 0", "[..., None] >= 0", "pick"
