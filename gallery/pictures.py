@@ -225,6 +225,7 @@ def _bars(axes: Axes, rows: Any, starts: Any, lengths: Any, kinds: Any) -> None:
     )
     axes.set_axis_on()
     axes.spines[["top", "right"]].set_visible(False)
+    axes.locator_params("y", integer=True)
     axes.invert_yaxis()
 
 
