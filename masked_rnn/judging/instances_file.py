@@ -92,14 +92,11 @@ def require_playable(instances: Sequence[Instance], settings: Settings, layout: 
     """So that none fails hours into the work."""
     if layout.players:
         raise UserError("--instances is for an env with one player, and this is a game.")
+    fix = "Only the number of a set's rows may differ, so train a run with this instance's kwargs."
     for (_, instance), *_ in by_kwargs(instances):
         task = settings.with_kwargs(instance.kwargs)
         with instance.naming_faults(), closing(CanonicalEnv(task, like=layout)) as env:
-            if change := layout.change_in(env.layout, " since training"):
-                raise UserError(
-                    f"T{change[1:]}. Only the number of a set's rows may differ, so train a run "
-                    "with this instance's kwargs."
-                )
+            layout.fitted_to(env.layout, fix)
             env.restart(instance.seed)
 
 

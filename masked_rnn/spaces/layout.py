@@ -215,10 +215,12 @@ class Layout(BaseModel):
         arrays = [a for branch in (*spec.branches, spec.critic) for a in branch.built_in(kind)]
         return [self.named_leaves[array.name] for array in arrays if array.name != SEAT]
 
-    def fitted_to(self, other: "Layout") -> "Layout":
+    def fitted_to(
+        self, other: "Layout", fix: str = "Restore the env, or start a new run."
+    ) -> "Layout":
         """Raise unless `other`, from a live env, is what this policy was trained on, but for rows."""
         if change := self.change_in(other, " since training"):
-            raise UserError(f"T{change[1:]}. Restore the env, or start a new run.")
+            raise UserError(f"T{change[1:]}. {fix}")
         return self._with_rows_of(other)
 
     def change_in(self, other: "Layout", since: str = "") -> str | None:

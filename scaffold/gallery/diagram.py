@@ -46,7 +46,7 @@ def network_diagram(example: Example) -> str:
     if spec.core != "none":
         width = spec.core_size
         if spec.core == "hybrid":  # its two memories, and its input
-            width = 2 * width + sum(chart.widths[end] for end in ends)
+            width = 2 * width + sum(math.prod(chart.shapes[end]) for end in ends)
         core = chart.layer(f"{_CORES[spec.core]}<br>state [B, {_state(spec)}]", ends, width)
         chart.lines.append(f"style {core} stroke-width:3px")
         ends = [core]
@@ -65,8 +65,7 @@ class _Chart:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.rows: list[str] = []  # each set's, after their shared layers
-        self.widths: dict[str, int] = {}
-        self._shapes: dict[str, str] = {}
+        self.shapes: dict[str, tuple[int, ...]] = {}
 
     def source(self, label: str, *shape: int, of: Sequence[str] = ()) -> str:
         return self._node(f'(["{label}"])', of, shape)
@@ -78,11 +77,12 @@ class _Chart:
         self._node(f'(["{label}"])', inputs, ())
 
     def _node(self, box: str, inputs: Sequence[str], shape: tuple[int, ...]) -> str:
-        name = f"n{len(self._shapes)}"
-        self._shapes[name] = f"[{', '.join(['B', 'T', *map(str, shape)])}]"
-        self.widths[name] = math.prod(shape)
+        name = f"n{len(self.shapes)}"
+        self.shapes[name] = shape
         self.lines.append(name + box)
-        self.lines += [f'{source} -->|"{self._shapes[source]}"| {name}' for source in inputs]
+        for source in inputs:
+            sides = ", ".join(["B", "T", *map(str, self.shapes[source])])
+            self.lines.append(f'{source} -->|"[{sides}]"| {name}')
         return name
 
 
