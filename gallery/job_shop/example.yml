@@ -31,5 +31,5 @@ code:
     name: JobShop.step
     why: "`solve` writes the last `info` whole, so the schedule goes there."
 reading: |
-  The likeliest actions are about as good as the best rule, and most of the gain comes from the search. All of it takes under nine minutes.
+  The likeliest actions are about as good as the best rule, and most of the gain comes from the search. Training and search take 8 to 10 CPU minutes, by the seed.
   A solver that is built for job shops comes closer to the optimum. This one knows only the env, so it also serves a shop with rules of its own.

@@ -30,7 +30,7 @@ code:
     name: nearest
     why: A rule with a parameter `env` reads the env itself.
 reading: |
-  With 64 tries the policy beats 2-opt, at 50 times its CPU time. Its likeliest actions alone do not. A rule or an exact
+  With 64 tries the policy beats 2-opt, at about 50 times its CPU time, not counting the training. Its likeliest actions alone do not. A rule or an exact
   solver is the better tool for plain tours; the same commands serve a routing problem that has no good rule.
 
   The settings are tuned for a run of this length, partly by their results on these 500 instances. The returns in the second table are of other instances.
